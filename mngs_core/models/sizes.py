@@ -1,0 +1,26 @@
+"""The code's length D and the number of Gaussians K, for a fit set of N images."""
+
+import math
+from dataclasses import dataclass
+
+from mngs_core.errors import UsageError
+from mngs_core.settings import MAX_COMPONENTS, Settings
+
+
+@dataclass(frozen=True)
+class Sizes:
+    rank: int
+    """D."""
+    components: int
+    """K. The number of clusters, unless given, is chosen when these are merged."""
+
+
+def choose_sizes(n: int, settings: Settings) -> Sizes:
+    """The given sizes, or ones that suit ``n`` images. One above ``n`` raises `UsageError`."""
+    for name in ("rank", "components", "clusters"):
+        given = getattr(settings, name)
+        if given is not None and given > n:
+            raise UsageError(f"{name} ({given}) cannot exceed the number of images fitted ({n})")
+    clusters = settings.clusters or 1
+    components = max(clusters, min(max(round(math.sqrt(n)), 3 * clusters), n // 4, MAX_COMPONENTS))
+    return Sizes(settings.rank or min(64, n), settings.components or components)
