@@ -1,0 +1,124 @@
+"""Bundles: folders of arrays and tables, each written once by one task, with checksums."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+from mngs_core.store.storage import Bytes, Storage, checksum
+
+Fields = TypeVar("Fields")
+
+# No step of a key starts with a dot, so a manifest cannot lead outside its index.
+Key = Annotated[str, StringConstraints(pattern=r"^[\w-][\w.-]*(/[\w-][\w.-]*)*$")]
+
+
+class Record(BaseModel):
+    """A small, immutable piece of a manifest."""
+
+    # Building validators at import would cost every command tens of milliseconds.
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Bundle(Record):
+    folder: Key
+    objects: dict[Key, tuple[int, str]]
+    """Each object's size in bytes and XXH3-64 checksum."""
+
+    def contents(self) -> Iterator[tuple[str, int, int]]:
+        """The key, size and checksum of each object."""
+        for name, (size, digest) in self.objects.items():
+            yield f"{self.folder}/{name}", size, int(digest, 16)
+
+    def object_keys(self) -> list[str]:
+        return [f"{self.folder}/{name}" for name in self.objects]
+
+    def chunk_key(self, name: str) -> str:
+        """Where the raw, row-major values of a matrix lie."""
+        return f"{self.folder}/{_chunk_name(name, 2)}"
+
+    def bytes(self, storage: Storage, name: str) -> Bytes:
+        return storage.load(f"{self.folder}/{name}", int(self.objects[name][1], 16))
+
+    def array(self, storage: Storage, name: str) -> np.ndarray:
+        """A read-only array, mapped where the storage allows."""
+        header = json.loads(bytes(self.bytes(storage, f"{name}.zarr/zarr.json")))
+        data = self.bytes(storage, _chunk_name(name, len(header["shape"])))
+        return np.frombuffer(data, header["data_type"]).reshape(header["shape"])
+
+    def table(self, storage: Storage, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        file = pq.ParquetFile(pa.BufferReader(self.bytes(storage, f"{name}.parquet")))
+        return file.read(columns).combine_chunks()
+
+    def fields(self, storage: Storage, kind: type[Fields]) -> Fields:
+        """The dataclass that `fields_of` took apart."""
+        plain = json.loads(bytes(self.bytes(storage, "fields.json")))
+        values = {name: tuple(v) if isinstance(v, list) else v for name, v in plain.items()}
+        for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+            if field.name not in values:
+                values[field.name] = self.array(storage, field.name)
+        return kind(**values)
+
+
+def fields_of(instance: Any) -> dict[str, Any]:
+    """A dataclass of arrays and plain values, as the items of a bundle."""
+    values = {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    plain = {name: value for name, value in values.items() if name not in arrays}
+    return {**arrays, "fields.json": json.dumps(plain).encode()}
+
+
+def write_bundle(
+    storage: Storage, folder: str, items: Mapping[str, Any], *, durable: bool = True
+) -> Bundle:
+    """Store arrays as Zarr, tables as Parquet, and bytes as they are."""
+    objects: dict[str, Bytes] = {}
+    for name, item in items.items():
+        if isinstance(item, np.ndarray):
+            objects[f"{name}.zarr/zarr.json"] = _zarr_header(item)
+            objects[_chunk_name(name, item.ndim)] = item.reshape(-1).view(np.uint8).data
+        elif isinstance(item, pa.Table):
+            objects[f"{name}.parquet"] = _parquet(item)
+        else:
+            objects[name] = item
+    storage.write({f"{folder}/{name}": data for name, data in objects.items()}, durable=durable)
+    sums = {name: (len(data), f"{checksum(data):016x}") for name, data in objects.items()}
+    return Bundle(folder=folder, objects=sums)
+
+
+def _chunk_name(name: str, dimensions: int) -> str:
+    return f"{name}.zarr/c" + ".0" * dimensions
+
+
+def _zarr_header(array: np.ndarray) -> bytes:
+    """Zarr v3 with one uncompressed chunk, which a reader can map.
+
+    The zarr package is not used to write it: it neither flushes nor refuses to overwrite, and
+    it reads a missing chunk as zeros.
+    """
+    chunk_shape = [max(length, 1) for length in array.shape]
+    header = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": array.shape,
+        "data_type": array.dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk_shape}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": {"f": "NaN", "b": False}.get(array.dtype.kind, 0),
+        "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
+    }
+    return json.dumps(header).encode()
+
+
+def _parquet(table: pa.Table) -> Bytes:
+    sink = pa.BufferOutputStream()
+    words = [field.name for field in table.schema if field.type == pa.string()]
+    pq.write_table(table, sink, compression="zstd", use_dictionary=words, write_statistics=False)
+    return memoryview(sink.getvalue()).cast("B")
