@@ -1,0 +1,1 @@
+"""Listing and reading sources, and the one decoder."""

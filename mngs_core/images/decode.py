@@ -1,0 +1,151 @@
+"""The one decoder: from a file's bytes to the picture that a person sees."""
+
+import io
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image, JpegImagePlugin  # noqa: F401  (importing the plug-in registers its writer)
+
+from mngs_core.errors import ImageError, MngsError
+from mngs_core.images import color, readers
+from mngs_core.images.formats import MAX_FILE_BYTES, MAX_PIXELS, format_of
+from mngs_core.images.frame import Frame, check_size
+
+REVISION = 1
+"""Raised whenever the same bytes would give other pixels."""
+
+SIDE = 128
+_SQUARE = (SIDE, SIDE)
+_THUMBNAIL_QUALITY = 70
+
+_IGNORE_PILLOW: Any = ("ignore", None, Warning, re.compile(r"PIL\."), 0)
+_PILLOW_LIMIT_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Decoded:
+    """What an index keeps of a file."""
+
+    pixels: np.ndarray
+    """The whole picture, squeezed to uint8 (128, 128, 3)."""
+    width: int
+    height: int
+    """Of the full picture as it is seen, after orientation."""
+    format: str
+    captured: str | None
+    """ISO 8601, with an offset from UTC only if the camera wrote one."""
+    thumbnail: bytes
+    """A JPEG with the picture's proportions; empty unless asked for."""
+
+
+def decode(data: bytes, *, thumbnail: bool = False) -> Decoded:
+    """Decode a file of any listed format. Raises only `ImageError` and `MissingExtraError`."""
+    kind = _identify(data)
+    with _named_errors(f"{kind} file"):
+        frame = _read(data, kind, lambda size: _SQUARE)
+        square = frame.render(_SQUARE)
+        preview = _thumbnail(frame, square) if thumbnail else b""
+        return Decoded(np.asarray(square), *frame.size, frame.format, frame.captured, preview)
+
+
+def picture(data: bytes, longest_side: int) -> Image.Image:
+    """The RGB picture in its own proportions, shrunk to `longest_side` but never enlarged."""
+    kind = _identify(data)
+    with _named_errors(f"{kind} file"):
+        frame = _read(data, kind, lambda size: _fit(size, longest_side))
+        return frame.render(_fit(frame.size, longest_side))
+
+
+def to_pixels(image: Image.Image | np.ndarray) -> np.ndarray:
+    """The uint8 (128, 128, 3) pixels of a picture that is already in memory."""
+    with _named_errors("picture"):
+        if isinstance(image, np.ndarray):
+            image = color.from_array(image)
+        elif data := _unread_file(image):
+            return decode(data).pixels
+        check_size(*image.size)
+        image.load()
+        return np.asarray(readers.from_image(image, "memory").render(_SQUARE))
+
+
+def _identify(data: bytes) -> str:
+    if not data:
+        raise ImageError("the file is empty")
+    if len(data) > MAX_FILE_BYTES:
+        raise ImageError(f"the file is over the limit of {MAX_FILE_BYTES >> 30} GiB")
+    kind = format_of(data)
+    if kind is None:
+        raise ImageError("not an image in a supported format")
+    return kind
+
+
+def _read(data: bytes, kind: str, needed: readers.Needed) -> Frame:
+    with suppress(Image.DecompressionBombError):
+        return readers.read(data, kind, needed)
+    # Some plug-ins enforce Pillow's own limit, which is lower than ours and global. It is
+    # lifted only while such a file is read, and only as far as ours: Pillow refuses at twice it.
+    with _PILLOW_LIMIT_LOCK:
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2
+        try:
+            return readers.read(data, kind, needed)
+        except Image.DecompressionBombError:
+            raise ImageError(f"over the limit of {MAX_PIXELS // 10**6} megapixels") from None
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
+def _unread_file(image: Image.Image) -> bytes | None:
+    """The file behind an image that was opened and never loaded, so cannot have been edited."""
+    file = getattr(image, "fp", None)
+    if file is None or not getattr(image, "tile", None) or image.tell():
+        return None
+    position = file.tell()
+    file.seek(0)
+    data: bytes = file.read(MAX_FILE_BYTES + 1)
+    file.seek(position)
+    return data if format_of(data) else None
+
+
+def _thumbnail(frame: Frame, square: Image.Image) -> bytes:
+    size = _fit(frame.size, SIDE)
+    # From the square only one side needs resizing; but it would blur a picture that it enlarged.
+    enlarged = max(frame.size) < SIDE
+    small = frame.render(size) if enlarged else square.resize(size, Image.Resampling.HAMMING)
+    file = io.BytesIO()
+    file.name = "thumbnail.jpg"  # from a format's name, Pillow would import four more plug-ins
+    small.save(file, quality=_THUMBNAIL_QUALITY)
+    return file.getvalue()
+
+
+def _fit(size: tuple[int, int], longest_side: int) -> tuple[int, int]:
+    scale = min(1.0, longest_side / max(size))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+@contextmanager
+def _named_errors(subject: str) -> Iterator[None]:
+    """Silence Pillow's warnings, and turn whatever a codec raises into an `ImageError`."""
+    # `catch_warnings` swaps the whole list, and overlapping threads would leave it swapped.
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORE_PILLOW)
+    try:
+        yield
+    except MngsError:
+        raise
+    except MemoryError:
+        raise ImageError(f"not enough memory to decode this {subject}") from None
+    except Exception as error:
+        detail = error.args[0] if len(error.args) == 1 else error
+        text = " ".join((detail.decode() if isinstance(detail, bytes) else str(detail)).split())
+        if "truncated" in text.lower():
+            raise ImageError(f"truncated {subject}") from None
+        raise ImageError(f"truncated or damaged {subject}: {text or repr(error)}") from None
+    finally:
+        with suppress(ValueError):  # another thread may have reset the filters
+            filters.remove(_IGNORE_PILLOW)
