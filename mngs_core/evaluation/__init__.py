@@ -1,0 +1,1 @@
+"""Metrics, and the protocols that measure retrieval and clustering with them."""

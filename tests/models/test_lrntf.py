@@ -1,0 +1,139 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.optimize import nnls
+from scipy.sparse import block_diag, csr_array
+from scipy.sparse.linalg import aslinearoperator
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import adjusted_rand_score
+
+from mngs_core.errors import UsageError
+from mngs_core.models import lrntf_model, neighbours, tensor
+from mngs_core.models.lrntf import LRNTF
+from mngs_core.models.lrntf_start import leading_eigenvectors
+from mngs_core.settings import Settings
+
+KINDS = np.arange(80) % 4
+
+
+def pictures(shape=(8, 6), seed=0):
+    kinds = np.random.default_rng(0).random((4, *shape))
+    return kinds[KINDS] + 0.4 * np.random.default_rng(seed + 1).random((80, *shape))
+
+
+@pytest.mark.parametrize("shape", [(48,), (8, 6), (8, 6, 3)])
+@pytest.mark.parametrize("rank", [3, None, 9])
+def test_it_finds_the_kinds_of_fitted_and_new_pictures(shape, rank):
+    model = LRNTF(n_components=rank, n_clusters=4, random_state=0)
+    labels = model.fit_predict(pictures(shape))
+    assert adjusted_rand_score(KINDS, labels) == 1
+    assert model.components_.shape == (rank or 4, *shape)
+    np.testing.assert_array_equal(model.predict(pictures(shape, seed=1)), labels)
+
+
+def test_fitted_pictures_keep_their_codes_and_near_copies_their_clusters():
+    rng = np.random.default_rng(0)
+    noise = rng.random((200, 6, 6))
+    model = LRNTF().fit(noise)
+    assert len(set(model.labels_)) == 10
+    assert (np.diff(np.bincount(model.labels_)) <= 0).all()
+    np.testing.assert_array_equal(model.transform(noise[::-1]), model.embedding_[::-1])
+    np.testing.assert_array_equal(model.predict(3 * noise), model.labels_)
+    assert np.mean(model.predict(noise + 0.01 * rng.random(noise.shape)) == model.labels_) > 0.98
+
+
+def test_without_a_graph_new_pictures_get_least_squares_codes():
+    model = LRNTF(3, 4, graph_weight=0, init="random", max_iter=200).fit(pictures())
+    rows, P = lrntf_model.unit_rows(pictures(seed=1)), tensor.basis_images(model.model_.bases)
+    errors = np.linalg.norm(rows - model.transform(pictures(seed=1)) @ P.T, axis=1)
+    np.testing.assert_allclose(errors, [nnls(P, row)[1] for row in rows], rtol=1e-3)
+
+
+@pytest.mark.parametrize("n", [1, 5, 1000])
+@pytest.mark.parametrize("picture", [np.zeros((4, 4)), np.eye(4)], ids=["blank", "copied"])
+@pytest.mark.parametrize("sizes", [(), (8, 6)])
+def test_equal_pictures_make_one_cluster(n, picture, sizes):
+    model = LRNTF(*sizes).fit(np.tile(picture, (n, 1, 1)))
+    assert model.labels_.tolist() == [0] * n
+    assert np.isfinite(model.transform(pictures((4, 4)))).all()
+
+
+@pytest.mark.parametrize("n", [2, 5, 12])
+def test_a_few_pictures_with_many_copies_stay_with_their_copies(n):
+    which = np.arange(10 * n) % n
+    labels = LRNTF(n_clusters=30).fit_predict(pictures()[which])
+    assert adjusted_rand_score(which, labels) == 1
+
+
+@pytest.mark.parametrize("n", [2, 3, 5, 7])
+def test_tiny_collections_fit(n):
+    model = LRNTF().fit(pictures()[:n])
+    assert set(model.labels_) == set(range(model.model_.n_clusters))
+    assert np.isfinite(model.transform(pictures())).all()
+
+
+def test_the_plain_functions_match_the_estimator_and_survive_storage():
+    estimator = LRNTF(n_clusters=4, random_state=7).fit(pictures())
+    rows, new = lrntf_model.unit_rows(pictures()), lrntf_model.unit_rows(pictures(seed=1))
+    near = neighbours.nearest(rows, rows, lrntf_model.N_NEIGHBOURS + 1)
+    model, codes = lrntf_model.fit(
+        aslinearoperator(rows), (8, 6), near, Settings(clusters=4, seed=7)
+    )
+    model = lrntf_model.LrntfModel.from_arrays(model.to_arrays())
+    np.testing.assert_array_equal(lrntf_model.predict(model, codes), estimator.labels_)
+    np.testing.assert_allclose(
+        lrntf_model.transform(model, new, neighbours.nearest(new, rows, model.n_neighbours)),
+        estimator.transform(pictures(seed=1)),
+        rtol=1e-4,
+    )
+
+
+def test_applying_a_model_imports_neither_scipy_nor_scikit_learn():
+    code = "import sys, mngs_core.models.lrntf_model; print({'scipy', 'sklearn'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_it_behaves_as_a_scikit_learn_estimator():
+    model = LRNTF(n_clusters=np.int64(4), random_state=np.int64(3), max_iter=5)
+    with pytest.raises(NotFittedError):
+        model.predict(pictures())
+    codes = model.fit_transform(pictures())
+    np.testing.assert_array_equal(clone(model).fit_transform(pictures()), codes)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).transform(pictures()), codes)
+    assert not np.allclose(model.set_params(random_state=None).fit_transform(pictures()), codes)
+
+
+@pytest.mark.parametrize(
+    ("options", "X", "message"),
+    [
+        ({}, pictures() - 1, "negative"),
+        ({}, pictures() * np.nan, "NaN"),
+        ({}, np.zeros((0, 4, 4)), "shape"),
+        ({}, ["a.jpg"], "numbers"),
+        ({}, [np.ones((2, 2)), np.ones((3, 3))], "differ in size"),
+        ({"n_clusters": 0}, pictures(), "clusters"),
+        ({"n_neighbors": 0}, pictures(), "n_neighbors"),
+        ({"graph_weight": -1}, pictures(), "graph_weight"),
+        ({"init": "svd"}, pictures(), "init"),
+    ],
+)
+def test_bad_input_is_named(options, X, message):
+    with pytest.raises(UsageError, match=message):
+        LRNTF(**options).fit(X)
+
+
+def test_pictures_of_another_shape_are_refused():
+    with pytest.raises(UsageError, match=r"\(8, 6\), not \(6, 8\)"):
+        LRNTF().fit(pictures()).transform(pictures((6, 8)))
+
+
+def test_the_eigenvectors_of_a_graph_in_pieces_match_lapack():
+    rings = [np.roll(np.eye(n), 1, 0) for n in (30, 41, 52, 63, 74)]
+    matrix = csr_array(block_diag([(ring + ring.T) / 2 for ring in rings]))
+    vectors = leading_eigenvectors(matrix, 9, seed=0)
+    expected = np.linalg.eigh(matrix.toarray())[1][:, -9:]
+    np.testing.assert_allclose(vectors @ vectors.T, expected @ expected.T, atol=1e-3)
