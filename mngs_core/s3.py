@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 SCHEME = "s3://"
 
 
+class AccessDeniedError(MngsError):
+    """The credentials are missing, wrong, or do not allow this."""
+
+
 def is_s3(location: str) -> bool:
     return location.startswith(SCHEME)
 
@@ -65,6 +69,6 @@ def named_errors(location: str) -> Iterator[None]:
     except exceptions.AlreadyExistsError:
         raise FileExistsError(location) from None
     except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError):
-        raise MngsError(f"{location}: access denied; check the AWS_* credentials") from None
+        raise AccessDeniedError(f"{location}: access denied; check the AWS_* credentials") from None
     except exceptions.BaseError as error:
         raise PassingError(f"{location}: {str(error).splitlines()[0]}") from None

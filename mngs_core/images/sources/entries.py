@@ -1,0 +1,102 @@
+"""The table in which every source accounts for the files that it holds."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import NamedTuple
+
+import pyarrow as pa
+
+IMAGE, CONTAINER, SKIPPED, FAILED = "image", "container", "skipped", "failed"
+MAX_METADATA_BYTES = 1 << 20
+
+ENTRIES = pa.schema(
+    [
+        ("path", pa.large_binary()),
+        ("container", pa.large_binary()),
+        ("position", pa.int64()),
+        ("size", pa.int64()),
+        ("stamp", pa.string()),
+        ("modified", pa.timestamp("s")),
+        ("metadata", pa.string()),
+        ("status", pa.string()),
+        ("reason", pa.string()),
+    ]
+)
+
+# Plain tuples, in the schema's order: a named one would cost a fifth of listing a folder.
+Row = tuple[bytes, bytes | None, int | None, int, str, int | None, str | None, str, str | None]
+Verdict = tuple[str, str | None]
+
+
+class Facts(NamedTuple):
+    """What is known of a file without opening it."""
+
+    size: int = 0
+    stamp: str = ""
+    modified: int | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a source holds now. Nothing is known about paths at or under an `unreachable` one."""
+
+    root: str
+    entries: pa.Table
+    unreachable: dict[bytes, str] = field(default_factory=dict)
+    mounts: tuple[bytes, ...] = ()
+
+
+def loose_row(path: bytes, facts: Facts, verdict: Verdict, metadata: str | None = None) -> Row:
+    """The row of a file that lies in no container."""
+    return (path, None, None, *facts, metadata, *verdict)
+
+
+def to_table(rows: list[Row]) -> pa.Table:
+    """The rows as a table, sorted by path."""
+    rows.sort(key=itemgetter(0))
+    columns = [pa.array(map(itemgetter(i), rows), f.type) for i, f in enumerate(ENTRIES)]
+    return pa.Table.from_arrays(columns, schema=ENTRIES)
+
+
+def plausible_time(seconds: int | None) -> int | None:
+    """Drop a time outside the years 1 to 9999, which no `datetime` could hold later."""
+    return seconds if seconds is not None and -62135596800 <= seconds < 253402300800 else None
+
+
+def member_stamp(size: int, stamp: str) -> str:
+    """The stamp of every member of a container with this size and stamp."""
+    return f"{size}:{stamp}"
+
+
+_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
+
+
+def encode_metadata(values: Mapping[str, object]) -> str | None:
+    """A JSON object, or None for no values. Raises ValueError past the size limit."""
+    if not values:
+        return None
+    encoded = _to_json(values).encode(errors="replace")
+    if len(encoded) > MAX_METADATA_BYTES:
+        raise ValueError(f"metadata is larger than {MAX_METADATA_BYTES >> 20} MiB")
+    return encoded.decode()
+
+
+class UniquePaths:
+    """Gives the second ``a.jpg`` the path ``a~2.jpg``."""
+
+    def __init__(self) -> None:
+        self._uses: dict[bytes, int] = {}
+
+    def claim(self, path: bytes) -> bytes:
+        free = path
+        while free in self._uses:
+            self._uses[path] += 1
+            dot = path.rfind(b".", path.rfind(b"/") + 1)
+            cut = dot if dot >= 0 else len(path)
+            free = b"%s~%d%s" % (path[:cut], self._uses[path], path[cut:])
+        self._uses[free] = 1
+        return free

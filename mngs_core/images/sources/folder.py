@@ -1,0 +1,163 @@
+"""Files on a local or mounted disk."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import heapq
+import os
+import stat
+import sys
+from collections.abc import Sequence
+from typing import BinaryIO
+
+from mngs_core.errors import ImageError, PassingError
+from mngs_core.images.formats import MAX_FILE_BYTES
+from mngs_core.images.sources.entries import (
+    FAILED,
+    SKIPPED,
+    Facts,
+    Listing,
+    Row,
+    Verdict,
+    loose_row,
+    member_stamp,
+    plausible_time,
+    to_table,
+)
+from mngs_core.images.sources.locations import address
+from mngs_core.images.sources.names import INDEX_MARKER, TOO_LARGE
+from mngs_core.images.sources.selection import Scope
+
+NOT_REGULAR = "not a regular file"
+_LOOP = "link loop"
+_ENCODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+
+
+def facts_of(status: os.stat_result) -> Facts:
+    return Facts(status.st_size, str(status.st_mtime_ns), plausible_time(status[stat.ST_MTIME]))
+
+
+def judge_mode(verdict: Verdict, status: os.stat_result) -> Verdict:
+    """A pipe or a device fails where a file of its name would have been read."""
+    return (
+        verdict if stat.S_ISREG(status.st_mode) or verdict[0] == SKIPPED else (FAILED, NOT_REGULAR)
+    )
+
+
+def list_folder(root: str, scope: Scope, ignore: Sequence[str]) -> Listing:
+    walk = _Walk(root, ignore)
+    walk.run(scope)
+    return Listing(root, to_table(walk.rows), walk.unreachable, tuple(sorted(walk.mounts)))
+
+
+class _Walk:
+    def __init__(self, root: str, ignore: Sequence[str]) -> None:
+        self.root = root
+        self.rows: list[Row] = []
+        self.unreachable: dict[bytes, str] = {}
+        self.mounts: list[bytes] = []
+        self._visited: set[tuple[int, int]] = set()
+        self._ignored: set[tuple[int, int]] = set()
+        for location in ignore:
+            with contextlib.suppress(OSError):
+                status = os.stat(location)
+                self._ignored.add((status.st_dev, status.st_ino))
+        # A heap of (is a link, path, scope, the parent's device). Links wait until no real folder
+        # is left, so a folder is listed by its real path, and always by the same one.
+        self._waiting: list[tuple[bool, bytes, Scope, int | None]] = []
+
+    def run(self, scope: Scope) -> None:
+        self._waiting.append((False, b"", scope, None))
+        while self._waiting:
+            is_link, path, scope, device = heapq.heappop(self._waiting)
+            location = address(self.root, path)
+            try:
+                if is_link and self._leads_back(location):
+                    self._skip(path, _LOOP)
+                    continue
+                descriptor = os.open(location, os.O_RDONLY | os.O_DIRECTORY)
+                try:
+                    self._visit(descriptor, path, scope, device)
+                finally:
+                    os.close(descriptor)
+            except OSError as error:
+                self.unreachable[path] = error.strerror or str(error)
+
+    def _leads_back(self, link: str) -> bool:
+        """Following a link to a folder above the source would bring in all its neighbours."""
+        target = os.path.join(os.path.realpath(link), "")
+        starts = (self.root, os.path.dirname(link))
+        return any(os.path.join(os.path.realpath(p), "").startswith(target) for p in starts)
+
+    def _skip(self, path: bytes, reason: str) -> None:
+        self.rows.append(loose_row(path, Facts(), (SKIPPED, reason)))
+
+    def _visit(self, descriptor: int, folder: bytes, scope: Scope, device: int | None) -> None:
+        own = os.fstat(descriptor)
+        identity = own.st_dev, own.st_ino
+        if identity in self._ignored:
+            return
+        children = list(os.scandir(descriptor))
+        if INDEX_MARKER in [child.name for child in children]:
+            return
+        if identity in self._visited:
+            self._skip(folder, "a folder that is listed under another path")
+            return
+        self._visited.add(identity)
+        if device not in (None, own.st_dev):
+            self.mounts.append(folder)
+
+        prefix = folder + b"/" if folder else b""
+        encoding, errors = _ENCODING
+        for child in children:
+            name = child.name
+            path = prefix + name.encode(encoding, errors)
+            try:
+                status = child.stat()
+            except OSError as error:
+                self._lost(child, path, scope, error)
+                continue
+            if stat.S_ISDIR(status.st_mode):
+                inner = scope.enter(name)
+                if isinstance(inner, Scope):
+                    heapq.heappush(self._waiting, (child.is_symlink(), path, inner, own.st_dev))
+                elif inner and (status.st_dev, status.st_ino) not in self._ignored:
+                    self._skip(path, inner)
+            elif verdict := scope.judge(name, status.st_size):
+                self.rows.append(loose_row(path, facts_of(status), judge_mode(verdict, status)))
+
+    def _lost(self, child: os.DirEntry[str], path: bytes, scope: Scope, error: OSError) -> None:
+        """Account for a name that may stand for a file or for a folder."""
+        inner = scope.enter(child.name)
+        if inner is None:
+            return
+        if isinstance(inner, str):
+            self._skip(path, inner)
+        elif error.errno == errno.ELOOP:
+            self._skip(path, _LOOP)
+        elif error.errno != errno.ENOENT:
+            self.unreachable[path] = error.strerror or str(error)
+        elif child.is_symlink():
+            self.unreachable[path] = "a link whose target is missing"
+
+
+def open_file(location: str, stamp: str | None = None) -> BinaryIO:
+    """Open a regular file, which must still give its members this stamp."""
+    # Without O_NONBLOCK, opening a pipe waits for a writer.
+    file = open(location, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK))  # noqa: SIM115
+    status = os.fstat(file.fileno())
+    if not stat.S_ISREG(status.st_mode):
+        file.close()
+        raise ImageError(NOT_REGULAR)
+    if stamp not in (None, member_stamp(*facts_of(status)[:2])):
+        file.close()
+        raise PassingError(f"{location} has changed since it was listed")
+    return file
+
+
+def read_file(location: str) -> bytes:
+    with open_file(location) as file:
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            raise ImageError(TOO_LARGE)
+        return file.read()

@@ -1,0 +1,77 @@
+"""What the name of a file or folder says about it."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from mngs_core.images.formats import MAX_FILE_BYTES, is_image_name
+from mngs_core.images.sources.entries import CONTAINER, FAILED, IMAGE, SKIPPED, Verdict
+
+INDEX_MARKER = "mngs-index.json"
+TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 20} MiB"
+
+_COMPRESSED_TAR = (".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tbz", ".tar.xz", ".txz")
+_OTHER_ARCHIVES = (".7z", ".rar", ".tar.zst", ".tar.lz4")
+CIFAR_BATCH = r"data_batch_\d\.bin|test_batch\.bin|train\.bin|test\.bin"
+
+_CLUTTER = re.compile(
+    r"""(?P<trash> \.trash.* | \$recycle\.bin | recycler | [#@]recycle | \.dtrash )
+      | (?P<previews> @eadir | \.@__thumb | \.thumbnails | \.thumbs | .*\.lrdata )
+      | (?P<copies> [.#]snapshots? | @recently-snapshot | \.stversions | \.dropbox\.cache
+                  | \.ipynb_checkpoints | \.git | \.hg | \.svn )
+      | (?P<system> __macosx | \.appledouble | \.spotlight-v100 | \.fseventsd | \.temporaryitems
+                  | \.documentrevisions-v100 | system\ volume\ information | lost\+found )""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+_CLUTTER_REASONS = {
+    "trash": "trash",
+    "previews": "preview cache",
+    "copies": "folder of earlier versions",
+    "system": "system folder",
+}
+
+
+def container_kind(name: str) -> str | None:
+    """One of tar, zip, parquet and cifar, or None for a file that holds no others."""
+    name = name.lower()
+    if name.endswith((".tar", *_COMPRESSED_TAR)):
+        return "tar"
+    if name.endswith(".zip"):
+        return "zip"
+    if name.endswith((".parquet", ".pq")):
+        return "parquet"
+    if name.endswith(".bin") and re.fullmatch(CIFAR_BATCH, name.rpartition("/")[2]):
+        return "cifar"
+    return None
+
+
+def is_sequential(container: bytes) -> bool:
+    """Whether members can only be reached by reading the container from its start."""
+    return os.fsdecode(container).lower().endswith(_COMPRESSED_TAR)
+
+
+def is_csv_name(name: str) -> bool:
+    return name.lower().endswith((".csv", ".tsv"))
+
+
+def clutter_reason(folder_name: str) -> str | None:
+    """Why a folder of this name is not entered, or None for an ordinary one."""
+    match = _CLUTTER.fullmatch(folder_name)
+    return _CLUTTER_REASONS[str(match.lastgroup)] if match else None
+
+
+def judge_name(name: str, size: int) -> Verdict:
+    """What becomes of a regular file."""
+    if name.startswith("."):
+        if name.startswith("._"):
+            return SKIPPED, "macOS resource fork"
+        if name.startswith(".trashed-"):
+            return SKIPPED, "trash"
+    if is_image_name(name):
+        return (IMAGE, None) if size <= MAX_FILE_BYTES else (FAILED, TOO_LARGE)
+    if container_kind(name):
+        return CONTAINER, None
+    if name.lower().endswith(_OTHER_ARCHIVES):
+        return SKIPPED, "only tar and zip archives are read; unpack this one"
+    return SKIPPED, "not an image"

@@ -1,0 +1,134 @@
+"""Which files of a tree are wanted: a source's glob, the user's exclusions, and clutter.
+
+Patterns are matched a name at a time on the way down, so a folder that cannot hold a match is
+never entered, and no pattern takes more than linear time.
+"""
+
+from __future__ import annotations
+
+import fnmatch
+import functools
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from mngs_core.images.sources.entries import SKIPPED, Verdict
+from mngs_core.images.sources.names import clutter_reason, judge_name
+
+EXCLUDED = "excluded"
+
+# The names that a pattern has yet to match; an empty one has matched.
+Pattern = tuple[str, ...]
+
+
+def _parse(text: str) -> Pattern:
+    return tuple(p for p in unicodedata.normalize("NFC", text).split("/") if p not in ("", "."))
+
+
+@functools.lru_cache(4096)
+def _compile(part: str) -> re.Pattern[str]:
+    """A name such as ``scans [old]`` matches itself, whatever it would mean as a pattern."""
+    return re.compile(rf"{re.escape(part)}\Z|{fnmatch.translate(part)}", re.IGNORECASE)
+
+
+def _advance(patterns: Iterable[Pattern], name: str) -> frozenset[Pattern]:
+    """What remains of the patterns below this name."""
+    name = unicodedata.normalize("NFC", name)
+    remaining = set()
+    for pattern in patterns:
+        while len(pattern) > 1 and pattern[0] == "**":
+            remaining.add(pattern)
+            pattern = pattern[1:]
+        if _compile(pattern[0]).match(name):
+            remaining.add(pattern[1:])
+    return frozenset(remaining)
+
+
+def _exclusions(text: str, root: Pattern) -> Iterable[Pattern]:
+    pattern = _parse(text)
+    if not pattern:
+        return
+    yield pattern if "/" in text.rstrip("/") else ("**", *pattern)
+    # Shell completion spells the source's own folder too: photos/private, /home/me/photos/private.
+    yield from (pattern[n:] for n in range(1, len(pattern)) if pattern[:n] == root[-n:])
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The rules in force inside one folder."""
+
+    wanted: frozenset[Pattern] | None
+    excluded: frozenset[Pattern]
+    excluded_folders: frozenset[Pattern]
+
+    @classmethod
+    def at_root(cls, root: str, exclude: Sequence[str], glob: str | None = None) -> Scope:
+        def parse(folders_only: bool) -> frozenset[Pattern]:
+            texts = (text for text in exclude if text.endswith("/") == folders_only)
+            return frozenset(p for text in texts for p in _exclusions(text, _parse(root)))
+
+        return cls(frozenset([_parse(glob)]) if glob else None, parse(False), parse(True))
+
+    def enter(self, name: str, *, tidy: bool = True) -> Scope | str | None:
+        """The rules inside a folder; or why it is skipped; or None if the glob leaves it out."""
+        wanted = None if self.wanted is None else _advance(self.wanted, name)
+        if wanted is not None and not wanted:
+            return None
+        if tidy and (reason := clutter_reason(name)):
+            return reason
+        excluded, folders = _advance(self.excluded, name), _advance(self.excluded_folders, name)
+        if () in excluded or () in folders:
+            return EXCLUDED
+        return Scope(None if wanted is None or () in wanted else wanted, excluded, folders)
+
+    def excludes(self, name: str) -> bool:
+        return bool(self.excluded) and () in _advance(self.excluded, name)
+
+    def judge(self, name: str, size: int) -> Verdict | None:
+        """What becomes of a regular file here, or None if the glob leaves it out."""
+        if self.wanted is not None and () not in _advance(self.wanted, name):
+            return None
+        if self.excluded and self.excludes(name):
+            return SKIPPED, EXCLUDED
+        return judge_name(name, size)
+
+    def inside(self, container: bytes) -> Scope:
+        """The rules in a container, whose members match by their own path or by the full one."""
+        excluded, folders = self.excluded, self.excluded_folders
+        for name in os.fsdecode(container).split("/"):
+            excluded, folders = _advance(excluded, name) - {()}, _advance(folders, name) - {()}
+        return replace(
+            self,
+            excluded=self.excluded | excluded,
+            excluded_folders=self.excluded_folders | folders,
+        )
+
+
+class FlatTree:
+    """Applies a scope to whole paths, as a bucket, an archive or a manifest gives them."""
+
+    def __init__(self, scope: Scope, *, tidy: bool = True) -> None:
+        self._scopes: dict[bytes, Scope | None] = {b"": scope}
+        self._tidy = tidy
+        self.skipped_folders: dict[bytes, str] = {}
+
+    def scope_of(self, folder: bytes) -> Scope | None:
+        """The rules in a folder, or None where it or one above it is not entered."""
+        if folder not in self._scopes:
+            scope, names = self._scopes[b""], folder.split(b"/")
+            for depth, name in enumerate(names, 1):
+                if scope is None:
+                    break
+                inner = scope.enter(os.fsdecode(name), tidy=self._tidy)
+                if isinstance(inner, str):
+                    self.skipped_folders[b"/".join(names[:depth])] = inner
+                scope = inner if isinstance(inner, Scope) else None
+            self._scopes[folder] = scope
+        return self._scopes[folder]
+
+    def judge(self, path: bytes, size: int) -> Verdict | None:
+        folder, _, name = path.rpartition(b"/")
+        scope = self.scope_of(folder)
+        return scope.judge(os.fsdecode(name), size) if scope else None
