@@ -26,7 +26,9 @@ from typing import Literal, Self
 
 import numpy as np
 
+from mngs_core.errors import UsageError
 from mngs_core.models import neighbours, tensor
+from mngs_core.models.kmeans import kmeans
 from mngs_core.models.neighbours import Neighbours
 from mngs_core.settings import Settings
 
@@ -43,7 +45,8 @@ class Recipe:
     """Lambda, for pictures of unit length and edges of mean weight 1."""
     one_way_weight: float = 0.1
     """The weight of an edge that only one end chose, against 1 where both did."""
-    n_steps: int = 20
+    n_steps: int = 10
+    """Few, since each step also diffuses the codes over the graph, which blurs the clusters."""
     init: Literal["spectral", "random"] = "spectral"
 
 
@@ -101,8 +104,12 @@ def unit_rows(pixels: np.ndarray) -> np.ndarray:
     return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
 
 
-def choose_sizes(n_distinct: int, settings: Settings) -> tuple[int, int]:
-    """The rank R and the cluster count C: as set, or else C = sqrt(n / 2) and R = C."""
+def choose_sizes(n: int, n_distinct: int, settings: Settings) -> tuple[int, int]:
+    """The rank R and the cluster count C: as set, or else C = sqrt(n_distinct / 2) and R = C."""
+    if settings.clusters and settings.clusters > n:
+        raise UsageError(
+            f"clusters ({settings.clusters}) cannot exceed the number of images fitted ({n})"
+        )
     chosen = min(round(math.sqrt(n_distinct / 2)), _MAX_CHOSEN_CLUSTERS)
     n_clusters = min(settings.clusters or chosen, n_distinct)
     return settings.rank or n_clusters, n_clusters
@@ -123,7 +130,7 @@ def fit(
     from mngs_core.models.lrntf_start import spectral_codes
 
     first_copy = near.indices[:, 0]
-    rank, n_clusters = choose_sizes(len(np.unique(first_copy)), settings)
+    rank, n_clusters = choose_sizes(len(first_copy), len(np.unique(first_copy)), settings)
     graph = neighbours.graph(near, recipe.one_way_weight)
     start = tensor.random_start(len(first_copy), shape, rank, settings.seed)
     if recipe.init == "spectral":
@@ -138,12 +145,11 @@ def fit(
 
 def cluster_centres(codes: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
     """k-means on the codes' directions; the largest cluster first."""
-    from sklearn.cluster import KMeans
-
-    points = unit_rows(codes)
-    n_clusters = min(n_clusters, len(np.unique(points.round(3), axis=0)))
-    kmeans = KMeans(n_clusters, n_init=3, random_state=seed).fit(points)
-    return kmeans.cluster_centers_[np.argsort(-np.bincount(kmeans.labels_), kind="stable")]
+    points = unit_rows(codes).astype(np.float64)
+    labels = kmeans(points, n_clusters, np.random.default_rng(seed), starts=3)
+    centres = np.stack([points[labels == label].mean(0) for label in range(labels.max() + 1)])
+    sizes = np.bincount(neighbours.nearest(points, centres, 1).indices[:, 0])
+    return centres[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
 
 
 def transform(model: LrntfModel, rows: np.ndarray, near: Neighbours) -> np.ndarray:

@@ -55,8 +55,9 @@ def test_without_a_graph_new_pictures_get_least_squares_codes():
 
 @pytest.mark.parametrize("n", [1, 5, 1000])
 @pytest.mark.parametrize("picture", [np.zeros((4, 4)), np.eye(4)], ids=["blank", "copied"])
-@pytest.mark.parametrize("sizes", [(), (8, 6)])
-def test_equal_pictures_make_one_cluster(n, picture, sizes):
+@pytest.mark.parametrize("given", [False, True])
+def test_equal_pictures_make_one_cluster(n, picture, given):
+    sizes = (8, min(n, 6)) if given else ()
     model = LRNTF(*sizes).fit(np.tile(picture, (n, 1, 1)))
     assert model.labels_.tolist() == [0] * n
     assert np.isfinite(model.transform(pictures((4, 4)))).all()
@@ -65,7 +66,7 @@ def test_equal_pictures_make_one_cluster(n, picture, sizes):
 @pytest.mark.parametrize("n", [2, 5, 12])
 def test_a_few_pictures_with_many_copies_stay_with_their_copies(n):
     which = np.arange(10 * n) % n
-    labels = LRNTF(n_clusters=30).fit_predict(pictures()[which])
+    labels = LRNTF(n_clusters=20).fit_predict(pictures()[which])
     assert adjusted_rand_score(which, labels) == 1
 
 
@@ -116,6 +117,7 @@ def test_it_behaves_as_a_scikit_learn_estimator():
         ({}, ["a.jpg"], "numbers"),
         ({}, [np.ones((2, 2)), np.ones((3, 3))], "differ in size"),
         ({"n_clusters": 0}, pictures(), "clusters"),
+        ({"n_clusters": 81}, pictures(), "cannot exceed"),
         ({"n_neighbors": 0}, pictures(), "n_neighbors"),
         ({"graph_weight": -1}, pictures(), "graph_weight"),
         ({"init": "svd"}, pictures(), "init"),

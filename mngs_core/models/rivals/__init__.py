@@ -1,0 +1,1 @@
+"""The MNGS paper's rivals and MNGS's own rankings, behind `retriever.Retriever`."""
