@@ -1,57 +1,44 @@
-"""Objects on S3."""
+"""Listing objects on S3."""
 
 from __future__ import annotations
 
 import contextlib
-import errno
-import io
 import itertools
 import os
 import posixpath
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import TYPE_CHECKING
 
 from mngs_core import s3
-from mngs_core.errors import ImageError, MissingExtraError, MngsError, PassingError
-from mngs_core.images.formats import MAX_FILE_BYTES
+from mngs_core.errors import MngsError, PassingError
 from mngs_core.images.sources.entries import (
     CONTAINER,
+    FAILED,
     SKIPPED,
     Facts,
     Listing,
     loose_row,
     to_table,
 )
-from mngs_core.images.sources.names import INDEX_MARKER, TOO_LARGE
+from mngs_core.images.sources.names import INDEX_MARKER
+from mngs_core.images.sources.objects import REQUESTS_IN_FLIGHT, concurrently, object_facts
 from mngs_core.images.sources.selection import FlatTree, Scope
 
 if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-    from obstore import GetOptions, GetResult, ObjectMeta
+    from obstore import ObjectMeta
 
-T = TypeVar("T")
-
-REQUESTS_IN_FLIGHT = 32
-BYTES_IN_FLIGHT = 64 << 20
-REQUEST_BYTES = 8 << 20
-# Fetching a gap of this size takes less time than another request.
-GAP_BYTES = 256 << 10
+ODD_KEY = "the key has a control character or an empty part, and cannot be read; rename it"
 _PAGE = 1000
 
 
-def _facts(meta: ObjectMeta) -> Facts:
-    modified = int(meta["last_modified"].timestamp())
-    return Facts(meta["size"], (meta["e_tag"] or "").strip('"') or str(modified), modified)
-
-
-def _pages(location: str, chunk_size: int = _PAGE) -> Iterator[Sequence[ObjectMeta]]:
+def _pages(
+    location: str, chunk_size: int = _PAGE, after: str | None = None
+) -> Iterator[Sequence[ObjectMeta]]:
     name, prefix = s3.split(location)
     store = s3.open_bucket(name)
     with s3.named_errors(location):
-        yield from store.list(prefix or None, chunk_size=chunk_size)
+        yield from store.list(prefix or None, offset=after, chunk_size=chunk_size)
 
 
 def facts_of(location: str) -> Facts | None:
@@ -59,13 +46,58 @@ def facts_of(location: str) -> Facts | None:
     name, key = s3.split(location)
     store = s3.open_bucket(name)
     with contextlib.suppress(FileNotFoundError), s3.named_errors(location):
-        return _facts(store.head(key))
+        return object_facts(store.head(key))
     return None
 
 
 def exists(location: str) -> bool:
     """Whether this is a key or a prefix, taken literally."""
-    return any(_pages(location, 1)) or facts_of(location) is not None
+    try:
+        return any(_pages(location, 1)) or facts_of(location) is not None
+    except s3.OddKeyError:
+        return True
+
+
+def _objects(root: str) -> Iterator[tuple[str, Facts]]:
+    """Every key under a prefix, some perhaps twice."""
+    seen = set()
+    with contextlib.suppress(s3.OddKeyError):
+        for meta in itertools.chain.from_iterable(_pages(root)):
+            seen.add(meta["path"])
+            yield meta["path"], object_facts(meta)
+        return
+
+    # One odd key, such as macOS's "Icon\r", makes the client drop its page and stop. Arrow's client
+    # names every key but gives no ETags: list on after each odd key, and ask for those passed over.
+    sizes = _sizes_by_arrow(root)
+    keys = sorted(sizes)
+    for odd, key in itertools.pairwise(keys):
+        if not s3.is_addressable(odd) and s3.is_addressable(key):
+            with contextlib.suppress(s3.OddKeyError):
+                for meta in itertools.chain.from_iterable(_pages(root, after=key)):
+                    seen.add(meta["path"])
+                    yield meta["path"], object_facts(meta)
+    yield from ((key, Facts(sizes[key])) for key in keys if not s3.is_addressable(key))
+    rest = [key for key in keys if key not in seen and s3.is_addressable(key)]
+    base = s3.SCHEME + s3.split(root)[0]
+    heads = concurrently((partial(facts_of, f"{base}/{key}"), 0) for key in rest)
+    for key, facts in zip(rest, heads, strict=True):
+        if isinstance(facts, Exception):
+            raise facts
+        if facts:
+            yield key, facts
+
+
+def _sizes_by_arrow(root: str) -> dict[str, int]:
+    from pyarrow.fs import FileSelector, S3FileSystem
+
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION", "us-east-1")
+    try:
+        filesystem = S3FileSystem(endpoint_override=s3.endpoint() or None, region=region)
+        found = filesystem.get_file_info(FileSelector(root.removeprefix(s3.SCHEME), recursive=True))
+    except (OSError, ValueError) as error:
+        raise PassingError(f"{root}: {error}".splitlines()[0]) from None
+    return {info.path.partition("/")[2]: info.size for info in found if info.is_file}
 
 
 def list_prefix(root: str, scope: Scope, ignore: Sequence[str]) -> Listing:
@@ -74,8 +106,7 @@ def list_prefix(root: str, scope: Scope, ignore: Sequence[str]) -> Listing:
     found: dict[bytes, Facts] = {}
     unreachable = {}
     try:
-        for page in _pages(root):
-            found.update((os.fsencode(meta["path"])[start:], _facts(meta)) for meta in page)
+        found.update((os.fsencode(key)[start:], facts) for key, facts in _objects(root))
     except PassingError as error:
         unreachable[b""] = str(error)
     found.pop(b"", None)
@@ -98,6 +129,8 @@ def list_prefix(root: str, scope: Scope, ignore: Sequence[str]) -> Listing:
         if verdict := tree.judge(path, facts.size):
             if verdict[0] == CONTAINER and path in folders:
                 verdict = SKIPPED, "a folder of the same name is listed instead"
+            elif verdict[0] != SKIPPED and not facts.stamp:
+                verdict = FAILED, ODD_KEY
             rows.append(loose_row(path, facts, verdict))
     rows += [
         loose_row(path, Facts(), (SKIPPED, reason))
@@ -116,145 +149,10 @@ def facts_of_many(locations: Iterable[str]) -> dict[str, Facts | Exception | Non
         # The right to read objects does not bring the right to list them.
         with contextlib.suppress(OSError, MngsError):
             for page in itertools.islice(_pages(shared), len(wanted) // REQUESTS_IN_FLIGHT):
-                known |= {base + m["path"]: _facts(m) for m in page if base + m["path"] in wanted}
+                known |= {
+                    base + m["path"]: object_facts(m) for m in page if base + m["path"] in wanted
+                }
         rest = sorted(wanted - known.keys())
-        heads = _concurrently((partial(facts_of, place), 0) for place in rest)
+        heads = concurrently((partial(facts_of, place), 0) for place in rest)
         known.update(zip(rest, heads, strict=True))
     return known
-
-
-@contextlib.contextmanager
-def _get(location: str, options: GetOptions | None = None) -> Iterator[GetResult]:
-    name, key = s3.split(location)
-    store = s3.open_bucket(name)
-    try:
-        with s3.named_errors(location):
-            yield store.get(key, options=options)
-    except s3.AccessDeniedError as error:
-        raise PermissionError(errno.EACCES, str(error)) from None
-
-
-def _fetch(location: str) -> bytes:
-    with _get(location) as response:
-        if response.meta["size"] > MAX_FILE_BYTES:
-            raise ImageError(TOO_LARGE)
-        return bytes(response.bytes())
-
-
-def read_files(files: Sequence[tuple[str, int]]) -> Iterator[bytes | Exception]:
-    """The bytes of each (location, expected size), by one GET each."""
-    return _concurrently((partial(_fetch, location), size) for location, size in files)
-
-
-def _concurrently(jobs: Iterable[tuple[Callable[[], T], int]]) -> Iterator[T | Exception]:
-    """The outcome of each (request, expected bytes) in order, with a bounded number under way."""
-    pool = ThreadPoolExecutor(REQUESTS_IN_FLIGHT, "s3-source")
-    pending: deque[tuple[Future[T], int]] = deque()
-    held = failures = 0
-    outage: Exception | None = None
-
-    def oldest() -> T | Exception:
-        nonlocal held, failures, outage
-        future, size = pending.popleft()
-        held -= size
-        try:
-            result = future.result()
-        except MissingExtraError:
-            raise
-        except (OSError, MngsError) as error:
-            # Each request has been retried already. Once all that were under way have failed,
-            # the server is down, and the rest would only wait out their own retries.
-            failures = failures + 1 if isinstance(error, PassingError) else 0
-            if failures >= REQUESTS_IN_FLIGHT:
-                outage = error
-            return error
-        failures = 0
-        return result
-
-    try:
-        for request, size in jobs:
-            while pending and (
-                outage or len(pending) >= 2 * REQUESTS_IN_FLIGHT or held + size > BYTES_IN_FLIGHT
-            ):
-                if outage:
-                    pending.popleft()[0].cancel()
-                yield outage or oldest()
-            if outage:
-                yield outage
-            else:
-                pending.append((pool.submit(request), size))
-                held += size
-        while pending:
-            yield oldest()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
-class _Object(io.RawIOBase):
-    """One version of an object, read by ranges."""
-
-    def __init__(self, location: str, stamp: str) -> None:
-        size, _, self._stamp = stamp.partition(":")
-        self._location, self._size, self._position = location, int(size), 0
-
-    def fetch(self, start: int, end: int) -> bytes:
-        end = min(end, self._size)
-        if start >= end:
-            return b""
-        with _get(self._location, {"range": (start, end)}) as response:
-            if _facts(response.meta)[:2] != (self._size, self._stamp):
-                raise PassingError(f"{self._location} has changed since it was listed")
-            return bytes(response.bytes())
-
-    def readinto(self, buffer: WriteableBuffer) -> int:
-        view = memoryview(buffer)
-        data = self.fetch(self._position, self._position + len(view))
-        view[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-    def readall(self) -> bytes:
-        data = self.fetch(self._position, self._size)
-        self._position += len(data)
-        return data
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
-        if position < 0:
-            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
-        self._position = position
-        return position
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-
-class ObjectFile(io.BufferedReader):
-    """An object as a seekable file that fetches large pieces."""
-
-    def __init__(self, location: str, stamp: str) -> None:
-        self._object = _Object(location, stamp)
-        super().__init__(self._object, REQUEST_BYTES)
-
-    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> Iterator[bytes | Exception]:
-        """The bytes at each (offset, length), with neighbours fetched together."""
-        spans: list[tuple[int, int, int]] = []  # start, end, number of ranges
-        for offset, length in ranges:
-            start, end, count = spans[-1] if spans else (0, 0, 0)
-            if count and start <= offset <= end + GAP_BYTES and offset - start < REQUEST_BYTES:
-                spans[-1] = start, max(end, offset + length), count + 1
-            else:
-                spans.append((offset, offset + length, 1))
-        jobs = ((partial(self._object.fetch, start, end), end - start) for start, end, _ in spans)
-        remaining = iter(ranges)
-        for (start, _, count), data in zip(spans, _concurrently(jobs), strict=True):
-            for offset, length in itertools.islice(remaining, count):
-                at = offset - start
-                yield data if isinstance(data, Exception) else data[at : at + length]
-
-
-def open_file(location: str, stamp: str) -> BinaryIO:
-    return ObjectFile(location, stamp)

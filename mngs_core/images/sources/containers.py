@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from mngs_core import s3
 from mngs_core.errors import ImageError, MngsError
-from mngs_core.images.sources import bucket, folder
+from mngs_core.images.sources import folder, objects
 from mngs_core.images.sources.entries import FAILED
 from mngs_core.images.sources.locations import address
 from mngs_core.images.sources.members import Members, Wanted
@@ -70,7 +70,7 @@ def read(root: str, entries: pa.Table) -> Iterator[bytes | Exception]:
 def _read_loose(root: str, wanted: Sequence[Wanted]) -> Iterator[bytes | Exception]:
     files = [(address(root, file.path), file.size) for file in wanted]
     if s3.is_s3(files[0][0]):
-        yield from bucket.read_files(files)
+        yield from objects.read_files(files)
         return
     for location, _ in files:
         try:

@@ -30,12 +30,15 @@ from mngs_core.images.sources.names import INDEX_MARKER, TOO_LARGE
 from mngs_core.images.sources.selection import Scope
 
 NOT_REGULAR = "not a regular file"
+DANGLING = "a link whose target is missing"
 _LOOP = "link loop"
 _ENCODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
 def facts_of(status: os.stat_result) -> Facts:
-    return Facts(status.st_size, str(status.st_mtime_ns), plausible_time(status[stat.ST_MTIME]))
+    return Facts(
+        status.st_size, str(status.st_mtime_ns), plausible_time(status.st_mtime_ns // 10**9)
+    )
 
 
 def judge_mode(verdict: Verdict, status: os.stat_result) -> Verdict:
@@ -139,7 +142,7 @@ class _Walk:
         elif error.errno != errno.ENOENT:
             self.unreachable[path] = error.strerror or str(error)
         elif child.is_symlink():
-            self.unreachable[path] = "a link whose target is missing"
+            self.unreachable[path] = DANGLING
 
 
 def open_file(location: str, stamp: str | None = None) -> BinaryIO:

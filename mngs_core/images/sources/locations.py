@@ -25,13 +25,14 @@ def locate(source: str | os.PathLike[str]) -> str:
         if url[1].lower() != "s3":
             raise UsageError(f"a source is a local path or an s3:// address, not {url[0]}")
         bucket, key = s3.split(s3.SCHEME + text[url.end() :])
+        if not s3.is_addressable(key := key.rstrip("/")):
+            raise UsageError(f"{text!r} has a control character or an empty part")
         return f"{s3.SCHEME}{bucket}/{key}".rstrip("/")
     path = text if os.path.lexists(text) else os.path.expanduser(text)
     # After a link, ".." leads somewhere else than the text suggests.
-    before, up, after = f"/{os.path.join(os.getcwd(), path)}/".rpartition("/../")
-    return os.path.normpath(
-        "/" + (os.path.realpath(before + up) + "/" + after if up else after).lstrip("/")
-    )
+    before, up, after = os.path.join(os.getcwd(), path, "").rpartition("/../")
+    path = f"{os.path.realpath(before + up)}/{after}" if up else after
+    return os.path.normpath("/" + path.lstrip("/"))
 
 
 def split_glob(location: str, exists: Callable[[str], bool]) -> tuple[str, str | None]:
@@ -69,4 +70,11 @@ def address(root: str, path: bytes) -> str:
     name = os.fsdecode(path)
     if name.startswith("/") or URL.match(name):
         return name
+    while name.startswith("../") and root != "/":
+        if s3.is_s3(root):
+            if not s3.split(root)[1]:
+                break
+        elif os.path.islink(root):
+            root = os.path.realpath(root)
+        root, name = posixpath.dirname(root), name.removeprefix("../")
     return f"{root.rstrip('/')}/{name}" if name else root

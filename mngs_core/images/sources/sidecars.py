@@ -70,7 +70,7 @@ class Sidecars:
             if row[-2] != IMAGE:
                 continue
             values: dict[str, object] = {}
-            metadata = None
+            metadata = row[6]
             for key in _keys(row[0]):
                 for kind, number in sorted(by_key.get(key, ())):
                     reason = "metadata of an image"

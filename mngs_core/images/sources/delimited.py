@@ -1,0 +1,137 @@
+"""Reading a CSV or TSV manifest as people and spreadsheets save it."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator, Sequence
+
+from mngs_core.images.sources.cells import typed_columns
+from mngs_core.images.sources.columns import (
+    SAMPLE_ROWS,
+    ManifestError,
+    looks_like_path,
+    path_column,
+    path_rank,
+)
+
+_DELIMITERS = ",;\t|"
+
+Line = tuple[int, list[str]]
+
+
+def _lines(data: bytes, delimiter: str, *, strict: bool) -> Iterator[Line]:
+    """The line number and the trimmed cells of each row that has any."""
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+    number = 1
+    try:
+        for row in reader:
+            # An open quote swallows the rows after it, and the reader does not complain.
+            if strict and any(map(_holds_rows, row, itertools.repeat(delimiter))):
+                raise ManifestError(f"line {number}: a quote is not closed")
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        if strict:
+            raise ManifestError(f"line {number}: {error}; is a quote not closed?") from None
+
+
+def _holds_rows(cell: str, delimiter: str) -> bool:
+    if "\n" not in cell and "\r" not in cell:
+        return False
+    first, *later = cell.splitlines()
+    # A file's own name may hold a line break, but then it is the only path in the cell.
+    if len(later) == 1 and delimiter not in cell and not looks_like_path(first):
+        return False
+    return any(looks_like_path(part) for line in later for part in line.split(delimiter))
+
+
+def _find_header(lines: Sequence[Line]) -> int | None:
+    """Which of the first rows names the columns; titles and notes may stand above it."""
+    first = next((i for i, (_, cells) in enumerate(lines) if _holds_path(cells)), None)
+    above = range(len(lines) if first is None else first)
+    usual = [i for i in above if any(path_rank(cell) is not None for cell in lines[i][1])]
+    if first is None:
+        return max(usual, key=lambda i: len(lines[i][1]), default=None)
+    column = next(i for i, cell in enumerate(lines[first][1]) if looks_like_path(cell))
+    named = [i for i in above if any(lines[i][1][column : column + 1])]
+    return max(usual or named, key=lambda i: (len(lines[i][1]), i), default=None)
+
+
+def _holds_path(cells: Sequence[str]) -> bool:
+    return not cells[0].startswith("# ") and any(map(looks_like_path, cells))
+
+
+def _is_comment(cells: Sequence[str]) -> bool:
+    return cells[0].startswith("# ") and not any(map(looks_like_path, cells))
+
+
+def _choose_delimiter(data: bytes, default: str) -> str:
+    """The one under which the header has the most columns and a path stands alone in its cell."""
+
+    def fit(delimiter: str) -> tuple[bool, int, bool]:
+        lines = list(itertools.islice(_lines(data, delimiter, strict=False), SAMPLE_ROWS))
+        header = _find_header(lines)
+        if header is None:
+            # Without a header, only a separator that every row has can be one.
+            widths = [len(cells) * _holds_path(cells) for _, cells in lines]
+            return False, min(widths, default=0), delimiter == default
+        names = lines[header][1]
+        return any(path_rank(n) is not None for n in names), len(names), delimiter == default
+
+    return max(_DELIMITERS, key=fit)
+
+
+def read_records(
+    data: bytes, default_delimiter: str
+) -> Iterator[tuple[int, str, dict[str, object]]]:
+    """The line number, the path and the other values of each row."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ManifestError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+    delimiter = _choose_delimiter(data, default_delimiter)
+    lines = list(_lines(data, delimiter, strict=True))
+    if not lines:
+        raise ManifestError("it is empty")
+    header = _find_header(lines[:SAMPLE_ROWS])
+    if header is None:
+        number, names = lines[0][0], list[str]()
+    else:
+        (number, names), lines = lines[header], lines[header + 1 :]
+    # Joined exports repeat the header.
+    lines = [line for line in lines if line[1] != names and not _is_comment(line[1])]
+    width = len(names) or max((len(cells) for _, cells in lines), default=0)
+    for line, cells in lines:
+        if len(cells) > width:
+            raise ManifestError(
+                f"line {line} has {len(cells)} values, but the header on line {number} has "
+                f"{width}; put quotes around a value that holds {delimiter!r}"
+            )
+        cells += [""] * (width - len(cells))
+    names = [name or f"column_{i}" for i, name in enumerate(names or [""] * width, 1)]
+    if repeated := [name for i, name in enumerate(names) if name in names[:i]]:
+        raise ManifestError(f"line {number}: two columns are named {repeated[0]!r}")
+
+    columns = [[cells[i] for _, cells in lines] for i in range(width)]
+    numbers = [line for line, _ in lines]
+    try:
+        chosen = path_column(names, [column[:SAMPLE_ROWS] for column in columns])
+    except ManifestError as error:
+        raise ManifestError(f"line {number}: {error}") from None
+    paths = columns.pop(chosen)
+    del names[chosen], lines
+    typed = typed_columns(names, columns, numbers, delimiter)
+    for row, (line, path) in enumerate(zip(numbers, paths, strict=True)):
+        yield (
+            line,
+            path,
+            {n: c[row] for n, c in zip(names, typed, strict=True) if c[row] is not None},
+        )

@@ -1,0 +1,88 @@
+import datetime
+import decimal
+import json
+import random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from mngs_core.errors import ImageError, MngsError
+from tests.images.sources.trees import Scan, noise, write
+
+IMAGES = [b"\xff\xd8\xff" + noise(i, 50) for i in range(2500)]
+
+
+def save(path, columns, metadata=None, **options):
+    pq.write_table(pa.table(columns, metadata=metadata), path, **options)
+    return path
+
+
+@pytest.mark.parametrize("group_rows", [100, 2500])
+@pytest.mark.parametrize("column", ["Image", "payload"])
+def test_a_binary_column(tmp_path, group_rows, column):
+    columns = {"digest": [b"abc"] * 2500, column: IMAGES, "n": range(2500)}
+    scan = Scan(save(tmp_path / "t.parquet", columns, row_group_size=group_rows))
+    assert scan.read() == {f"t.parquet/{i}": data for i, data in enumerate(IMAGES)}
+    assert scan.metadata["t.parquet/1234"] == {"n": 1234}
+    for some in ([5, 1100], [1101, 1102, 2499], [2400, 7, 7 + 1024], [3]):
+        assert [*scan.read([f"t.parquet/{i}" for i in some]).values()] == [IMAGES[i] for i in some]
+
+
+def test_a_hugging_face_table(tmp_path):
+    paths = ["a.jpg", "a.jpg", None, "b.png", "absent.jpg"]
+    images = [{"bytes": d, "path": p} for d, p in zip([*IMAGES[:4], None], paths, strict=True)]
+    features = {"label": {"names": ["cat", "dog"], "_type": "ClassLabel"}}
+    info = {"huggingface": json.dumps({"info": {"features": features}})}
+    save(tmp_path / "t.parquet", {"img": [*images, None], "label": [1, 0, -1, 0, 0, 0]}, info)
+    scan = Scan(tmp_path, exclude=["*.png"])
+    assert scan.read() == {
+        f"t.parquet/{n}": IMAGES[i] for i, n in enumerate(["a.jpg", "a~2.jpg", 2])
+    }
+    assert scan.metadata["t.parquet/a.jpg"] == {"label": 1, "label_name": "dog"}
+    assert scan.metadata["t.parquet/2"] == {"label": -1}
+    assert set(scan.having("failed")) == {"t.parquet/absent.jpg", "t.parquet/5"}
+    assert scan.having("skipped") == {"t.parquet/b.png": "excluded"}
+
+
+def test_a_manifest_keeps_its_types_and_counts_only_as_the_source(tmp_path):
+    columns = {
+        "File Path": pa.array(["a.jpg", None]).dictionary_encode(),
+        "digest": [b"abc", None],
+        "score": pa.array([0.1, None], pa.float32()),
+        "nan": [float("nan"), None],
+        "price": [decimal.Decimal("1.50"), None],
+        "day": [datetime.date(2020, 1, 2), None],
+        "time": pa.array([1_000_000_001, None], pa.timestamp("ns")),
+        "box": [{"tags": ["x"], "y": float("inf")}, None],
+    }
+    scan = Scan(save(write(tmp_path, ["a.jpg"]) / "m.parquet", columns))
+    assert scan.metadata == {
+        "a.jpg": {
+            "score": 0.1,
+            "price": 1.5,
+            "day": "2020-01-02",
+            "time": "1970-01-01T00:00:01",
+            "box": {"tags": ["x"], "y": None},
+        }
+    }
+    assert Scan(tmp_path).having("skipped") == {"m.parquet": "holds no images"}
+
+
+def test_a_table_of_neither_kind_is_refused(tmp_path):
+    with pytest.raises(MngsError, match="no column holds paths"):
+        Scan(save(tmp_path / "m.parquet", {"n": [1]}))
+
+
+def test_damage_is_named_and_never_raised(tmp_path):
+    path = save(tmp_path / "t.parquet", {"image": IMAGES[:30], "n": range(30)}, row_group_size=10)
+    whole, generator = path.read_bytes(), random.Random(0)
+    path.write_bytes(whole[:-100])
+    assert list(Scan(tmp_path).having("failed")) == ["t.parquet"]
+    for _ in range(200):
+        data = bytearray(whole)
+        data[generator.randrange(len(data))] = generator.randrange(256)
+        path.write_bytes(data)
+        scan = Scan(tmp_path)
+        assert scan.rows
+        assert all(isinstance(result, bytes | ImageError) for result in scan.read().values())

@@ -1,0 +1,138 @@
+"""A real S3 server on loopback. Import the `minio` fixture, or use `Minio` directly."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Minio:
+    """One MinIO process. Its port, keys and objects outlast `stop` and `restart`."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.port = _free_port()
+        self.endpoint = f"http://127.0.0.1:{self.port}"
+        self.access_key, self.secret_key = "test" + secrets.token_hex(4), secrets.token_hex(16)
+        self._process = None
+
+    @property
+    def environment(self):
+        """The variables that point a client at this server and at no other."""
+        return {
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_ACCESS_KEY_ID": self.access_key,
+            "AWS_SECRET_ACCESS_KEY": self.secret_key,
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def start(self):
+        """Return once the server answers signed requests."""
+        (self.folder / "data").mkdir(parents=True, exist_ok=True)
+        environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.folder),
+            "MINIO_ROOT_USER": self.access_key,
+            "MINIO_ROOT_PASSWORD": self.secret_key,
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        command = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{self.port}", "data"]
+        log = self.folder / "minio.log"
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                command, cwd=self.folder, env=environment, stdout=output, stderr=output
+            )
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        deadline = time.monotonic() + 60
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                direct.open(f"{self.endpoint}/minio/health/cluster", timeout=5).close()
+            except OSError:
+                time.sleep(0.05)
+            else:
+                return self
+        self.stop()
+        raise RuntimeError(f"MinIO did not start:\n{log.read_text()[-2000:]}")
+
+    def stop(self):
+        """End the server at once, as a crash would."""
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def filesystem(self):
+        """Arrow's S3 client: another implementation than the one under test."""
+        from pyarrow.fs import S3FileSystem
+
+        return S3FileSystem(
+            access_key=self.access_key,
+            secret_key=self.secret_key,
+            endpoint_override=self.endpoint,
+            region="us-east-1",
+            allow_bucket_creation=True,
+        )
+
+    def new_bucket(self):
+        """Create an empty bucket, and return it as ``s3://name``."""
+        name = "b" + secrets.token_hex(6)
+        self.filesystem().create_dir(name)
+        return f"s3://{name}"
+
+    def upload(self, files):
+        """Store each ``{"s3://bucket/key": bytes}``."""
+        from obstore.store import S3Store
+
+        stores = {}
+        for location, data in files.items():
+            bucket, _, key = location.removeprefix("s3://").partition("/")
+            if bucket not in stores:
+                stores[bucket] = S3Store(
+                    bucket,
+                    endpoint=self.endpoint,
+                    access_key_id=self.access_key,
+                    secret_access_key=self.secret_key,
+                    client_options={"allow_http": True},
+                )
+            stores[bucket].put(key, data, use_multipart=False)
+
+
+@pytest.fixture(scope="module")
+def minio(tmp_path_factory):
+    """A running server, with the AWS_* variables set for this process and its children."""
+    if shutil.which("minio") is None:
+        pytest.skip("minio is not on PATH (conda-forge has it as minio-server)")
+    pytest.importorskip("obstore")
+    server = Minio(tmp_path_factory.mktemp("minio"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        with server:
+            yield server
