@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 import zoneinfo
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -47,13 +47,20 @@ _UNITS = {
     )
     for word in words.split()
 }
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
 _LONGEST_INTERVAL = timedelta(days=366)
 
 
 def _locate(location: str, info: ValidationInfo) -> str:
     """An S3 address as it is; anything else as an absolute path, from the catalogue's folder."""
     if address := _SCHEME.match(location):
-        if "@" in location.partition("/")[0] + address[2] or "X-Amz-" in location:
+        if "@" in address[2] or "X-Amz-" in location:
             raise ValueError("an address takes no credentials: set the AWS_* variables")
         if address[1].lower() != "s3":
             raise ValueError(f"{address[1]}:// is not supported: give a path or an s3:// address")
@@ -102,6 +109,7 @@ class Schedule(_Section):
 
         if cron is None:
             return None
+        cron = _NICKNAMES.get(cron.lower(), cron)
         fields = cron.split()
         if len(fields) != 5:
             raise ValueError(f"give five fields, as in '0 3 * * *', not {cron!r}")
@@ -131,7 +139,7 @@ class Schedule(_Section):
     @classmethod
     def _check_timezone(cls, name: str | None) -> str | None:
         try:
-            return name and zoneinfo.ZoneInfo(name).key
+            return None if name is None else zoneinfo.ZoneInfo(name).key
         except (KeyError, ValueError, OSError):
             hint = _suggest(str(name), zoneinfo.available_timezones())
             raise ValueError(f"unknown time zone {name!r}{hint}") from None
@@ -250,8 +258,7 @@ def load_catalog(path: str | os.PathLike[str]) -> Catalog:
     except OSError as error:
         problem = f"cannot read the catalogue: {error.strerror}"
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        problem = f"line {mark.line + 1 if mark else 1}: {error.problem}"
+        problem = _syntax_problem(error)
     except yaml.YAMLError:
         problem = "not text in UTF-8 or UTF-16"
     except ValidationError as error:
@@ -259,6 +266,20 @@ def load_catalog(path: str | os.PathLike[str]) -> Catalog:
     except ValueError as error:
         problem = str(error)
     raise UsageError(f"{path}: {' '.join(problem.split())}")
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
+    """The line and the parser's words, with the remedy for slips that are hard to see."""
+    mark = error.problem_mark
+    if mark is None:
+        return str(error)
+    nearby = "".join((mark.buffer or "").splitlines()[max(0, mark.line - 1) : mark.line + 1])
+    hint = ""
+    if "alias" in f"{error.context} {error.problem}":
+        hint = "; put a value that starts with * in quotes"
+    elif "\t" in nearby or "\N{NO-BREAK SPACE}" in nearby:
+        hint = "; use plain spaces, not tabs or no-break spaces"
+    return f"line {mark.line + 1}: {error.problem}{hint}"
 
 
 def _read(file: Path) -> Any:
@@ -273,7 +294,7 @@ def _read(file: Path) -> Any:
     return {} if root is None else _plain(root, (), iter(range(MAX_VALUES, 0, -1)))
 
 
-def _plain(node: yaml.Node, keys: tuple[str, ...], budget: Any) -> Any:
+def _plain(node: yaml.Node, keys: tuple[str, ...], budget: Iterator[int]) -> Any:
     """Lists, dictionaries and text. The models give values their types.
 
     YAML's own guesses would turn the folder `007` into 7, the class `no` into False and the

@@ -22,8 +22,11 @@ _EXTENSIONS = {
 }
 _FORMAT_OF = {ending: kind for kind, endings in _EXTENSIONS.items() for ending in endings.split()}
 
-# Format: the module that reads it, what to call it, and the extra that installs the module.
-_EXTRAS = {"HEIC": ("pillow_heif", "HEIC", "heic"), "RAW": ("rawpy", "camera RAW", "raw")}
+# Format: the module that reads it, what that is for, and the extra that installs the module.
+_EXTRAS = {
+    "HEIC": ("pillow_heif", "reading HEIC", "heic"),
+    "RAW": ("rawpy", "reading camera RAW", "raw"),
+}
 
 _SIGNATURES = {
     "JPEG": (b"\xff\xd8\xff",),
@@ -48,15 +51,18 @@ def is_image_name(name: str) -> bool:
 
 def missing_extra(name: str) -> MissingExtraError | None:
     """Why a file of this name cannot be read by this installation, or None if it can."""
-    return missing_extra_for(_format_by_name(name))
+    module, purpose, extra = _EXTRAS.get(_format_by_name(name) or "", (None, "", ""))
+    return MissingExtraError(purpose, extra) if module and not _installed(module) else None
 
 
-def missing_extra_for(kind: str | None) -> MissingExtraError | None:
-    """Why this format cannot be read by this installation, or None if it can."""
-    if kind is None or kind not in _EXTRAS:
-        return None
-    module, title, extra = _EXTRAS[kind]
-    return None if _installed(module) else MissingExtraError(f"reading {title}", extra)
+def require_extra(kind: str) -> None:
+    """Import the optional module that reads this format, if it needs one."""
+    if kind in _EXTRAS:
+        module, purpose, extra = _EXTRAS[kind]
+        try:
+            importlib.import_module(module)
+        except ImportError:
+            raise MissingExtraError(purpose, extra) from None
 
 
 def format_of(data: bytes) -> str | None:

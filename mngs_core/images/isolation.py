@@ -1,16 +1,20 @@
 """Decoding in a child process, so that a file which hangs or crashes a codec harms only itself."""
 
+import ctypes
 import math
 import os
 import pickle
+import resource
 import signal
 import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from types import SimpleNamespace
 from typing import Self
+from weakref import WeakSet
 
 from mngs_core.errors import ImageError, MngsError, PassingError, UsageError
 from mngs_core.images.decode import Decoded, decode
@@ -19,7 +23,10 @@ DEFAULT_TIMEOUT_S = 120.0
 _START_TIMEOUT_S = 120.0
 _TIMEOUT_VARIABLE = "MNGS_DECODE_TIMEOUT"
 _LONGEST_TIMEOUT_S = 86_400
-_BUFFER_BYTES = 4 << 20
+_GROUP_BYTES = 1 << 20
+_PR_SET_PDEATHSIG = 1
+_LOST = (EOFError, OSError, pickle.UnpicklingError)
+_DECODERS: "WeakSet[IsolatedDecoder]" = WeakSet()
 
 _CHILD = """
 import signal, sys
@@ -37,6 +44,7 @@ class IsolatedDecoder:
         self.timeout_s = _checked_timeout(timeout_s)
         self._child: _Child | None = None
         self._lock = threading.RLock()
+        _DECODERS.add(self)
 
     def __enter__(self) -> Self:
         return self
@@ -57,120 +65,172 @@ class IsolatedDecoder:
 
     def decode_many(self, blobs: Sequence[bytes]) -> list[Decoded | MngsError]:
         """A result or an error for each file, in order. Raises only if no child can start."""
+        results: list[Decoded | MngsError] = []
+        crashed_at = None
         with self._lock:
-            try:
-                return [self._decode(data) for data in blobs]
-            except BaseException:
-                self.close()  # an answer still on its way would be taken for the next file's
-                raise
+            while len(results) < len(blobs):
+                child = self._running()
+                try:
+                    for result in child.decode(_next_group(blobs, len(results)), self.timeout_s):
+                        results.append(result)
+                except TimeoutError:
+                    self.close()
+                    waited = f"{self.timeout_s:g} s ({_TIMEOUT_VARIABLE})"
+                    results.append(ImageError(f"decoding hung: stopped after {waited}"))
+                except _LOST:
+                    self.close()
+                    # One death may be the fault of an earlier file, or of a shortage of memory.
+                    if crashed_at == len(results):
+                        results.append(ImageError(f"decoding crashed twice ({child.fate()})"))
+                    else:
+                        crashed_at = len(results)
+                except BaseException:
+                    self.close()  # an answer still on its way would be taken for another file's
+                    raise
+        return results
 
     def _running(self) -> "_Child":
         with self._lock:
             self._child = self._child or _Child()
             return self._child
 
-    def _decode(self, data: bytes) -> Decoded | MngsError:
-        # The first death may be no fault of this file: an earlier one, or a shortage of memory.
-        for _ in range(2):
-            child = self._running()
-            try:
-                return child.decode(data, self.timeout_s)
-            except TimeoutError:
-                self.close()
-                return ImageError(
-                    f"decoding hung: stopped after {self.timeout_s:g} s ({_TIMEOUT_VARIABLE})"
-                )
-            except (EOFError, OSError):
-                self.close()
-        return ImageError(f"decoding crashed twice ({child.fate()})")
+
+def _next_group(blobs: Sequence[bytes], start: int) -> list[bytes]:
+    """Small files travel together, so that the child does not wait between them."""
+    group: list[bytes] = []
+    size = 0
+    for at in range(start, len(blobs)):
+        size += len(blobs[at])
+        if group and size > _GROUP_BYTES:
+            break
+        group.append(bytes(blobs[at]))
+    return group
 
 
 class _Child:
     def __init__(self) -> None:
-        # Look where this process looks, except in the current folder, where a user's `numpy.py`
-        # may lie. That is searched last, in case the product itself was imported from there.
-        here = ("", os.getcwd())
-        paths = sorted(map(str, sys.path), key=lambda path: path in here)
+        # Look where this process looks, but in the current folder last: a user's `numpy.py` may
+        # lie there, and so may the product itself.
+        paths = sorted(map(str, sys.path), key=_is_current_folder)
         try:
             self._socket, theirs = socket.socketpair()
             self._lifeline, watched = socket.socketpair()
             with theirs, watched:
                 for end in (self._socket, theirs):
-                    with suppress(OSError):
-                        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
+                    end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _GROUP_BYTES)
                 descriptors = (theirs.fileno(), watched.fileno())
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _CHILD, *map(str, descriptors), *paths],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    pass_fds=descriptors,
-                    process_group=0,  # Ctrl-C goes to the terminal's group
-                    env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-                )
+                command = [sys.executable, "-P", "-c", _CHILD, *map(str, descriptors), *paths]
+                self._process = _spawn(command, descriptors)
         except OSError as error:
             raise PassingError(f"the decoding process could not start: {error}") from None
+        self._answers = self._socket.makefile("rb")
         self._ready = False
 
-    def decode(self, data: bytes, timeout_s: float) -> Decoded | MngsError:
+    def decode(self, blobs: list[bytes], timeout_s: float) -> Iterator[Decoded | MngsError]:
+        """Answers come one by one, so a silence or a death points at the next file."""
         if not self._ready:
             try:
                 self._socket.settimeout(_START_TIMEOUT_S)
-                _receive(self._socket)
-            except (EOFError, OSError):
+                pickle.load(self._answers)
+            except _LOST:
                 self.end()
-                raise PassingError(
-                    f"the decoding process could not start ({self.fate()})"
-                ) from None
+                fate = self.fate()
+                raise PassingError(f"the decoding process could not start ({fate})") from None
             self._socket.settimeout(timeout_s)
             self._ready = True
-        _send(self._socket, data)
-        result: Decoded | MngsError = pickle.loads(_receive(self._socket))
-        return result
+        _send(self._socket, blobs)
+        for _ in blobs:
+            yield pickle.load(self._answers)
 
     def end(self) -> None:
         self._process.kill()
         self._process.wait()
-        self._socket.close()
-        self._lifeline.close()
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        # Detached, because a fork may inherit the reader with its lock held.
+        for end in (self._socket, self._lifeline):
+            if end.fileno() >= 0:
+                os.close(end.detach())
 
     def fate(self) -> str:
         status = self._process.returncode
         return f"exit status {status}" if status >= 0 else str(signal.strsignal(-status))
 
 
+def _spawn(command: list[str], descriptors: tuple[int, ...]) -> subprocess.Popen[bytes]:
+    """Linux ties a child's life to the thread that started it, so it gets a thread of its own."""
+    started: Future[subprocess.Popen[bytes]] = Future()
+
+    def keep() -> None:
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=descriptors,
+                process_group=0,  # Ctrl-C goes to the terminal's group
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+            )
+        except Exception as error:
+            started.set_exception(error)
+        else:
+            started.set_result(process)
+            process.wait()
+
+    threading.Thread(target=keep, name="mngs-decoder", daemon=True).start()
+    return started.result()
+
+
 def serve(channel: int, lifeline: int) -> None:
     """The child's loop."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _die_with_parent(lifeline)
     connection = socket.socket(fileno=channel)
-    threading.Thread(target=lambda: (os.read(lifeline, 1), os._exit(0)), daemon=True).start()
-    _send(connection, b"")
+    requests = connection.makefile("rb")
+    _send(connection, "ready")
     while True:
-        data = bytes(_receive(connection))
-        result: Decoded | MngsError
-        try:
-            result = decode(data, thumbnail=True)
-        except MngsError as error:
-            result = error
-        _send(connection, pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
+        for data in pickle.load(requests):
+            try:
+                _send(connection, decode(data, thumbnail=True))
+            except MngsError as error:
+                _send(connection, error)
 
 
-def _send(connection: socket.socket, data: bytes) -> None:
-    connection.sendall(len(data).to_bytes(8) + data)
+def _die_with_parent(lifeline: int) -> None:
+    if sys.platform == "linux":  # works even while a codec hangs holding the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+    # However the parent ends, the system closes its end of the lifeline.
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
-def _receive(connection: socket.socket) -> bytearray:
-    return _exactly(connection, int.from_bytes(_exactly(connection, 8)))
+def _send(connection: socket.socket, value: object) -> None:
+    # Given a writer, pickle hands over a large file as it is, without a copy.
+    pickle.dump(value, SimpleNamespace(write=connection.sendall), pickle.HIGHEST_PROTOCOL)
 
 
-def _exactly(connection: socket.socket, count: int) -> bytearray:
-    data = bytearray(count)
-    rest = memoryview(data)
-    while rest:
-        received = connection.recv_into(rest)
-        if not received:
-            raise EOFError
-        rest = rest[received:]
-    return data
+def _is_current_folder(path: str) -> bool:
+    try:
+        return os.path.samefile(path or os.curdir, os.curdir)
+    except OSError:
+        return False
+
+
+def _leave_children_to_parent() -> None:
+    """A fork must neither talk to its parent's children nor keep them alive."""
+    for decoder in _DECODERS:
+        if decoder._child:
+            decoder._child.disconnect()
+        decoder._child, decoder._lock = None, threading.RLock()
+
+
+os.register_at_fork(after_in_child=_leave_children_to_parent)
 
 
 def _checked_timeout(timeout_s: float | None) -> float:

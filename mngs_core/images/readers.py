@@ -11,7 +11,7 @@ from PIL import Image, ImageFile
 
 from mngs_core.errors import ImageError
 from mngs_core.images import color
-from mngs_core.images.formats import format_of, missing_extra_for
+from mngs_core.images.formats import format_of, require_extra
 from mngs_core.images.frame import Frame, check_size, read_exif
 
 Needed = Callable[[tuple[int, int]], tuple[int, int]]
@@ -30,6 +30,7 @@ _CLASSES = {
     "HEIC": ("pillow_heif.as_plugin", "HeifImageFile"),
 }
 _PNG_GREY_STEPS = {"L;2": 85, "L;4": 17}
+_SAME_SHAPE = 1.02
 
 
 def read(data: bytes, kind: str, needed: Needed) -> Frame:
@@ -40,8 +41,7 @@ def read(data: bytes, kind: str, needed: Needed) -> Frame:
         if not tiff.is_camera_raw(data):
             return _read_tiff(data)
         kind = "RAW"
-    if error := missing_extra_for(kind):
-        raise error
+    require_extra(kind)
     if kind == "RAW":
         return _read_raw(data, needed)
     if kind == "PNG":
@@ -49,6 +49,7 @@ def read(data: bytes, kind: str, needed: Needed) -> Frame:
     image = _open(data, kind)
     stored_size = image.size
     reduced = image.draft(None, needed(stored_size))
+    image.decodermaxblock = max(image.decodermaxblock, len(data))  # in one piece: fewer copies
     image.load()
     frame = replace(from_image(image, kind), stored_size=stored_size, box=reduced and reduced[1])
     if kind == "AVIF":
@@ -105,6 +106,8 @@ def _without_text(png: bytes) -> bytes:
 
 
 def _read_tiff(data: bytes) -> Frame:
+    from PIL import ImageChops
+
     from mngs_core.images import tiff
 
     tags = tiff.first_directory(data)
@@ -115,14 +118,15 @@ def _read_tiff(data: bytes) -> Frame:
     except SyntaxError:
         image = None
     if image is None:
-        plain = color.from_array(tiff.read_array(data))
-        return Frame(plain, plain.size, "TIFF", orientation, captured, tags.get(tiff.PROFILE))
-    layout = _layout(image)
-    image.load()  # for this format alone, Pillow applies the orientation
-    shown = _with_low_bytes(image, layout, data)
-    if image.mode.startswith(("I", "F")) and tags.get(tiff.PHOTOMETRIC) == tiff.WHITE_IS_ZERO:
-        shown = color.resizable(image).point(lambda value: 255 - value)
-    return Frame(shown, image.size, "TIFF", 1, captured, image.info.get("icc_profile"))
+        shown, deep = color.from_array(tiff.read_array(data)), True
+    else:
+        layout = _layout(image)
+        image.load()
+        orientation = 1  # for this format alone, Pillow has applied it
+        shown, deep = _with_low_bytes(image, layout, data), image.mode.startswith(("I", "F"))
+    if deep and tags.get(tiff.PHOTOMETRIC) == tiff.WHITE_IS_ZERO:
+        shown = ImageChops.invert(color.resizable(shown))
+    return Frame(shown, shown.size, "TIFF", orientation, captured, tags.get(tiff.PROFILE))
 
 
 def _layout(image: ImageFile.ImageFile) -> str:
@@ -174,12 +178,19 @@ def _read_raw(data: bytes, needed: Needed) -> Frame:
         frame = read(preview, "JPEG", needed)
     else:
         raise ImageError("the RAW file's preview is damaged")
-    # The preview may repeat the file's orientation or have none: it counts once either way.
+    # The preview may repeat the file's orientation, lack it, or be turned already.
     by_flip = (1, 2, 4, 3, 5, 8, 6, 7)[sizes.flip & 7]
+    orientation = by_flip if frame.orientation == 1 else frame.orientation
+    (width, height), full = frame.stored_size, (sizes.width, sizes.height)
+    if (width - height) * (full[0] - full[1]) < 0:
+        orientation, full = 1, full[::-1]
+    scales = full[0] / width, full[1] / height
+    if max(scales) > min(scales) * _SAME_SHAPE:  # shot in another shape than the sensor's
+        full = round(width * min(scales)), round(height * min(scales))
     return replace(
         frame,
         format="RAW",
-        stored_size=(sizes.width, sizes.height),
-        orientation=by_flip if frame.orientation == 1 else frame.orientation,
+        stored_size=full,
+        orientation=orientation,
         captured=read_exif(data)[1] or frame.captured,
     )

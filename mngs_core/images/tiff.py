@@ -10,10 +10,12 @@ from mngs_core.images.formats import MAX_FILE_BYTES
 from mngs_core.images.frame import check_size
 
 PHOTOMETRIC, PROFILE = 262, 34675
-WHITE_IS_ZERO = 0
+WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
 
 _WIDTH, _BITS, _COMPRESSION, _SAMPLES, _PLANAR, _SUB_DIRECTORIES = 256, 258, 259, 277, 284, 330
-_DNG_VERSION = 50706
+_PREDICTOR, _SAMPLE_FORMAT, _DNG_VERSION = 317, 339, 50706
+_SIGNED = 2
+_PLAIN_COMPRESSIONS = (1, 8, 32946)  # none, and both codes of Deflate
 _SENSOR_DATA = (32803, 34892)  # a colour filter array, and linear raw values
 _OFFSETS_AND_LENGTHS = ((273, 279), (324, 325))  # of strips, and of tiles
 
@@ -43,10 +45,16 @@ def check_complete(tags: Directory, length: int) -> None:
 
 
 def pillow_misreads(tags: Directory) -> bool:
-    """Uncompressed planes of deep colour come out as noise, and many bands log an error."""
-    samples = tags.get(_SAMPLES, 1)
-    planes = samples > 1 and tags.get(_PLANAR) == 2 and tags.get(_COMPRESSION, 1) == 1
-    return samples > 6 or (planes and max(_numbers(tags, _BITS), default=1) > 8)
+    """Whether tifffile, which alone knows fewer compressions, is the better reader.
+
+    With Pillow, planes of deep colour come out as noise or lose their low bytes, signed and
+    32-bit samples wrap around or keep the wrong byte order, and many bands log an error.
+    """
+    samples, bits = tags.get(_SAMPLES, 1), max(_numbers(tags, _BITS), default=1)
+    deep_planes = samples > 1 and tags.get(_PLANAR) == 2 and bits > 8
+    signed = _SIGNED in _numbers(tags, _SAMPLE_FORMAT)
+    plain = tags.get(_COMPRESSION, 1) in _PLAIN_COMPRESSIONS and tags.get(_PREDICTOR, 1) < 3
+    return samples > 6 or (plain and (deep_planes or signed or bits > 16))
 
 
 def read_array(data: bytes) -> np.ndarray:
@@ -61,13 +69,17 @@ def read_array(data: bytes) -> np.ndarray:
         # Planes, depth, height, width, samples: either planes or samples is 1.
         values = np.moveaxis(page.asarray(squeeze=False, maxworkers=1)[:, 0], 0, -1)
         values = values.reshape(page.imagelength, page.imagewidth, -1)
+        if page.photometric not in (WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB):
+            raise ImageError("a TIFF file with such samples must be grey or RGB")
         if values.shape[2] in (2, 4) and any(page.extrasamples):
             return values
         return values[..., : 3 if values.shape[2] >= 3 else 1]
 
 
 def _directory(data: bytes, offset: int | None) -> Directory:
-    tags = Directory(data[: 16 if b"+" in data[2:4] else 8])
+    # Pillow recognises BigTIFF only by its little-endian signature.
+    header = b"II+\0" + data[4:16] if b"+" in data[2:4] else data[:8]
+    tags = Directory(header, prefix=data[:2])
     stream = io.BytesIO(data)
     stream.seek(tags.next if offset is None else offset)
     tags.load(stream)
