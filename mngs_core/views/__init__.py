@@ -10,6 +10,9 @@ from mngs_core.errors import UsageError
 
 SIDE = 128
 
+# Pictures described at a time: this bounds the scratch memory, and keeps it in the cache.
+_BATCH = 32
+
 
 @dataclass(frozen=True)
 class _View:
@@ -67,13 +70,17 @@ def describe(pixels: np.ndarray, names: Sequence[str], *, root: bool) -> np.ndar
         )
     from mngs_core.views.grey import to_grey
 
-    pixels = np.ascontiguousarray(pixels)
-    grey = to_grey(pixels) if any(view.on_grey for view in views) else None
+    modules = [import_module(f"{__name__}.{view.module}") for view in views]
     rows = np.empty((len(pixels), sum(widths(names))), np.float32)
-    start = 0
-    for view in views:
-        module = import_module(f"{__name__}.{view.module}")
-        raw = module.describe(grey if view.on_grey else pixels, view.resolution)
-        rows[:, start : start + view.width] = np.sqrt(raw) if root and view.rootable else raw
-        start += view.width
+    for first in range(0, len(pixels), _BATCH):
+        # Numba would compile every kernel anew for a read-only array.
+        batch = np.require(pixels[first : first + _BATCH], requirements=["C", "W"])
+        grey = to_grey(batch) if any(view.on_grey for view in views) else None
+        column = 0
+        for view, module in zip(views, modules, strict=True):
+            out = rows[first : first + _BATCH, column : column + view.width]
+            out[:] = module.describe(grey if view.on_grey else batch, view.resolution)
+            if root and view.rootable:
+                np.sqrt(out, out=out)
+            column += view.width
     return rows

@@ -1,15 +1,27 @@
-"""Colour histograms."""
+"""A histogram of each of red, green and blue."""
 
 import numpy as np
-from numba import njit
+
+from mngs_core.views import SIDE
+from mngs_core.views.jit import kernel
+
+# Neighbours often share a level. Counting them in separate tables spares each count the wait
+# for the one before.
+_TABLES = 4
 
 
-@njit(cache=True, nogil=True)
+@kernel
+def _count(samples: np.ndarray, counts: np.ndarray) -> None:
+    for image in range(len(samples)):
+        source, tables = samples[image], counts[image]
+        for group in range(SIDE * SIDE // _TABLES):
+            for table in range(3 * _TABLES):
+                tables[table * 256 + source[group * 3 * _TABLES + table]] += 1
+
+
 def describe(pixels: np.ndarray, bins: int) -> np.ndarray:
-    out = np.zeros((len(pixels), 3 * bins), np.float32)
-    for i in range(len(pixels)):
-        for y in range(128):
-            for x in range(128):
-                for c in range(3):
-                    out[i, c * bins + (pixels[i, y, x, c] * bins >> 8)] += 1 / 128**2
-    return out
+    """Three histograms side by side, each of sum 1."""
+    counts = np.zeros((len(pixels), _TABLES * 3 * 256), np.uint32)
+    _count(pixels.reshape(-1, SIDE * SIDE * 3), counts)
+    levels = counts.reshape(-1, _TABLES, 3 * bins, 256 // bins).sum(axis=1, dtype=np.uint32)
+    return np.einsum("nbl->nb", levels) / np.float32(SIDE * SIDE)

@@ -1,46 +1,111 @@
-"""Gist, with each filter's spectrum cut to a window."""
-
-from functools import cache
+"""Gist: the mean response to a bank of Gabor filters, over a 4 x 4 grid."""
 
 import numpy as np
-from scipy import fft
+
+from mngs_core.views import SIDE
+from mngs_core.views.fourier import ROW, row_at, scatter, slot, transform
+from mngs_core.views.gabor import GRID, Bank, bank
+from mngs_core.views.jit import kernel, routine
+from mngs_core.views.lanes import LANES, aligned, load, mul_add, product, root, splat, store
+from mngs_core.views.whitening import Whitener, whiten, whitener
 
 
-@cache
-def _plan(count: int) -> tuple:
-    f = fft.fftfreq(128)
-    radius, angle = np.hypot(f[:, None], f), np.arctan2(f[:, None], f)
-    windows = []
-    for scale, size in enumerate((64, 64, 32, 32) if count == 8 else (128, 64, 64, 32)):
-        peak = 0.3 / 1.85**scale
-        indices, gains = [], []
-        for j in range(count):
-            turn = np.pi * j / count
-            delta = (angle + turn + np.pi) % (2 * np.pi) - np.pi
-            gain = np.exp(-3.5 * (radius / peak - 1) ** 2 - np.pi * count**2 / 32 * delta**2)
-            k = np.arange(size) - size // 2
-            ky, kx = k - round(128 * peak * np.sin(turn)), k + round(128 * peak * np.cos(turn))
-            index = ky[:, None] % 128 * 128 + kx % 128
-            shift = np.exp(2j * np.pi * k * (128 / size - 1) / 256) * size / 128
-            indices.append(index)
-            gains.append(gain.ravel()[index] * np.outer(shift, shift))
-        windows.append((np.array(indices), np.array(gains, np.complex64)))
-    k = fft.fftfreq(138, 1 / 138)
-    return (2 ** (-(k[:, None] ** 2 + k[:70] ** 2) / 16)).astype(np.float32), windows
+@routine
+def _spectrum(picture: np.ndarray, strip: np.ndarray, out: np.ndarray) -> None:
+    """The transform of `picture`, as strips of eight values of ky with a row for each kx."""
+    n = len(picture)
+    for x in range(0, n, LANES):
+        for y in range(n):
+            store(strip, slot(y, n), load(picture, y * n + x))
+            store(strip, slot(y, n) + LANES, splat(0.0))
+        transform(strip, n)
+        scatter(strip, n, x, out, n)
+    for block in range(n // LANES):
+        transform(out[block * n * ROW :], n)
+
+
+@routine
+def _fold(spectrum: np.ndarray, filters: Bank, index: int, block: int, strip: np.ndarray) -> None:
+    """One strip of a filter's folded spectrum, with the real and imaginary parts swapped.
+
+    The swap turns the forward transform into the inverse one, and leaves magnitudes as they are.
+    """
+    for at in range(0, filters.samples[index, 1] * ROW, LANES):
+        store(strip, at, splat(0.0))
+    for tap in range(filters.starts[index, block], filters.starts[index, block + 1]):
+        # An unsigned index spares Numba's test for a negative one.
+        at, to = filters.taps[np.uintp(tap), 0], filters.taps[np.uintp(tap), 1]
+        real, imag = product(row_at(spectrum, at), row_at(filters.gains, tap * ROW))
+        store(strip, to, load(strip, to) + imag)
+        store(strip, to + LANES, load(strip, to + LANES) + real)
+
+
+@routine
+def _pool_rows(strip: np.ndarray, n: int, weights: np.ndarray, out: np.ndarray) -> None:
+    """The mean magnitude of eight columns in each grid row, written SIDE apart."""
+    first = second = third = last = splat(0.0)
+    for y in range(n):
+        real, imag = row_at(strip, y * ROW)
+        size = root(mul_add(real, real, imag * imag))
+        first = mul_add(size, splat(weights[0, y]), first)
+        second = mul_add(size, splat(weights[1, y]), second)
+        third = mul_add(size, splat(weights[2, y]), third)
+        last = mul_add(size, splat(weights[3, y]), last)
+    store(out, 0, first)
+    store(out, SIDE, second)
+    store(out, 2 * SIDE, third)
+    store(out, 3 * SIDE, last)
+
+
+@routine
+def _pool_columns(rows: np.ndarray, n: int, weights: np.ndarray, cells: np.ndarray) -> None:
+    """Pool what `_pool_rows` wrote into cells[grid column, grid row]."""
+    spare = GRID * SIDE
+    for column in range(GRID):
+        for row in range(GRID):
+            sums = splat(0.0)
+            for x in range(0, n, LANES):
+                sums = sums + load(rows, row * SIDE + x) * load(weights, column * SIDE + x)
+            store(rows, spare, sums)
+            mean = np.float32(0)
+            for lane in range(LANES):
+                mean += rows[spare + lane]
+            # Interpolation can undershoot beside a strong edge.
+            cells[column, row] = mean if mean > 0 else 0
+
+
+@kernel
+def _gist(
+    grey: np.ndarray,
+    filters: Bank,
+    work: Whitener,
+    whitened: np.ndarray,
+    spectrum: np.ndarray,
+    strip: np.ndarray,
+    plane: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for image in range(len(grey)):
+        whiten(grey[image], work, whitened)
+        _spectrum(whitened, strip, spectrum)
+        for index in range(len(filters.samples)):
+            height, width = filters.samples[index, 0], filters.samples[index, 1]
+            for block in range(height // LANES):
+                _fold(spectrum, filters, index, block, strip)
+                transform(strip, width)
+                scatter(strip, width, block * LANES, plane, height)
+            for block in range(width // LANES):
+                columns = plane[block * height * ROW :]
+                transform(columns, height)
+                _pool_rows(columns, height, filters.weights[index, 0], strip[block * LANES :])
+            _pool_columns(strip, width, filters.weights[index, 1], out[image, index])
 
 
 def describe(grey: np.ndarray, orientations: int) -> np.ndarray:
-    lowpass, windows = _plan(orientations)
-    out = np.empty((len(grey), 4, orientations, 4, 4), np.float32)
-    for row, levels in zip(out, grey, strict=True):
-        u = np.pad(np.log1p(levels.astype(np.float32)), 5, mode="symmetric")
-        u -= u[0, 0]
-        e = u - fft.irfft2(fft.rfft2(u) * lowpass)
-        y = e / (0.2 + np.sqrt(np.abs(fft.irfft2(fft.rfft2(e * e) * lowpass))))
-        spectrum = fft.fft2(y[5:-5, 5:-5]).ravel()
-        for scale, (index, gain) in enumerate(windows):
-            cell = index.shape[1] // 4
-            energy = np.abs(fft.ifft2(spectrum[index] * gain, overwrite_x=True))
-            sums = energy.reshape(-1, 4, cell, 4 * cell).sum(2).reshape(-1, 4, 4, cell).sum(3)
-            row[scale] = sums.swapaxes(1, 2) / cell**2
-    return out.reshape(-1, 64 * orientations)
+    """Rows ordered by scale, orientation, grid column and grid row."""
+    filters = bank(orientations)
+    out = np.empty((len(grey), len(filters.samples), GRID, GRID), np.float32)
+    whitened, strip = aligned(SIDE, SIDE), aligned(SIDE * ROW)
+    spectrum, plane = aligned(2 * SIDE * SIDE), aligned(2 * SIDE * SIDE)
+    _gist(grey, filters, whitener(), whitened, spectrum, strip, plane, out)
+    return out.reshape(-1, len(filters.samples) * GRID**2)

@@ -1,14 +1,28 @@
-"""Grey levels, and the `pixels` view."""
+"""Grey levels, and the `pixels` view: a small grey copy of the picture."""
 
 import numpy as np
 
+from mngs_core.views import SIDE
+from mngs_core.views.jit import kernel
+
+
+@kernel
+def _luma(samples: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(out)):
+        red, green, blue = samples[3 * at], samples[3 * at + 1], samples[3 * at + 2]
+        out[at] = (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16
+
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:
-    """ITU-R 601 luma, rounded as Pillow does."""
-    r, g, b = (pixels[..., c].astype(np.uint32) for c in range(3))
-    return ((r * 19595 + g * 38470 + b * 7471 + 0x8000) >> 16).astype(np.uint8)
+    """ITU-R 601 luma as uint8, rounded as Pillow does."""
+    grey = np.empty(pixels.shape[:-1], np.uint8)
+    _luma(pixels.reshape(-1), grey.reshape(-1))
+    return grey
 
 
 def describe(grey: np.ndarray, side: int) -> np.ndarray:
-    box = grey.shape[1] // side
-    return grey.reshape(-1, side, box, side, box).mean(axis=(2, 4)).reshape(-1, side * side) / 255
+    """Box averages in 0..1, row by row."""
+    box = SIDE // side
+    bands = grey.reshape(-1, box, SIDE).sum(axis=1, dtype=np.uint16)
+    sums = sum(bands[:, offset::box] for offset in range(box))
+    return np.reshape(sums, (-1, side * side)) / np.float32(255 * box * box)

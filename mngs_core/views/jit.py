@@ -1,0 +1,43 @@
+"""How the views' loops are compiled: without the GIL, once, and quick to load afterwards.
+
+Compiled code here never allocates; its callers pass every array in. It therefore needs nothing
+of Numba's runtime, which is what lets a fresh process load it without starting the compiler.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+from numba.core.caching import FunctionCache
+
+# NumPy's error model has no check for division by zero, which would keep loops from vectorising.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _KernelCache(FunctionCache):
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import its whole library of functions, and scipy.linalg with it: that
+        # doubles the time to a process's first picture, and only compiling needs it.
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # Numba watches a kernel's own file, but not those of the routines that it calls.
+        newest = max(path.stat().st_mtime for path in Path(__file__).parent.glob("*.py"))
+        return super()._index_key(sig, codegen), newest
+
+
+def kernel(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile a loop that Python calls, and keep its machine code on disk."""
+    compiled = njit(function, nogil=True, **_OPTIONS)
+    # Where no folder can be written, as in a read-only container, each process compiles its own.
+    with suppress(RuntimeError):
+        compiled._cache = _KernelCache(function)
+    return compiled
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels and other routines call."""
+    return njit(function, no_cpython_wrapper=True, **_OPTIONS)

@@ -1,0 +1,99 @@
+"""What ties a view to one model: its name, its revision and its preprocessing."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import xxhash
+from PIL import Image
+
+REVISION = 1
+"""Raised whenever the same binding would give other vectors: stored features are keyed by it."""
+
+MIN_COSINE = 0.99
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The steps from a picture to a model's input."""
+
+    size: tuple[int, int]
+    """Width and height of the input."""
+    resize: int | tuple[int, int]
+    """The shorter side, or the width and height, before the centre is cut out."""
+    resample: int
+    """One of Pillow's filters."""
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+    """Both on the scale of 0 to 255."""
+    bgr: bool = False
+
+    @property
+    def detail(self) -> int:
+        """The shorter side beyond which a larger picture adds nothing."""
+        # Twice the size leaves the antialiasing to this recipe's filter, which models notice.
+        return 2 * int(np.max(self.resize))
+
+    def cut(self, picture: Image.Image) -> np.ndarray:
+        """An RGB picture's uint8 pixels, (height, width, 3)."""
+        full = np.array(picture.size)
+        if isinstance(self.resize, int):
+            resized = self.resize * full // full.min()
+        else:
+            resized = np.array(self.resize)
+        # Resizing only the part that is kept bounds the work for a picture of any proportions.
+        corner = np.maximum(resized - self.size, 0) // 2
+        edges = np.array([corner, np.minimum(corner + self.size, resized)]) * full / resized
+        left, top, right, bottom = edges.ravel().tolist()
+        return np.asarray(picture.resize(self.size, self.resample, (left, top, right, bottom)))
+
+    def normalise(self, pixels: np.ndarray) -> np.ndarray:
+        """From uint8 (..., height, width, 3) to float32 (..., 3, height, width)."""
+        planes = np.moveaxis(pixels, -1, -3).astype(np.float32, order="C")
+        planes -= np.array(self.mean, np.float32)[:, None, None]
+        planes /= np.array(self.deviation, np.float32)[:, None, None]
+        return planes[..., ::-1, :, :].copy() if self.bgr else planes
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Everything that decides a learned view's vectors."""
+
+    model: str
+    """A name on the Hugging Face Hub, or an absolute folder."""
+    revision: str
+    """The Hub's commit, or a hash of the folder's files."""
+    recipe: Recipe
+    width: int
+    text: bool
+    """Whether the model also places words among its pictures."""
+
+    @property
+    def signature(self) -> str:
+        """A key, safe in a file name, that changes whenever the vectors would."""
+        facts = json.dumps([self.revision, asdict(self.recipe)], sort_keys=True)
+        return f"model-{REVISION}-{xxhash.xxh3_64_hexdigest(facts.encode())}"
+
+    def to_json(self) -> dict[str, Any]:
+        return dict(json.loads(json.dumps(asdict(self))))
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        steps: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in fields["recipe"].items()
+        }
+        return cls(**{**fields, "recipe": Recipe(**steps)})
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Rows of length 1, in float32; a row of zeros stays."""
+    lengths = np.linalg.norm(vectors.astype(np.float64), axis=-1, keepdims=True)
+    return (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+
+
+def agree(exact: np.ndarray, vectors: np.ndarray) -> bool:
+    """Whether every unit vector of a faster form is close enough to float32's."""
+    return exact.shape == vectors.shape and bool(np.all(np.vecdot(exact, vectors) >= MIN_COSINE))

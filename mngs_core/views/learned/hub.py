@@ -1,0 +1,95 @@
+"""Finding a model's files: in a folder, in Hugging Face's cache, or on the Hub."""
+
+import json
+from pathlib import Path
+
+import xxhash
+
+from mngs_core.errors import MngsError, PassingError
+
+# No code and no pickle is ever fetched.
+_FILES = (
+    "config.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "model-*.safetensors",
+)
+
+
+def current_revision(model: str) -> str:
+    """A folder's hash, or the commit of the cached copy, which is downloaded if there is none."""
+    return _hash(_complete(model, Path(model))) if is_folder(model) else _snapshot(model, None).name
+
+
+def locate(model: str, revision: str) -> Path:
+    """The folder that holds exactly this revision."""
+    if not is_folder(model):
+        return _snapshot(model, revision)
+    if current_revision(model) != revision:
+        raise MngsError(
+            f"the model in {model} has changed since it was indexed with: "
+            "put its files back, or run mngs index again"
+        )
+    return Path(model)
+
+
+def is_folder(model: str) -> bool:
+    return Path(model).is_absolute()
+
+
+def _snapshot(model: str, revision: str | None) -> Path:
+    from huggingface_hub import errors, snapshot_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(model, "config.json", revision=revision)
+        if isinstance(cached, str) and not _lacking(Path(cached).parent):
+            return Path(cached).parent
+        folder = snapshot_download(model, revision=revision, allow_patterns=list(_FILES))
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
+        raise MngsError(
+            f"{model}{f' at commit {revision}' if revision else ''} is neither a folder nor a "
+            "model that the Hugging Face Hub offers you: check the name, and set HF_TOKEN if it "
+            "is private or gated"
+        ) from None
+    except Exception as error:  # the client passes on those of whichever HTTP library it uses
+        raise PassingError(
+            f"the model {model} is not on this machine and could not be downloaded "
+            f"({type(error).__name__}): with a connection, run hf download {model}"
+            f"{f' --revision {revision}' if revision else ''} and bring its cache (HF_HOME) here"
+        ) from None
+    return _complete(model, Path(folder))
+
+
+def _complete(model: str, folder: Path) -> Path:
+    if not folder.is_dir():
+        raise MngsError(f"the model's folder {model} does not exist")
+    if lacking := _lacking(folder):
+        raise MngsError(f"{model} is not an image model that can be used: it has no {lacking}")
+    return folder
+
+
+def _lacking(folder: Path) -> str | None:
+    if not (folder / "config.json").is_file():
+        return "config.json"
+    shards = folder / "model.safetensors.index.json"
+    weights = ["model.safetensors"]
+    if shards.is_file():
+        weights = sorted(set(json.loads(shards.read_bytes())["weight_map"].values()))
+    for name in weights:
+        if not (folder / name).is_file():
+            return f"{name} (other formats of weights can run code, and are not read)"
+    return None if any(folder.glob("*processor_config.json")) else "preprocessor_config.json"
+
+
+def _hash(folder: Path) -> str:
+    digest = xxhash.xxh3_128()
+    for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
+        digest.update(path.name.encode())
+        with path.open("rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()
