@@ -1,0 +1,33 @@
+"""The two papers' experiments, run again. docs/papers.md gives the results.
+
+    reproduce(catalog, "results")                       # everything whose data is at hand
+
+Or one at a time, as a flow does:
+
+    study = Study(catalog, seeds=10)                    # keeps what the experiments share
+    reports = [run_experiment(study, name, folder) for name in plan(study)]
+    summarize(study, reports, folder)
+"""
+
+from mngs_core.evaluation.papers.report import Report
+from mngs_core.evaluation.papers.runner import (
+    EXPERIMENTS,
+    Reproduction,
+    plan,
+    reproduce,
+    run_experiment,
+    summarize,
+)
+from mngs_core.evaluation.papers.study import Progress, Study
+
+__all__ = [
+    "EXPERIMENTS",
+    "Progress",
+    "Report",
+    "Reproduction",
+    "Study",
+    "plan",
+    "reproduce",
+    "run_experiment",
+    "summarize",
+]
