@@ -27,7 +27,10 @@ def compile_pictures(stock: Stock, path: Path) -> str | None:
     forms: list[tuple[str, Callable[[], None]]] = [("float32", partial(_trace, stock, path))]
     if layers := tower.picture_tower(stock, samples.for_tuning(stock.recipe)):
         write = partial(graph.write, layers, stock.recipe.size, path)
-        forms[:0] = [("int8", partial(write, integer=True)), ("float32", partial(write, integer=False))]
+        forms[:0] = [
+            ("int8", partial(write, integer=True)),
+            ("float32", partial(write, integer=False)),
+        ]
     to_beat = _seconds(stock, pixels)
     for precision, make in forms:
         try:
@@ -37,6 +40,7 @@ def compile_pictures(stock: Stock, path: Path) -> str | None:
                 return precision
         except Exception as error:  # an architecture may fail to convert in any way
             log.debug("%s has no %s graph: %r", stock.name, precision, error)
+        _discard(path)
     return None
 
 
@@ -48,7 +52,10 @@ def compile_words(stock: Stock, tokenizer: Tokenizer, path: Path) -> str | None:
     graph.write(layers, None, path, integer=False)
     session = Session(path, stock.recipe, "float32", words=True)
     exact, vectors = (np.stack([*map(model.words, sentences)]) for model in (stock, session))
-    return "float32" if agree(exact, vectors) else None
+    if agree(exact, vectors):
+        return "float32"
+    _discard(path)
+    return None
 
 
 def read_tokenizer(stock: Stock, folder: Path) -> Tokenizer:
@@ -79,6 +86,11 @@ def _trace(stock: Stock, path: Path) -> None:
         warnings.simplefilter("ignore")  # they ask whether the trace is right, which is checked
         model = _Traced(stock).eval()
         torch.onnx.export(model, (example,), str(path), input_names=["input"], dynamo=False)
+
+
+def _discard(path: Path) -> None:
+    for file in path.parent.glob(f"{path.stem}.*"):
+        file.unlink()
 
 
 def _seconds(model: Stock | Session, pixels: np.ndarray) -> float:

@@ -38,9 +38,7 @@ def write(tower: Tower, size: tuple[int, int] | None, path: Path, *, integer: bo
     )
     operators = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(whole, opset_imports=operators, ir_version=10)
-    weights = path.with_suffix(".weights")
-    weights.unlink(missing_ok=True)  # ONNX would append to it
-    onnx.save_model(model, path, save_as_external_data=True, location=weights.name)
+    onnx.save_model(model, path, save_as_external_data=True, location=f"{path.stem}.weights")
 
 
 class _Graph:

@@ -46,7 +46,7 @@ def _snapshot(model: str, revision: str | None) -> Path:
 
     try:
         cached = try_to_load_from_cache(model, "config.json", revision=revision)
-        if isinstance(cached, str) and not _lacking(Path(cached).parent):
+        if isinstance(cached, str) and _is_whole(Path(cached).parent):
             return Path(cached).parent
         folder = snapshot_download(model, revision=revision, allow_patterns=list(_FILES))
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
@@ -70,6 +70,12 @@ def _complete(model: str, folder: Path) -> Path:
     if lacking := _lacking(folder):
         raise MngsError(f"{model} is not an image model that can be used: it has no {lacking}")
     return folder
+
+
+def _is_whole(folder: Path) -> bool:
+    """Another program may have fetched only the files that it needed."""
+    reads_text = b'"text_config"' in (folder / "config.json").read_bytes()
+    return not _lacking(folder) and (not reads_text or (folder / "tokenizer.json").is_file())
 
 
 def _lacking(folder: Path) -> str | None:

@@ -1,0 +1,35 @@
+"""Vectors as the transformers documentation computes them."""
+
+import numpy as np
+from PIL import Image
+
+
+def photos():
+    """None of them tunes or checks a compiled model."""
+    from matplotlib.cbook import get_sample_data
+    from skimage import data
+
+    portrait = Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False))
+    others = [Image.fromarray(pixels) for pixels in (data.horse(), data.gravel(), data.clock())]
+    return [picture.convert("RGB") for picture in (portrait, portrait.resize((40, 30)), *others)]
+
+
+def stock_vectors(model, pictures, **steps):
+    import torch
+    from transformers import AutoModel
+    from transformers.models.auto.image_processing_auto import AutoImageProcessor
+
+    network = AutoModel.from_pretrained(model)
+    inputs = AutoImageProcessor.from_pretrained(model, **steps)(pictures, return_tensors="pt")
+    with torch.inference_mode():
+        if hasattr(network, "get_image_features"):
+            vectors = network.get_image_features(**inputs).pooler_output
+        elif network.config.model_type == "resnet":
+            vectors = network(**inputs).pooler_output.flatten(1)
+        else:
+            vectors = network(**inputs).last_hidden_state[:, 0]
+    return torch.nn.functional.normalize(vectors).numpy()
+
+
+def cut(binding, pictures):
+    return np.stack([binding.recipe.cut(picture) for picture in pictures])

@@ -1,0 +1,62 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from mngs_core.errors import MissingExtraError
+from mngs_core.views.learned import runtime
+from mngs_core.views.learned.binding import Binding, Recipe, agree
+from mngs_core.views.learned.layers import Linear, Range
+
+RECIPE = Recipe((32, 32), 36, Image.Resampling.BICUBIC.value, (0, 10, 20), (1, 2, 4))
+BINDING = Binding("someone/model", "abc", RECIPE, 8, text=False)
+
+
+@pytest.mark.parametrize("size", [(90, 61), (61, 90), (36, 36), (7, 5)])
+def test_cutting_is_resizing_and_then_cropping(size):
+    noise = np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8)
+    picture = Image.fromarray(noise)
+    width, height = (36 * side // min(size) for side in size)
+    left, top = (width - 32) // 2, (height - 32) // 2
+    plain = picture.resize((width, height), Image.Resampling.BICUBIC)
+    expected = np.asarray(plain, int)[top : top + 32, left : left + 32]
+    assert np.abs(RECIPE.cut(picture) - expected).max() <= 2
+
+
+def test_a_sliver_is_not_enlarged_whole():
+    assert (RECIPE.cut(Image.new("RGB", (1_000_000, 1), "red")) == (255, 0, 0)).all()
+
+
+def test_a_binding_survives_json_and_its_signature_follows_the_vectors():
+    squeezed = replace(BINDING, recipe=replace(RECIPE, resize=(32, 32)))
+    for binding in (BINDING, squeezed):
+        assert Binding.from_json(json.loads(json.dumps(binding.to_json()))) == binding
+    assert replace(BINDING, model="/a/moved/copy").signature == BINDING.signature
+    changed = (BINDING, squeezed, replace(BINDING, revision="abd"))
+    assert len({binding.signature for binding in changed}) == 3
+
+
+def test_one_bad_vector_is_a_disagreement():
+    exact = np.eye(2)
+    assert agree(exact, exact)
+    assert not agree(exact, np.array([[1, 0], [0.2, 0.98]]))
+    assert not agree(exact, np.array([[1, 0], [np.nan, np.nan]]))
+
+
+def test_levelling_keeps_the_function_and_tames_an_outlying_channel():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(200, 16)) * [100, *[1] * 15] + 30
+    seen = Range(inputs.min(axis=0), inputs.mean(axis=0), inputs.max(axis=0))
+    layer = Linear(random.normal(size=(16, 8)), random.normal(size=8), seen)
+    levelled, factors, shift = layer.levelled()
+    moved = (inputs - shift) * factors
+    assert np.allclose(moved @ levelled.weight + levelled.bias, inputs @ layer.weight + layer.bias)
+    assert moved.std(axis=0).max() < 20 * moved.std(axis=0).min()
+
+
+def test_without_the_extra_the_message_says_how_to_get_it(monkeypatch):
+    monkeypatch.setattr(runtime, "find_spec", lambda name: None)
+    with pytest.raises(MissingExtraError, match=r"pip install '\.\[learned\]'"):
+        runtime.bind("facebook/dinov2-small")

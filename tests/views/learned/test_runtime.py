@@ -1,0 +1,158 @@
+"""Each architecture against transformers, with tiny models that need no download."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from mngs_core.errors import DamagedError, MngsError, UsageError
+from mngs_core.views.learned import runtime
+from tests.views.learned.conftest import FAMILIES, save_model
+from tests.views.learned.oracle import cut, photos, stock_vectors
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_vectors_are_those_of_transformers_whatever_the_batch(tiny, family):
+    binding = runtime.bind(tiny(family))
+    encoder, pixels = runtime.encoder(binding), cut(binding, photos())
+    vectors = encoder.pictures(pixels, threads=2)
+    assert vectors.shape == (len(pixels), binding.width)
+    assert np.vecdot(vectors, stock_vectors(tiny(family), photos())).min() > 0.99
+    assert np.allclose(encoder.pictures(pixels[1:2]), vectors[1], atol=1e-6)
+    assert binding.text == (family in ("siglip", "clip"))
+
+
+@pytest.mark.parametrize("side", [None, 44])
+@pytest.mark.parametrize("family", ["dinov2", "vit", "siglip", "clip"])
+def test_the_rewritten_transformer_is_the_same_function(tiny, tmp_path, family, side):
+    folder = Path(tiny(family))
+    from mngs_core.views.learned import graph, samples, session, stock, tower
+
+    recipe = stock.read_recipe(family, folder, side)
+    assert recipe.size == (side or 32,) * 2
+    model = stock.Stock(family, folder, recipe)
+    pixels = samples.for_checking(recipe)
+    layers = tower.picture_tower(model, pixels)
+    levelled = replace(layers, blocks=tuple(block.levelled() for block in layers.blocks))
+    graph.write(levelled, recipe.size, tmp_path / "model.onnx", integer=False)
+    vectors = session.Session(tmp_path / "model.onnx", recipe, "float32").pictures(pixels)
+    assert np.allclose(vectors, model.pictures(pixels), atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("limit", "slowness", "kept"), [(90, 0, "int8"), (1, 0, "float32"), (90, 2, None)]
+)
+def test_a_form_that_is_wrong_or_slower_is_not_kept(
+    tiny, tmp_path, monkeypatch, limit, slowness, kept
+):
+    binding = runtime.bind(tiny("vit"))
+    from mngs_core.views.learned import compiler, graph, stock
+
+    model = stock.Stock("vit", Path(binding.model), binding.recipe)
+    monkeypatch.setattr(graph, "_SPARSE_LIMIT", limit)
+    monkeypatch.setattr(compiler, "_seconds", lambda form, _: 1 if form is model else slowness)
+    assert compiler.compile_pictures(model, tmp_path / "model.onnx") == kept
+    assert (tmp_path / "model.onnx").exists() == (kept is not None)
+
+
+@pytest.mark.parametrize(("accurate", "precision"), [(True, "bfloat16"), (False, "float32")])
+def test_half_precision_is_used_only_if_its_vectors_hold(tiny, monkeypatch, accurate, precision):
+    binding = runtime.bind(tiny("dinov2"))
+    import torch
+
+    from mngs_core.views.learned import binding as limits
+    from mngs_core.views.learned import stock
+
+    model = stock.Stock("dinov2", Path(binding.model), binding.recipe)
+    monkeypatch.setattr(stock, "_half_precision", lambda device: torch.bfloat16)
+    monkeypatch.setattr(limits, "MIN_COSINE", 0.99 if accurate else 1 - 1e-7)
+    model.accelerate("cpu")
+    assert model.runtime == f"PyTorch {precision} on cpu"
+    exact = stock_vectors(binding.model, photos())
+    assert np.vecdot(model.pictures(cut(binding, photos())), exact).min() > 0.99
+
+
+@pytest.mark.parametrize(("family", "padding"), [("siglip", 12), ("clip", 0)])
+def test_text_vectors_are_those_of_transformers(tiny, family, padding):
+    binding = runtime.bind(tiny(family))
+    import torch
+    from transformers import AutoModel
+
+    ids = torch.tensor([[2, 3, 5, 0] + [0] * padding])
+    with torch.inference_mode():
+        exact = AutoModel.from_pretrained(binding.model).get_text_features(ids).pooler_output[0]
+    vector = runtime.embed_text(binding, "  A RED\nbus")
+    assert np.allclose(vector, exact.numpy() / exact.norm().item(), atol=2e-5)
+    assert np.isfinite(runtime.embed_text(binding, "red \udcff " * 100)).all()
+    with pytest.raises(UsageError, match="between 1 and"):
+        runtime.embed_text(binding, " ")
+
+
+def test_a_compiled_model_runs_without_pytorch_and_without_its_source(tiny, tmp_path):
+    binding = runtime.bind(shutil.copytree(tiny("siglip"), tmp_path / "model").as_posix())
+    expected = runtime.encoder(binding).pictures(np.zeros((1, 32, 32, 3), np.uint8))[0]
+    expected = expected @ runtime.embed_text(binding, "a bus")
+    shutil.rmtree(binding.model)
+    script = f"""
+import sys, numpy as np
+from mngs_core.views.learned import binding, runtime
+bound = binding.Binding.from_json({binding.to_json()})
+vector = runtime.encoder(bound).pictures(np.zeros((1, 32, 32, 3), np.uint8))[0]
+print(vector @ runtime.embed_text(bound, "a bus"))
+assert not {{"torch", "transformers", "huggingface_hub"}} & set(sys.modules)
+"""
+    assert float(subprocess.check_output([sys.executable, "-c", script])) == pytest.approx(expected)
+
+
+def test_other_weights_in_a_bound_folder_are_refused(extra, tmp_path):
+    before = runtime.bind(save_model("resnet", tmp_path, seed=1))
+    after = runtime.bind(save_model("resnet", tmp_path, seed=2))
+    assert before.signature != after.signature
+    with pytest.raises(MngsError, match="has changed since"):
+        runtime.encoder(before)
+
+
+def test_a_damaged_graph_names_the_folder_to_delete(tiny, tmp_path):
+    recipe = runtime.bind(tiny("vit")).recipe
+    from mngs_core.views.learned.session import Session
+
+    (tmp_path / "model.onnx").write_bytes(b"half a file")
+    with pytest.raises(DamagedError, match=f"delete {tmp_path}"):
+        Session(tmp_path / "model.onnx", recipe, "int8")
+
+
+def test_pickled_weights_are_not_read(tiny, tmp_path):
+    folder = shutil.copytree(tiny("vit"), tmp_path / "model")
+    (folder / "model.safetensors").rename(folder / "pytorch_model.bin")
+    with pytest.raises(MngsError, match=r"no model\.safetensors"):
+        runtime.bind(str(folder))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}, "code of its own"),
+        ({"num_hidden_layers": 4}, "its weights lack"),
+    ],
+)
+def test_a_model_that_its_weights_do_not_define_is_refused(tiny, tmp_path, changes, message):
+    folder = shutil.copytree(tiny("vit"), tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | changes))
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(MngsError, match=message):
+        runtime.bind(str(folder))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_that_cannot_be_had_says_how_to_get_it(extra, tmp_path):
+    script = "from mngs_core.views.learned import runtime; runtime.bind('facebook/dinov2-small')"
+    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    run = subprocess.run([sys.executable, "-c", script], env=offline, capture_output=True)
+    assert b"run hf download facebook/dinov2-small" in run.stderr.splitlines()[-1]
