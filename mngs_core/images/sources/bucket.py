@@ -92,8 +92,11 @@ def _sizes_by_arrow(root: str) -> dict[str, int]:
     from pyarrow.fs import FileSelector, S3FileSystem
 
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION", "us-east-1")
+    anonymous = os.environ.get("AWS_SKIP_SIGNATURE", "").lower() == "true"
     try:
-        filesystem = S3FileSystem(endpoint_override=s3.endpoint() or None, region=region)
+        filesystem = S3FileSystem(
+            endpoint_override=s3.endpoint() or None, region=region, anonymous=anonymous
+        )
         found = filesystem.get_file_info(FileSelector(root.removeprefix(s3.SCHEME), recursive=True))
     except (OSError, ValueError) as error:
         raise PassingError(f"{root}: {error}".splitlines()[0]) from None

@@ -14,6 +14,9 @@ from mngs_core.images.formats import is_image_name
 
 SAMPLE_ROWS = 1000
 
+# The line or row number, the path as written, and the other values (None for what seems a note).
+Record = tuple[int, str, dict[str, object] | None]
+
 # From the most telling to the least: beside "path", a "filename" column is only a part of it.
 _USUAL_NAMES = (
     re.compile(

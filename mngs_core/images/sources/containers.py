@@ -45,15 +45,15 @@ def read(root: str, entries: pa.Table) -> Iterator[bytes | Exception]:
 
     An ImageError will come again; an OSError or a PassingError may pass.
     """
-    columns = ("container", "stamp", "path", "position", "size")
+    columns = ("container", *Wanted._fields)
     rows = zip(*(entries[name].to_pylist() for name in columns), strict=True)
 
     def origin(row: tuple[Any, ...]) -> tuple[Any, Any]:
-        container, stamp, path = row[:3]
+        container, path, _, _, stamp = row
         return (None, s3.is_s3(address(root, path))) if container is None else (container, stamp)
 
     for (container, stamp), group in itertools.groupby(rows, origin):
-        wanted = [Wanted(*row[2:]) for row in group]
+        wanted = [Wanted(*row[1:]) for row in group]
         done = 0
         try:
             if container is None:

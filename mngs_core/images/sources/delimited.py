@@ -5,17 +5,20 @@ from __future__ import annotations
 import csv
 import io
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from mngs_core.images.sources.cells import typed_columns
 from mngs_core.images.sources.columns import (
     SAMPLE_ROWS,
     ManifestError,
+    Record,
     looks_like_path,
     path_column,
     path_rank,
 )
 
+MAX_CELLS = 100_000_000
 _DELIMITERS = ",;\t|"
 
 Line = tuple[int, list[str]]
@@ -29,7 +32,8 @@ def _lines(data: bytes, delimiter: str, *, strict: bool) -> Iterator[Line]:
     try:
         for row in reader:
             # An open quote swallows the rows after it, and the reader does not complain.
-            if strict and any(map(_holds_rows, row, itertools.repeat(delimiter))):
+            spans_lines = reader.line_num > number
+            if strict and spans_lines and any(_holds_rows(cell, delimiter) for cell in row):
                 raise ManifestError(f"line {number}: a quote is not closed")
             cells = [cell.strip() for cell in row]
             while cells and not cells[-1]:
@@ -88,50 +92,67 @@ def _choose_delimiter(data: bytes, default: str) -> str:
     return max(_DELIMITERS, key=fit)
 
 
-def read_records(
-    data: bytes, default_delimiter: str
-) -> Iterator[tuple[int, str, dict[str, object]]]:
-    """The line number, the path and the other values of each row."""
+def _table(data: bytes, delimiter: str) -> tuple[Line, list[Line]]:
+    """The header, with a name for every column, and the rows below it, all of its width."""
+    lines = list(_lines(data, delimiter, strict=True))
+    if not lines:
+        raise ManifestError("it is empty")
+    header = _find_header(lines[:SAMPLE_ROWS])
+    if header is None:
+        number, names = lines[0][0], [""] * max(len(cells) for _, cells in lines)
+    else:
+        (number, names), lines = lines[header], lines[header + 1 :]
+    # Joined exports repeat the header.
+    lines = [line for line in lines if line[1] != names and not _is_comment(line[1])]
+    for line, cells in lines:
+        if len(cells) > len(names):
+            raise ManifestError(
+                f"line {line} has {len(cells)} values, but the header on line {number} has "
+                f"{len(names)}; put quotes around a value that holds {delimiter!r}"
+            )
+    if len(names) * len(lines) > MAX_CELLS:
+        raise ManifestError(f"it has more than {MAX_CELLS:,} cells; split it or use Parquet")
+    for _, cells in lines:
+        cells += [""] * (len(names) - len(cells))
+    names = [name or f"column_{i}" for i, name in enumerate(names, 1)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ManifestError(f"line {number}: two columns are named {repeated[0]!r}")
+    return (number, names), lines
+
+
+def read_records(data: bytes, default_delimiter: str) -> Iterator[Record]:
     try:
         data.decode()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ManifestError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
     delimiter = _choose_delimiter(data, default_delimiter)
-    lines = list(_lines(data, delimiter, strict=True))
-    if not lines:
-        raise ManifestError("it is empty")
-    header = _find_header(lines[:SAMPLE_ROWS])
-    if header is None:
-        number, names = lines[0][0], list[str]()
-    else:
-        (number, names), lines = lines[header], lines[header + 1 :]
-    # Joined exports repeat the header.
-    lines = [line for line in lines if line[1] != names and not _is_comment(line[1])]
-    width = len(names) or max((len(cells) for _, cells in lines), default=0)
-    for line, cells in lines:
-        if len(cells) > width:
-            raise ManifestError(
-                f"line {line} has {len(cells)} values, but the header on line {number} has "
-                f"{width}; put quotes around a value that holds {delimiter!r}"
-            )
-        cells += [""] * (width - len(cells))
-    names = [name or f"column_{i}" for i, name in enumerate(names or [""] * width, 1)]
-    if repeated := [name for i, name in enumerate(names) if name in names[:i]]:
-        raise ManifestError(f"line {number}: two columns are named {repeated[0]!r}")
-
-    columns = [[cells[i] for _, cells in lines] for i in range(width)]
-    numbers = [line for line, _ in lines]
+    (number, names), lines = _table(data, delimiter)
+    samples = [[cells[i] for _, cells in lines[:SAMPLE_ROWS]] for i in range(len(names))]
     try:
-        chosen = path_column(names, [column[:SAMPLE_ROWS] for column in columns])
+        chosen = path_column(names, samples)
     except ManifestError as error:
         raise ManifestError(f"line {number}: {error}") from None
-    paths = columns.pop(chosen)
-    del names[chosen], lines
-    typed = typed_columns(names, columns, numbers, delimiter)
+
+    lines = [line for line in lines if line[1][chosen]]
+    paths = [cells.pop(chosen) for _, cells in lines]
+    del names[chosen]
+    # Totals and notes under a list of files. They get a row, and no say in the columns' types.
+    files = len(paths)
+    while files and "." not in paths[files - 1] and "/" not in paths[files - 1]:
+        files -= 1
+    if not all(map(looks_like_path, paths[max(files - 3, 0) : files] or [""])):
+        files = len(paths)
+    numbers = [line for line, _ in lines]
+    columns = [[cells[i] for _, cells in lines[:files]] for i in range(len(names))]
+    del lines
+    typed = list(zip(names, typed_columns(names, columns, numbers[:files], delimiter), strict=True))
     for row, (line, path) in enumerate(zip(numbers, paths, strict=True)):
-        yield (
-            line,
-            path,
-            {n: c[row] for n, c in zip(names, typed, strict=True) if c[row] is not None},
-        )
+        if row < files:
+            yield (
+                line,
+                path,
+                {name: column[row] for name, column in typed if column[row] is not None},
+            )
+        else:
+            yield line, path, None

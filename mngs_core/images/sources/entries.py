@@ -58,7 +58,7 @@ def loose_row(path: bytes, facts: Facts, verdict: Verdict, metadata: str | None 
 def to_table(rows: list[Row]) -> pa.Table:
     """The rows as a table, sorted by path."""
     rows.sort(key=itemgetter(0))
-    columns = [pa.array(map(itemgetter(i), rows), f.type) for i, f in enumerate(ENTRIES)]
+    columns = [pa.array([row[i] for row in rows], f.type) for i, f in enumerate(ENTRIES)]
     return pa.Table.from_arrays(columns, schema=ENTRIES)
 
 
@@ -72,7 +72,7 @@ def member_stamp(size: int, stamp: str) -> str:
     return f"{size}:{stamp}"
 
 
-_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
+_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, sort_keys=True, default=str).encode
 
 
 def encode_metadata(values: Mapping[str, object]) -> str | None:

@@ -8,13 +8,20 @@ import itertools
 import os
 import posixpath
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from urllib.parse import unquote
 
 from mngs_core import s3
 from mngs_core.errors import ImageError, MngsError
 from mngs_core.images.sources import bucket, folder
-from mngs_core.images.sources.columns import SAMPLE_ROWS, ManifestError, is_text, path_column
+from mngs_core.images.sources.columns import (
+    SAMPLE_ROWS,
+    ManifestError,
+    Record,
+    is_text,
+    path_column,
+)
 from mngs_core.images.sources.delimited import read_records
 from mngs_core.images.sources.entries import (
     CONTAINER,
@@ -40,9 +47,6 @@ MAX_ROWS = 20_000_000
 _MISSING: Verdict = FAILED, "listed in the manifest, but there is no such file"
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
-# The line or row number, the path as written, and the other values.
-Record = tuple[int, str, dict[str, object]]
-
 
 class _HoldsImages(Exception):
     """The Parquet file is a container, and no manifest."""
@@ -53,6 +57,7 @@ def list_manifest(location: str, facts: Facts, scope: Scope) -> Listing | None:
     root = posixpath.dirname(location)
     described: dict[bytes, str | None] = {}
     repeats: list[bytes] = []
+    notes: set[bytes] = set()
     unit = "line" if is_csv_name(location) else "row"
     try:
         for count, (number, written, values) in enumerate(_records(location, facts)):
@@ -61,19 +66,24 @@ def list_manifest(location: str, facts: Facts, scope: Scope) -> Listing | None:
             if not written:
                 continue
             try:
-                path, metadata = _normalize(root, written), encode_metadata(values)
+                path, metadata = _normalize(root, written), encode_metadata(values or {})
             except ValueError as error:
                 raise ManifestError(f"{unit} {number}: {error}") from None
             if path in described:
                 repeats.append(path)
             else:
                 described[path] = metadata
+                if values is None:
+                    notes.add(path)
     except _HoldsImages:
         return None
     except (ManifestError, ImageError) as error:
         raise MngsError(f"manifest {location}: {error}") from None
 
     rows, unreachable = _account(root, described, FlatTree(scope, tidy=False))
+    for i, row in enumerate(rows if notes else ()):
+        if row[0] in notes and row[-2:] == _MISSING:
+            rows[i] = loose_row(row[0], Facts(), (SKIPPED, "a note under the manifest's rows"))
     if repeats:
         paths = UniquePaths()
         for path in described:
@@ -128,16 +138,22 @@ def _normalize(root: str, written: str) -> bytes:
         elif scheme == "s3":
             s3.split(path := s3.SCHEME + rest)
         else:
-            # The name is shown and stored: leave out a password.
-            return os.fsencode(url[0] + re.sub(r"^[^/]*@", "", rest))
+            # The name is shown and stored: leave out a password or a signed query.
+            return (url[0] + re.sub(r"^[^/]*@|[?#].*", "", rest)).encode()
     elif _WINDOWS_ROOT.match(written):
-        return os.fsencode(written)
+        return written.encode()
     else:
-        literal = "\\" not in written or (
-            not s3.is_s3(root) and os.path.lexists(os.path.join(root, written))
-        )
-        path = posixpath.normpath(written if literal else written.replace("\\", "/"))
-    return os.fsencode(path.removeprefix(root.rstrip("/") + "/"))
+        path = posixpath.normpath(_existing_spelling(root, written))
+    return path.removeprefix(root.rstrip("/") + "/").encode(errors="surrogateescape")
+
+
+def _existing_spelling(root: str, written: str) -> str:
+    """Windows writes other separators, and macOS writes accents as characters of their own."""
+    usual = written.replace("\\", "/")
+    if s3.is_s3(root) or (usual == written and written.isascii()):
+        return usual
+    spellings = (written, usual, *(unicodedata.normalize(form, usual) for form in ("NFC", "NFD")))
+    return next((s for s in spellings if os.path.lexists(address(root, s.encode()))), usual)
 
 
 def _refusal(root: str, name: str, location: str) -> str | None:

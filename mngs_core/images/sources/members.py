@@ -33,6 +33,7 @@ class Wanted(NamedTuple):
     path: bytes
     position: int
     size: int
+    stamp: str
 
 
 class Members:

@@ -111,15 +111,15 @@ class _Object(io.RawIOBase):
 
     def __init__(self, location: str, stamp: str) -> None:
         size, _, self._stamp = stamp.partition(":")
-        self._location, self._size, self._position = location, int(size), 0
+        self.name, self._size, self._position = location, int(size), 0
 
     def fetch(self, start: int, end: int) -> bytes:
         end = min(end, self._size)
         if start >= end:
             return b""
-        with _get(self._location, {"range": (start, end)}) as response:
+        with _get(self.name, {"range": (start, end)}) as response:
             if object_facts(response.meta)[:2] != (self._size, self._stamp):
-                raise PassingError(f"{self._location} has changed since it was listed")
+                raise PassingError(f"{self.name} has changed since it was listed")
             return bytes(response.bytes())
 
     def readinto(self, buffer: WriteableBuffer) -> int:

@@ -6,9 +6,8 @@ import bisect
 import contextlib
 import itertools
 import json
-import os
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -146,7 +145,7 @@ def _add(
     members: Members, position: int, text: str, size: int | None, values: dict[str, object]
 ) -> None:
     members.count(size or 0)
-    name = member_name(os.fsencode(text))
+    name = member_name(text.encode())
     # The column says that this is an image; its name need not.
     by_name = members.judge(name, 0)
     if by_name is None:
@@ -167,23 +166,54 @@ def _add(
     members.add(name, verdict, position, size or 0, metadata=metadata)
 
 
-def read(file: BinaryIO, wanted: Sequence[Wanted]) -> Iterator[bytes | Exception]:
-    with naming_parquet_damage():
-        table = open_table(file)
-        column = image_column(table)
-        if column is None:
+class _Borrowed:
+    """Stands for whichever open file holds the table now."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.file, name)
+
+
+class _Cursor:
+    """A place in a table's image column. Within a row group it can only move forward."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.borrowed = _Borrowed(file)
+        self._table = open_table(cast(BinaryIO, self.borrowed))
+        if (column := image_column(self._table)) is None:
             raise ImageError("the table has no image column")
-        sizes = (table.metadata.row_group(i).num_rows for i in range(table.num_row_groups))
-        starts = [0, *itertools.accumulate(sizes)]
-        current, first, data = -1, 0, pa.nulls(0)
+        self._column, facts = column, self._table.metadata
+        sizes = (facts.row_group(i).num_rows for i in range(facts.num_row_groups))
+        self._starts = [0, *itertools.accumulate(sizes)]
+        self._group, self._first, self._data = -1, 0, pa.nulls(0)
+
+    def take(self, position: int) -> bytes | None:
+        group = bisect.bisect_right(self._starts, position) - 1
+        if group != self._group or position < self._first:
+            self._group, self._first, self._data = group, self._starts[group], pa.nulls(0)
+            self._pieces = batches(self._table, group, [self._column])
+        while position >= self._first + len(self._data):
+            if (piece := next(self._pieces, None)) is None:
+                raise EOFError
+            self._first, self._data = self._first + len(self._data), _data(piece[self._column])
+        return cast(bytes | None, self._data[position - self._first].as_py())
+
+
+# pandas puts up to a million rows in one group. Were each call to start at the group's beginning,
+# reading it a thousand rows at a time would take quadratic time; so the last cursor is kept.
+_kept: dict[tuple[str, str], _Cursor] = {}
+
+
+def read(file: BinaryIO, wanted: Sequence[Wanted]) -> Iterator[bytes | Exception]:
+    key = file.name, wanted[0].stamp
+    with naming_parquet_damage():
+        cursor = _kept.pop(key, None) or _Cursor(file)
+        cursor.borrowed.file = file
         for member in wanted:
-            group = bisect.bisect_right(starts, member.position) - 1
-            if group != current or member.position < first:
-                current, first, data = group, starts[group], pa.nulls(0)
-                pieces = batches(table, group, [column])
-            while member.position >= first + len(data):
-                if (piece := next(pieces, None)) is None:
-                    raise EOFError
-                first, data = first + len(data), _data(piece[column])
-            image = data[member.position - first].as_py()
+            image = cursor.take(member.position)
+            if member is wanted[-1]:
+                _kept.clear()
+                _kept[key] = cursor
             yield ImageError("the row holds no image bytes") if image is None else image

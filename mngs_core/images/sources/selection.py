@@ -83,6 +83,11 @@ class Scope:
             return EXCLUDED
         return Scope(None if wanted is None or () in wanted else wanted, excluded, folders)
 
+    @property
+    def is_selective(self) -> bool:
+        """Whether any pattern applies to the files here."""
+        return self.wanted is not None or bool(self.excluded)
+
     def excludes(self, name: str) -> bool:
         return bool(self.excluded) and () in _advance(self.excluded, name)
 

@@ -1,6 +1,7 @@
 """Tar archives and WebDataset shards, plain or compressed.
 
-Headers are parsed here because `tarfile` takes ten times as long over each.
+Headers are parsed here because `tarfile` takes twice as long over each, and takes a damaged
+header for the end of the archive.
 """
 
 from __future__ import annotations
@@ -95,6 +96,7 @@ def _headers(stream: BinaryIO, members: Members) -> Iterator[_Header]:
     extended: dict[bytes, bytes] = {}
     while block := read_at(stream, offset, _BLOCK):
         if ended := not block[0] and not block.strip(b"\0"):
+            # Counted, so that endless padding meets the same limits as endless members.
             members.count(len(block))
             offset += len(block)
             continue

@@ -48,6 +48,17 @@ def test_as_people_save_it(scan, text):
     assert set(found.rows) == set(EXPECTED)
 
 
+def test_a_total_is_no_file_and_changes_no_type(scan):
+    found = scan(CLEAN + ",,sum,\nTotal,,all,\n")
+    assert found.metadata == EXPECTED
+    assert (list(found.having("skipped")), found.having("failed")) == (["Total"], {})
+
+
+def test_accents_match_however_they_are_composed(scan, tmp_path):
+    write(tmp_path, ["\u00e9.jpg", "a\u0300.jpg"])
+    assert scan("e\u0301.jpg\n\u00e0.jpg\n").images == {"\u00e9.jpg", "a\u0300.jpg"}
+
+
 def test_without_a_header(scan):
     assert scan("d/a.jpg\nd/b b.png\n").metadata == {"d/a.jpg": {}, "d/b b.png": {}}
     assert scan("3;d/a.jpg\n").metadata == {"d/a.jpg": {"column_1": 3}}
@@ -64,6 +75,10 @@ def test_the_most_telling_column_names_the_files(scan):
         (["-1e3", "NA"], [-1000.0, None]),
         (['"1,234.5"', "1.234"], [1234.5, 1.234]),
         (['"1,2"', "3"], ["1,2", "3"]),
+        (["(2)", "\uff11.5"], [-2, 1.5]),
+        (["#DIV/0!", "3-"], [None, -3]),
+        (["1/2/2024", "1/31/2024 9:05"], ["2024-01-02", "2024-01-31T09:05:00"]),
+        (["1/2/2024", "31/1/2024"], ["2024-02-01", "2024-01-31"]),
         (["TRUE", "false"], [True, False]),
         (["NA", "SA"], ["NA", "SA"]),
         (["1" * 25, "1"], ["1" * 25, "1"]),
@@ -85,6 +100,7 @@ def test_a_column_has_one_type(scan, cells, values):
         ("path,x\nd/a.jpg,1\nd/b.jpg,2,3\n", "line 3 has 3 values"),
         ('path,x\nd/a.jpg,"open\nd/b.jpg,2\n', "line 2: a quote is not closed"),
         ("path;x\nd/a.jpg;1,234\n", "line 2: 1,234 in column 'x'"),
+        ("path,x\nd/a.jpg,1/1/2024\nd/b.jpg,1/2/2024\n", "line 3: 1/2/2024 .*YYYY-MM-DD"),
         ("path\nd/a\0.jpg\n", "line 2: .*NUL"),
         (CLEAN.encode("cp1252"), "line 3 is not UTF-8"),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),

@@ -1,6 +1,7 @@
 import datetime
 import decimal
 import json
+import os
 import random
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mngs_core.errors import ImageError, MngsError
+from mngs_core.images.sources import parquet
 from tests.images.sources.trees import Scan, noise, write
 
 IMAGES = [b"\xff\xd8\xff" + noise(i, 50) for i in range(2500)]
@@ -27,6 +29,17 @@ def test_a_binary_column(tmp_path, group_rows, column):
     assert scan.metadata["t.parquet/1234"] == {"n": 1234}
     for some in ([5, 1100], [1101, 1102, 2499], [2400, 7, 7 + 1024], [3]):
         assert [*scan.read([f"t.parquet/{i}" for i in some]).values()] == [IMAGES[i] for i in some]
+
+
+def test_a_large_row_group_is_read_once_over_many_calls(tmp_path, monkeypatch):
+    scan = Scan(save(tmp_path / "t.parquet", {"image": IMAGES}))
+    starts, batches = [], parquet.batches
+    monkeypatch.setattr(parquet, "batches", lambda *args: starts.append(args) or batches(*args))
+    for i in range(0, 2500, 100):
+        assert scan.read([f"t.parquet/{i}"]) == {f"t.parquet/{i}": IMAGES[i]}
+    assert len(starts) == 1
+    scan = Scan(save(tmp_path / "t.parquet", {"image": IMAGES[1:]}))
+    assert scan.read(["t.parquet/2400"]) == {"t.parquet/2400": IMAGES[2401]}
 
 
 def test_a_hugging_face_table(tmp_path):
@@ -79,10 +92,11 @@ def test_damage_is_named_and_never_raised(tmp_path):
     whole, generator = path.read_bytes(), random.Random(0)
     path.write_bytes(whole[:-100])
     assert list(Scan(tmp_path).having("failed")) == ["t.parquet"]
-    for _ in range(200):
+    for trial in range(200):
         data = bytearray(whole)
         data[generator.randrange(len(data))] = generator.randrange(256)
         path.write_bytes(data)
+        os.utime(path, ns=(trial, trial))
         scan = Scan(tmp_path)
         assert scan.rows
         assert all(isinstance(result, bytes | ImageError) for result in scan.read().values())
