@@ -1,0 +1,77 @@
+"""NTF against TensorLy's `non_negative_parafac`: one thread, one start, the same arithmetic.
+
+    python -m benchmarks.ntf [--images 1440] [--rank 20] [--steps 100]
+
+TensorLy runs with its stopping test off, and with the faster of its two MTTKRP routines.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from tensorly import tenalg
+from tensorly.cp_tensor import CPTensor
+from tensorly.decomposition import non_negative_parafac
+from tensorly.tenalg.core_tenalg import mttkrp
+from threadpoolctl import threadpool_limits
+
+from mngs_core.models import tensor
+
+
+def ours(pictures: np.ndarray, start: tensor.Factors, steps: int) -> tensor.Factors:
+    return tensor.factorize(pictures.reshape(len(pictures), -1), start, steps)
+
+
+def tensorly(
+    pictures: np.ndarray, start: tensor.Factors, steps: int, product: Callable[..., np.ndarray]
+) -> tensor.Factors:
+    tenalg.register_backend_method("unfolding_dot_khatri_rao", product)
+    init = CPTensor((None, [factor.copy() for factor in (start.codes, *start.bases)]))
+    rank = start.codes.shape[1]
+    codes, *bases = non_negative_parafac(pictures, rank, steps, init=init, tol=0).factors
+    return tensor.Factors(tuple(bases), codes)
+
+
+def timed(run: Callable[[], tensor.Factors], repeats: int) -> tuple[float, tensor.Factors]:
+    """The least CPU time, and the result."""
+    times = []
+    for _ in range(repeats):
+        started = time.process_time()
+        result = run()
+        times.append(time.process_time() - started)
+    return min(times), result
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in ("images", 1440), ("rank", 20), ("steps", 100), ("repeats", 3):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    args = parser.parse_args()
+    products = mttkrp.unfolding_dot_khatri_rao, mttkrp.unfolding_dot_khatri_rao_memory
+
+    print("| tensor | type | mngs, s | TensorLy, s | ratio | relative gap in the error |")
+    print("|---|---|---:|---:|---:|---:|")
+    for shape in (32, 32), (32, 32, 3):
+        truth = tensor.random_start(args.images, shape, 2 * args.rank, 1, np.float64)
+        X = truth.codes**4 @ tensor.basis_images(truth.bases).T ** 2
+        for dtype in np.float32, np.float64:
+            pictures = (X / X.max()).reshape(-1, *shape).astype(dtype)
+            start = tensor.random_start(args.images, shape, args.rank, 0, dtype)
+            trial = partial(tensorly, pictures, start, 2)
+            product = min(products, key=lambda p: timed(partial(trial, p), 1)[0])
+            own, found = timed(partial(ours, pictures, start, args.steps), args.repeats)
+            peer, expected = timed(
+                partial(tensorly, pictures, start, args.steps, product), args.repeats
+            )
+            errors = [tensor.objective(X / X.max(), factors) for factors in (found, expected)]
+            print(
+                f"| {' x '.join(map(str, pictures.shape))} | {pictures.dtype} | {own:.3f} "
+                f"| {peer:.3f} | {peer / own:.1f} | {abs(errors[0] / errors[1] - 1):.0e} |"
+            )
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
