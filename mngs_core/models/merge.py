@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mngs_core.models.embedding import unit_rows
 from mngs_core.models.kmeans import kmeans
 from mngs_core.models.mixture import Mixture
 from mngs_core.settings import Settings
@@ -13,21 +14,19 @@ def merge_components(mixture: Mixture, settings: Settings) -> np.ndarray:
     There are fewer than ``settings.clusters`` only if the images are too much alike to fill them.
     """
     k = len(mixture.counts)
-    distances = component_distances(mixture)
-    rng = np.random.default_rng(settings.seed)
-    clusters = settings.clusters or max(1, round(k / 4))
-    if clusters >= k:
+    if k <= (settings.clusters or 1):
         labels = np.arange(k)
-    elif settings.paper:
-        laplacian = np.diag(distances.sum(axis=1)) - distances
-        labels = kmeans(np.linalg.eigh(laplacian)[1][:, 1:3], clusters, rng, starts=10)
     else:
-        scales = np.sort(distances, axis=1)[:, min(3, k - 1)] + 1e-12
-        affinity = np.exp(-distances / np.sqrt(np.outer(scales, scales)))
-        roots = np.sqrt(affinity.sum(axis=1))
-        points = np.linalg.eigh(affinity / np.outer(roots, roots))[1][:, -clusters:]
-        points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
-        labels = kmeans(points, clusters, rng, weights=mixture.weights, starts=10)
+        distances = component_distances(mixture)
+        values, vectors = _walk_spectrum(distances, mixture.weights)
+        clusters = settings.clusters or count_clusters(values)
+        rng = np.random.default_rng(settings.seed)
+        if settings.paper:
+            laplacian = np.diag(distances.sum(axis=1)) - distances
+            labels = kmeans(np.linalg.eigh(laplacian)[1][:, 1:3], clusters, rng, starts=10)
+        else:
+            points = unit_rows(vectors[:, :clusters])
+            labels = kmeans(points, clusters, rng, weights=mixture.weights, starts=10)
     by_size = np.argsort(-np.bincount(labels, mixture.counts), kind="stable")
     return np.argsort(by_size)[labels].astype(np.int32)
 
@@ -37,6 +36,34 @@ def component_distances(mixture: Mixture) -> np.ndarray:
     forward = mixture.divergences()
     both = forward + forward.T
     return np.divide(forward * forward.T, both, out=np.zeros_like(both), where=both > 0)
+
+
+def count_clusters(eigenvalues: np.ndarray) -> int:
+    """C from the falling eigenvalues of a random walk over the components.
+
+    An eigenvalue is about the chance that a step stays within the group that its vector marks.
+    Groups that are nearly closed, with a wide gap to the next, are taken as they are. Photographs
+    seldom show such a gap; then every group counts that keeps 60% of its steps.
+    """
+    closed = np.count_nonzero(eigenvalues > 0.9)
+    if 1 < closed < len(eigenvalues) and eigenvalues[closed - 1] - eigenvalues[closed] > 0.2:
+        return int(closed)
+    return int(np.count_nonzero(eigenvalues > 0.6))
+
+
+def _walk_spectrum(distances: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues and vectors, largest first, of the normalised affinity between components."""
+    k = len(weights)
+    reach = np.sort(distances, axis=1)[:, np.clip(k // 6, 1, 3)] + 1e-12
+    # Wholly local scales would cut up tight groups; one global scale would strand loose ones.
+    scales = np.sqrt(reach * np.median(reach))
+    closeness = np.exp(-np.square(distances) / np.outer(scales, scales))
+    # Summed over the components' images. The constant ties a few stray images to the rest, where
+    # they would otherwise claim a cluster.
+    affinity = (closeness + 0.05 / k) * np.outer(weights, weights)
+    roots = np.sqrt(affinity.sum(axis=1))
+    values, vectors = np.linalg.eigh(affinity / np.outer(roots, roots))
+    return values[::-1], vectors[:, ::-1]
 
 
 def cluster_order(log_densities: np.ndarray, cluster_of: np.ndarray) -> np.ndarray:

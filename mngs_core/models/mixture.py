@@ -1,29 +1,28 @@
 """The Gaussian mixture over the codes (eq. 20 to 26), and divergences within it (eq. 28)."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 
+from mngs_core.models.embedding import Embedding, fit_diffusion, fit_identity
 from mngs_core.models.kmeans import kmeans
 from mngs_core.settings import Settings
 
-EM_STEPS = 20
+DIMENSIONS = 16
+EM_STEPS = 5
+PAPER_EM_STEPS = 30
+RIDGE = 0.03
+"""Added to every variance, as a share of the points' mean variance."""
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
-    """K Gaussians in d dimensions, and the map that takes a code there.
+class Mixture(Embedding):
+    """An embedding of the codes, with K Gaussians in its d dimensions.
 
-    Every field is an array: ``Mixture(**dataclasses.asdict(mixture))`` restores one.
+    Fields are arrays or ``None``: ``Mixture(**dataclasses.asdict(mixture))`` restores one.
     """
 
-    origin: np.ndarray
-    """(D,), subtracted from a code."""
-    transform: np.ndarray
-    """(D, d), applied next."""
-    unit_length: np.ndarray
-    """(1,), true if the result is then scaled to length 1."""
     weights: np.ndarray
     """(K,), pi of eq. 23."""
     means: np.ndarray
@@ -32,10 +31,6 @@ class Mixture:
     """(K, d) if diagonal, (K, d, d) if full."""
     counts: np.ndarray
     """(K,), the images of the fit set in each component; none is 0."""
-
-    def embed(self, codes: np.ndarray) -> np.ndarray:
-        """The points (n, d) that the Gaussians see for codes (n, D)."""
-        return _embed(codes, self.origin, self.transform, bool(self.unit_length[0]))
 
     def log_densities(self, codes: np.ndarray) -> np.ndarray:
         """ln Phi_j(g) of each code under each component, (n, K), without the priors."""
@@ -89,59 +84,37 @@ def fit_mixture(
     codes: np.ndarray, basis: np.ndarray, components: int, settings: Settings
 ) -> Mixture:
     """Fit at most ``components`` Gaussians to the fit set's codes; ``basis`` is B."""
-    origin = codes.mean(axis=0, dtype=np.float64)
-    transform = np.eye(len(origin)) if settings.paper else kernel_axes(codes - origin, basis)
-    return fit_gaussians(
-        codes,
-        origin,
-        transform,
-        components,
-        np.random.default_rng(settings.seed),
-        unit_length=not settings.paper,
-        full=settings.paper,
-    )
-
-
-def kernel_axes(centred: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """The map from centred codes to the principal components of the centred kernel."""
-    B = basis - basis.mean(axis=0, dtype=np.float64)
-    values, vectors = np.linalg.eigh(B.T @ B)
-    root = vectors * np.sqrt(np.maximum(values, 0))
-    squares, axes = np.linalg.eigh(root.T @ (centred.T @ centred) @ root)
-    strengths = np.sqrt(np.maximum(squares[::-1], 0))
-    kept = strengths > 1e-5 * len(B)
-    if not kept.any():
-        return np.zeros((len(root), 1))
-    return root @ axes[:, ::-1][:, kept] / np.sqrt(strengths[kept])
+    rng = np.random.default_rng(settings.seed)
+    if settings.paper:
+        return fit_gaussians(*fit_identity(codes), components, rng, full=True, steps=PAPER_EM_STEPS)
+    dimensions = max(DIMENSIONS, 3 * (settings.clusters or 0) // 2)
+    return fit_gaussians(*fit_diffusion(codes, basis, dimensions, rng), components, rng)
 
 
 def fit_gaussians(
-    codes: np.ndarray,
-    origin: np.ndarray,
-    transform: np.ndarray,
+    embedding: Embedding,
+    points: np.ndarray,
     components: int,
     rng: np.random.Generator,
     *,
-    unit_length: bool,
-    full: bool,
+    full: bool = False,
+    steps: int = EM_STEPS,
 ) -> Mixture:
-    """EM from k-means. Components that end with no image are dropped."""
-    points = _embed(codes, origin, transform, unit_length)
+    """EM on an embedding's points, from k-means. Components that end with no image are dropped."""
+    build = partial(Mixture, **vars(embedding))
     labels = kmeans(points, components, rng)
     posteriors = np.equal.outer(labels, np.arange(labels.max() + 1)).astype(np.float64)
-    ridge = 1e-2 * points.var(axis=0).mean() + 1e-12
-    for _ in range(EM_STEPS):
+    ridge = RIDGE * points.var(axis=0).mean() + 1e-12
+    for _ in range(steps):
         weights, means, covariances = _maximize(points, posteriors, ridge, full)
-        mixture = Mixture(
-            origin, transform, np.array([unit_length]), weights, means, covariances, weights
-        )
+        mixture = build(weights=weights, means=means, covariances=covariances, counts=weights)
         scores = mixture._log_densities(points) + np.log(weights)
+        # Eq. 21. The floor keeps a deserted component's sums above 0.
         posteriors = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -100))
         posteriors /= posteriors.sum(axis=1, keepdims=True)
     counts = np.bincount(scores.argmax(axis=1), minlength=len(weights))
     used = counts > 0
-    return replace(
-        mixture,
+    return build(
         weights=weights[used] / weights[used].sum(),
         means=means[used],
         covariances=covariances[used],
@@ -163,12 +136,3 @@ def _maximize(
     else:
         covariances = posteriors.T @ points**2 / totals[:, None] - means**2 + ridge
     return totals / len(points), means, covariances
-
-
-def _embed(
-    codes: np.ndarray, origin: np.ndarray, transform: np.ndarray, unit_length: bool
-) -> np.ndarray:
-    points = (codes - origin) @ transform
-    if unit_length:
-        points /= np.maximum(np.linalg.norm(points, axis=-1, keepdims=True), 1e-12)
-    return points

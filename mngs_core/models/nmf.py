@@ -14,8 +14,8 @@ import numpy as np
 from mngs_core.settings import Settings
 
 MULTIPLICATIVE_STEPS = 300
-PASSES = 3
-SWEEPS = 20
+PASSES = 2
+SWEEPS = 10
 _TINY = 1e-20
 
 Progress = Callable[[int, int], None]
@@ -80,13 +80,14 @@ def factorize(
         if graph is None:
             raise TypeError("the multiplicative rules need the graph W")
         step, first, total = multiplicative_step, 0, MULTIPLICATIVE_STEPS
+        B, G = start(similarity, rank, rng)
     else:
         step, first, total = coordinate_step, PASSES, PASSES + SWEEPS
-        similarity = _sketch(similarity, 2 * rank + 32, rng, lambda done: report(done, total))
-        graph = _graph_like(similarity, degrees)
+        sketch = _sketch(similarity, 3 * rank // 2 + 32, rng, lambda done: report(done, total))
+        similarity, graph = sketch, _graph_like(sketch, degrees)
+        B, G = _landmark_start(sketch, rank, rng)
     alpha, beta = settings.graph_weight, settings.orthogonality_weight
     problem = Problem(similarity, graph, degrees, alpha, beta, squared_norm)
-    B, G = start(similarity, rank, rng)
     WG = graph @ G
     history = []
     for done in range(first + 1, total + 1):
@@ -237,3 +238,20 @@ def _graph_like(S: _LowRank, degrees: np.ndarray) -> _LowRank:
         # An image far from all others has sums of mere rounding, and a degree to match.
         scale = np.sqrt(scale * degrees / np.maximum(sums, 1e-3 * scale.mean() + _TINY))
     return _LowRank(F * scale[:, None], diagonal * scale**2)
+
+
+def _landmark_start(
+    S: _LowRank, rank: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column of B marks the images that are more like a random one than is usual for them.
+
+    That starts lower than uniform noise ends after several sweeps, and its codes keep more of S.
+    """
+    F = S.factor
+    landmarks = rng.choice(len(F), rank, replace=False)
+    B = np.maximum((F - F.mean(axis=0)) @ (F[landmarks] - F.mean(axis=0)).T, 0)
+    B += 1e-3 * (1 - rng.random(B.shape, np.float32))  # sets apart the columns of equal images
+    B /= np.linalg.norm(B, axis=0)
+    G = np.maximum(S @ B, 0)
+    G *= np.vdot(G, G) / np.vdot(B.T @ B, G.T @ G)
+    return B, G

@@ -21,6 +21,9 @@ def choose_sizes(n: int, settings: Settings) -> Sizes:
         given = getattr(settings, name)
         if given is not None and given > n:
             raise UsageError(f"{name} ({given}) cannot exceed the number of images fitted ({n})")
+    # A code nearly as long as the collection would set every image equally far from all others.
+    rank = min(n, max(n // 4, 8), 128)
     clusters = settings.clusters or 1
-    components = max(clusters, min(max(round(math.sqrt(n)), 3 * clusters), n // 4, MAX_COMPONENTS))
-    return Sizes(settings.rank or min(64, n), settings.components or components)
+    wanted = max(32, round(0.6 * math.sqrt(n)), 3 * clusters)
+    components = max(clusters, min(wanted, n // 4, MAX_COMPONENTS))
+    return Sizes(settings.rank or rank, settings.components or components)

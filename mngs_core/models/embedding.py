@@ -1,0 +1,158 @@
+"""Where the mixture looks: a diffusion map of the codes, which extends to any new code.
+
+Distances between raw codes say little, since a few broad trends such as overall colour drown the
+rest. So a code first becomes a *direction*, in which the kernel's principal components count almost
+alike. Its *point* is then the mean of the coordinates of the *anchors* nearest in direction.
+Anchors are images of the fit set, and their coordinates are the slowest modes of a random walk
+between neighbouring anchors.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+MAX_ANCHORS = 10_000
+NEIGHBOURS = 24
+WHITENING = 0.85
+"""0 leaves the principal components their variances; 1 makes them equal."""
+_NEAR_COPY = 0.9
+_WALK_STEPS = 20
+_SPARE_MODES = 24
+_ROWS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """The map from a code to its point. Without anchors it is only the affine part."""
+
+    origin: np.ndarray
+    """(D,), subtracted from a code."""
+    transform: np.ndarray
+    """(D, r), applied next."""
+    anchors: np.ndarray | None
+    """(A, r), unit directions."""
+    coordinates: np.ndarray | None
+    """(A, d)."""
+
+    def embed(self, codes: np.ndarray) -> np.ndarray:
+        """The points (n, d) of codes (n, D)."""
+        mapped = (codes - self.origin) @ self.transform
+        if self.anchors is None or self.coordinates is None:
+            return mapped
+        return _blend(self.coordinates, *_nearest(unit_rows(mapped), self.anchors))
+
+
+def fit_identity(codes: np.ndarray) -> tuple[Embedding, np.ndarray]:
+    """The paper's choice, the codes themselves (centred, which no density notices)."""
+    embedding = Embedding(codes.mean(axis=0, dtype=np.float64), np.eye(codes.shape[1]), None, None)
+    return embedding, embedding.embed(codes)
+
+
+def fit_diffusion(
+    codes: np.ndarray, basis: np.ndarray, dimensions: int, rng: np.random.Generator
+) -> tuple[Embedding, np.ndarray]:
+    """The diffusion map of the fit set's codes, and their points. ``basis`` is B."""
+    origin = codes.mean(axis=0, dtype=np.float64)
+    centred = codes - origin
+    transform = kernel_axes(centred, basis)
+    directions = unit_rows(centred @ transform).astype(np.float32)
+    rows = rng.permutation(len(codes))[:MAX_ANCHORS]
+    rows = rows[_first_of_their_kind(directions[rows])]
+    anchors = directions[rows]
+    numbers, weights = _nearest(directions, anchors)
+    coordinates = _slow_modes(numbers[rows], weights[rows], anchors, dimensions, rng)
+    return Embedding(origin, transform, anchors, coordinates), _blend(coordinates, numbers, weights)
+
+
+def kernel_axes(centred: np.ndarray, basis: np.ndarray, whitening: float = WHITENING) -> np.ndarray:
+    """The matrix from centred codes to the centred kernel's principal components, largest first.
+
+    B times a code is close to the image's column of S, whichever B the solver came upon.
+    """
+    B = basis - basis.mean(axis=0, dtype=np.float64)
+    values, vectors = np.linalg.eigh(B.T @ B)
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    squares, axes = np.linalg.eigh(root.T @ (centred.T @ centred) @ root)
+    variances, axes = np.sqrt(np.maximum(squares[::-1], 0)) / len(B), axes[:, ::-1]
+    if variances[0] < 1e-6:  # equal images, whose codes differ by rounding alone
+        return np.zeros((len(root), 1))
+    # The floor keeps whitening from raising noise to the level of the rest.
+    return root @ axes * (variances + 1e-3 * variances[0]) ** (-(1 + whitening) / 2)
+
+
+def unit_rows(points: np.ndarray) -> np.ndarray:
+    """Rows scaled to length 1; those of length 0 stay as they are."""
+    return points / np.maximum(np.linalg.norm(points, axis=-1, keepdims=True), 1e-30)
+
+
+def _first_of_their_kind(directions: np.ndarray) -> np.ndarray:
+    """Which rows have no near copy above them.
+
+    A burst of near copies would be its own only neighbours: an island that takes up a whole mode.
+    """
+    first = np.empty(len(directions), bool)
+    for top in range(0, len(directions), _ROWS):
+        cosines = directions[top : top + _ROWS] @ directions[: top + _ROWS].T
+        cosines[:, top:] = np.tril(cosines[:, top:], -1)
+        first[top : top + _ROWS] = cosines.max(axis=1) < _NEAR_COPY
+    return first
+
+
+def _nearest(directions: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each direction's nearest anchors and their weights, both (n, k).
+
+    The nearest third weigh 1, and the weights of the rest fall to 0 at the last, so that nothing
+    jumps when rounding swaps one neighbour for another.
+    """
+    k = min(NEIGHBOURS, max(len(anchors) // 10, 5), len(anchors))
+    numbers = np.empty((len(directions), k), np.intp)
+    cosines = np.empty((len(directions), k), np.float32)
+    for top in range(0, len(directions), _ROWS):
+        rows = slice(top, top + _ROWS)
+        block = directions[rows].astype(np.float32) @ anchors.T
+        numbers[rows] = np.argpartition(block, -k, axis=1)[:, -k:]
+        cosines[rows] = np.take_along_axis(block, numbers[rows], axis=1)
+    ranked = np.sort(cosines, axis=1)
+    last, third = ranked[:, :1], ranked[:, [-max(k // 3, 1)]]
+    return numbers, np.minimum((cosines - last + 1e-6) / (third - last + 1e-6), 1)
+
+
+def _slow_modes(
+    numbers: np.ndarray,
+    weights: np.ndarray,
+    anchors: np.ndarray,
+    dimensions: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The walk's leading eigenvectors, each times its eigenvalue, by subspace iteration."""
+    from scipy.sparse import csr_array
+
+    n, k = numbers.shape
+    links = csr_array((weights.ravel(), numbers.ravel(), np.arange(0, n * k + 1, k)), (n, n))
+    links = links + links.T
+    roots = np.sqrt(links.sum(axis=1))[:, None]
+
+    def walk(modes: np.ndarray) -> np.ndarray:
+        return links @ (modes / roots) / roots
+
+    # Starting from the principal components converges soon. And should the graph fall into more
+    # islands than there are modes, islands that look alike still end up near each other.
+    modes = 1e-3 * rng.standard_normal((n, dimensions + _SPARE_MODES), np.float32)
+    shared = min(modes.shape[1], anchors.shape[1])
+    modes[:, :shared] += roots * anchors[:, :shared]
+    for step in range(_WALK_STEPS):
+        modes = walk(modes) + 0.1 * modes  # a little laziness damps the modes that alternate
+        if step % 5 == 4:  # also removes the constant mode, which `roots` is
+            modes = np.linalg.qr(np.hstack([roots, modes]))[0][:, 1:]
+    values, vectors = np.linalg.eigh(modes.T @ walk(modes))
+    # A mode that only marks an island is not counted, so that the mainland keeps its share.
+    kept = dimensions + np.count_nonzero(values > 0.98)
+    slowest = (modes @ vectors * np.maximum(values, 0))[:, ::-1][:, :kept]
+    return slowest / roots if n > 1 else np.zeros((1, 1), np.float32)
+
+
+def _blend(coordinates: np.ndarray, numbers: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    points = np.zeros((len(numbers), coordinates.shape[1]))
+    for number, weight in zip(numbers.T, weights.T, strict=True):
+        points += weight[:, None] * coordinates[number]
+    return unit_rows(points)
