@@ -125,7 +125,7 @@ class _Walk:
                 self._lost(child, path, scope, error)
                 continue
             # Nearly every file is an ordinary image with an ending met before. Sparing those the
-            # calls below saves a fifth of the time of a listing.
+            # calls below makes a listing about a fifth quicker.
             size, time, ending = status.st_size, status.st_mtime_ns, name[name.rfind(".") :]
             if (
                 ending in images

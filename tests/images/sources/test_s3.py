@@ -225,3 +225,10 @@ def test_reading_outlasts_a_restart(server, bucket):
         assert scan.read() == FEW
     finally:
         revival.join()
+
+
+def test_no_credentials_are_sought_from_an_instance_that_is_ruled_out(server, monkeypatch):
+    assert "skip_signature" not in s3.open_bucket("any").config
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    assert s3.open_bucket("any").config["skip_signature"] == "true"
