@@ -1,1 +1,41 @@
 """Index a collection of images, search it by example and see its groups."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mngs_core.errors import MngsError as MngsError
+    from mngs_core.models.lrntf import LRNTF as LRNTF
+    from mngs_core.models.mngs import MNGS as MNGS
+    from mngs_core.pipeline.build import build_index as build_index
+    from mngs_core.search.index import Index as Index
+    from mngs_core.store.history import diff as diff
+    from mngs_core.store.history import left_out as left_out
+    from mngs_core.store.history import rollback as rollback
+    from mngs_core.store.history import versions as versions
+    from mngs_core.store.integrity import verify as verify
+    from mngs_core.store.prune import prune as prune
+
+__version__ = "0.1.0"
+
+# Each name loads on first use: a search should not wait for scikit-learn or Dask.
+_HOMES = {
+    "Index": "search.index",
+    "LRNTF": "models.lrntf",
+    "MNGS": "models.mngs",
+    "MngsError": "errors",
+    "build_index": "pipeline.build",
+    "diff": "store.history",
+    "left_out": "store.history",
+    "prune": "store.prune",
+    "rollback": "store.history",
+    "verify": "store.integrity",
+    "versions": "store.history",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -23,6 +23,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     views: tuple[str, ...] = PRESETS["classic"]
+    weights: dict[str, Annotated[float, Field(ge=0)]] | str | None = None
+    """Each view's share of S, W and the score; or ``labels:COLUMN``, to fit them to labels."""
     model: Literal["mngs", "lrntf"] = "mngs"
     rank: Annotated[int, Field(ge=1, le=MAX_RANK)] | None = None
     """D, the length of a code."""
@@ -54,6 +56,13 @@ class Settings(BaseModel):
             raise ValueError(f"{found}; choose from {', '.join((*PRESETS, *VIEW_NAMES))}")
         return tuple(name for name in VIEW_NAMES if name in names)
 
+    @field_validator("weights", mode="before")
+    @classmethod
+    def _parse_weights(cls, value: Any) -> Any:
+        if isinstance(value, str) and not value.startswith("labels:"):
+            return parse_weights(value)
+        return value
+
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
         if self.clusters and self.components and self.clusters > self.components:
@@ -69,6 +78,18 @@ class Settings(BaseModel):
             return Settings.model_validate({**self.model_dump(), **changes})
         except ValidationError as error:
             raise UsageError(explain(error)) from None
+
+
+def parse_weights(text: str) -> dict[str, float]:
+    """``color=3,gist=1`` as a mapping."""
+    pairs = [item.rpartition("=") for item in text.split(",") if item.strip()]
+    try:
+        weights = {name.strip(): float(number) for name, _, number in pairs}
+    except ValueError:
+        weights = {}
+    if not weights or "" in weights:
+        raise UsageError(f"write weights as color=3,gist=1, not {text!r}")
+    return weights
 
 
 def explain(error: ValidationError) -> str:

@@ -80,6 +80,12 @@ class BucketStorage(Storage):
                 for item in page
             }
 
+    def names(self, folder: str = "") -> list[str]:
+        with s3.named_errors(self.location):
+            found = self._bucket.list_with_delimiter(self._prefix + folder or None)
+        paths = [*found["common_prefixes"], *(item["path"] for item in found["objects"])]
+        return [path.rpartition("/")[2] for path in paths]
+
     def delete(self, keys: Iterable[str]) -> None:
         if paths := [self._prefix + key for key in keys]:
             with s3.named_errors(self.location):

@@ -53,6 +53,10 @@ class Bundle(Record):
         data = self.bytes(storage, _chunk_name(name, len(header["shape"])))
         return np.frombuffer(data, header["data_type"]).reshape(header["shape"])
 
+    def arrays(self, storage: Storage) -> dict[str, np.ndarray]:
+        names = [name.removesuffix(".zarr/zarr.json") for name in self.objects]
+        return {name: self.array(storage, name) for name in names if name not in self.objects}
+
     def table(self, storage: Storage, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         file = pq.ParquetFile(pa.BufferReader(self.bytes(storage, f"{name}.parquet")))
         return file.read(columns).combine_chunks()
@@ -83,7 +87,7 @@ def write_bundle(
     for name, item in items.items():
         if isinstance(item, np.ndarray):
             objects[f"{name}.zarr/zarr.json"] = _zarr_header(item)
-            objects[_chunk_name(name, item.ndim)] = item.reshape(-1).view(np.uint8).data
+            objects[_chunk_name(name, item.ndim)] = item.ravel().view(np.uint8).data
         elif isinstance(item, pa.Table):
             objects[f"{name}.parquet"] = _parquet(item)
         else:

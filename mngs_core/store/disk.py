@@ -86,13 +86,21 @@ class DiskStorage(Storage):
 
     def listing(self, folder: str) -> dict[str, Stat]:
         found = {}
-        for parent, _, names in os.walk(self._path(folder)):
+        for parent, _, names in os.walk(self._path(folder), onerror=_raise_unless_absent):
             prefix = parent[len(self.location) + 1 :]
             for name in names:
                 with contextlib.suppress(FileNotFoundError):
                     stat = os.stat(f"{parent}/{name}")
                     found[os.path.join(prefix, name)] = Stat(stat.st_size, stat.st_mtime)
         return found
+
+    def names(self, folder: str = "") -> list[str]:
+        try:
+            return os.listdir(self._path(folder))
+        except FileNotFoundError:
+            return []
+        except NotADirectoryError:
+            raise MngsError(f"{self.location} is a file, where an index is a folder") from None
 
     def delete(self, keys: Iterable[str]) -> None:
         folders = set()
@@ -156,6 +164,12 @@ class DiskStorage(Storage):
             raise
         except OSError as error:
             raise MngsError(f"cannot write to {self.location}: {error.strerror}") from None
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    """A listing with a hole in it would make `prune` take objects in use for garbage."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise MngsError(f"cannot list {error.filename}: {error.strerror}")
 
 
 def _write(path: str, data: Bytes) -> None:

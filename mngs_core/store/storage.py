@@ -57,6 +57,10 @@ class Storage(ABC):
         """Every object under a folder, at any depth, by key."""
 
     @abstractmethod
+    def names(self, folder: str = "") -> list[str]:
+        """The objects and folders that lie directly in a folder."""
+
+    @abstractmethod
     def delete(self, keys: Iterable[str]) -> None:
         """Remove objects; those that are already gone are no error."""
 

@@ -1,0 +1,3 @@
+from mngs_app.cli import main
+
+main()

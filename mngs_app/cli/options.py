@@ -1,0 +1,70 @@
+"""Options that several commands share, and finding the index that they name."""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mngs_core.errors import UsageError
+
+if TYPE_CHECKING:
+    from mngs_core.catalog import Dataset
+    from mngs_core.search.index import Index
+
+
+def add_index(parser: ArgumentParser, *, version: bool = False, required: bool = True) -> None:
+    parser.add_argument(
+        "--index",
+        required=required,
+        metavar="DIR",
+        help="the index: a folder, an s3:// address, or a data set of the catalogue",
+    )
+    if version:
+        parser.add_argument("--version", type=positive, metavar="V", help="default: the newest")
+    add_catalog(parser)
+    parser.add_argument("--json", action="store_true", help="print only JSON on standard output")
+
+
+def add_catalog(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--catalog",
+        type=Path,
+        metavar="FILE",
+        help="default: $MNGS_CATALOG, or ./data_catalog.yaml",
+    )
+
+
+def positive(text: str) -> int:
+    if not (text.isascii() and text.isdigit()) or not 0 < int(text) < 2**63:
+        raise ArgumentTypeError(f"give a whole number of 1 or more, not {text!r}")
+    return int(text)
+
+
+def find_dataset(name: str, catalog: Path | None) -> "Dataset | None":
+    """The catalogue's entry of this name. A name with a slash, such as ./photos, is a path."""
+    if "/" in name or "." in name[:1]:
+        return None
+    from mngs_core.catalog import find_catalog, load_catalog
+
+    path = find_catalog(catalog)
+    return load_catalog(path).datasets.get(name) if path else None
+
+
+def named_dataset(arguments: Namespace) -> "Dataset | None":
+    """The data set that --index names, unless an index of that name lies right here."""
+    if not arguments.index:
+        raise UsageError("--index names no index")
+    if os.path.exists(os.path.join(arguments.index, "mngs-index.json")):
+        return None
+    return find_dataset(arguments.index, arguments.catalog)
+
+
+def index_location(arguments: Namespace) -> str:
+    dataset = named_dataset(arguments)
+    return dataset.index if dataset else arguments.index
+
+
+def open_index(arguments: Namespace) -> "Index":
+    from mngs_core.search.index import Index
+
+    return Index.open(index_location(arguments), arguments.version)

@@ -1,0 +1,1 @@
+"""The stages that build an index, and how each one spreads over Dask. Start at `stages`."""

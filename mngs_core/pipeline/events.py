@@ -1,0 +1,32 @@
+"""What a run tells whoever is watching: a terminal, or a flow."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    done: int
+    total: int
+    unit: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+
+
+@dataclass(frozen=True)
+class Dashboard:
+    """A cluster has been started or joined."""
+
+    link: str
+
+
+Event = Progress | Notice | Dashboard
+Observer = Callable[[Event], None]
+
+
+def ignore(event: Event) -> None:
+    """The observer of a run that nobody watches."""

@@ -1,0 +1,48 @@
+"""Fitting LRNTF on stored blocks: the tensor, its neighbour graph, the factors and k-means."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mngs_core.models import lrntf_model, neighbours
+from mngs_core.models.neighbours import Neighbours
+from mngs_core.pipeline.crew import Crew
+from mngs_core.pipeline.matrices import RowBlocks, block_bounds
+from mngs_core.pipeline.run import Run
+from mngs_core.pipeline.samples import Stored
+from mngs_core.search.coder import PICTURE_SHAPE, picture_rows
+from mngs_core.store.bundle import Bundle, fields_of
+from mngs_core.store.runs import Workspace
+
+
+def link(run: Run, crew: Crew) -> Run:
+    """Store the tensor, a block of flattened pictures at a time, and find their neighbours."""
+    workspace, jobs = run.workspace, [(block,) for block in run.model.fit_set]
+    tensor = [one.bundle for one in crew.map_once("fuse", workspace, _pictures, jobs, unit=None)]
+    starts = block_bounds(run.fitted)
+    found = crew.map_once("fuse", workspace, _nearest, [(one, tensor, starts) for one in tensor])
+    return replace(run, blocks={"X": tuple(tensor), "near": tuple(one.bundle for one in found)})
+
+
+def factorize(run: Run, crew: Crew) -> Run:
+    shape = (run.fitted, PICTURE_SHAPE[0] * PICTURE_SHAPE[1])
+    rows = RowBlocks(crew, run.workspace, run.blocks["X"], shape)
+    near = neighbours.stack([one.fields(run.storage, Neighbours) for one in run.blocks["near"]])
+    model, codes = lrntf_model.fit(rows, PICTURE_SHAPE, near, run.settings)
+    pieces = {"tensor": model.to_arrays(), "factors": {"codes": codes}}
+    return run.learned(pieces, rank=model.rank, components=model.n_clusters)
+
+
+def _pictures(workspace: Workspace, block: Bundle) -> Stored:
+    rows = picture_rows(block.array(workspace.storage, "features"))
+    return Stored(bundle=workspace.scratch({"values": rows}))
+
+
+def _nearest(workspace: Workspace, own: Bundle, tensor: list[Bundle], starts: list[int]) -> Stored:
+    storage, count = workspace.storage, lrntf_model.N_NEIGHBOURS + 1
+    rows = np.asarray(own.array(storage, "values"))
+    found = [
+        neighbours.nearest(rows, block.array(storage, "values"), count, start)
+        for block, start in zip(tensor, starts, strict=False)
+    ]
+    return Stored(bundle=workspace.scratch(fields_of(neighbours.merge(found, count))))

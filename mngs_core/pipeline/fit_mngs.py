@@ -1,0 +1,108 @@
+"""Fitting MNGS on stored blocks: S and W (eq. 8 to 10), the NMF (eq. 13), mixture and merge."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mngs_core.models import kernel, nmf
+from mngs_core.models.merge import merge_components
+from mngs_core.models.mixture import Mixture, fit_mixture
+from mngs_core.models.sizes import choose_sizes
+from mngs_core.pipeline.crew import Crew
+from mngs_core.pipeline.events import Progress
+from mngs_core.pipeline.matrices import SymmetricMatrix, block_bounds, upper_triangle
+from mngs_core.pipeline.run import Run
+from mngs_core.pipeline.samples import Stored
+from mngs_core.store.bundle import Bundle, fields_of
+from mngs_core.store.runs import Workspace
+
+
+def compare(run: Run, crew: Crew) -> Run:
+    """Build S; and W, whose normalisers S's pass gives, if the solver reads it."""
+    storage, workspace, blocks = run.storage, run.workspace, run.model.fit_set
+    stored_kernel, bounds = run.model.pieces["kernel"], block_bounds(run.fitted)
+    pairs = upper_triangle(len(blocks))
+    jobs = [(stored_kernel, blocks[i], blocks[j] if j > i else None) for i, j in pairs]
+    matrices = {"S": [one.bundle for one in crew.map_once("fuse", workspace, similarity, jobs)]}
+
+    fitted = stored_kernel.fields(storage, kernel.Kernel)
+    row_sums, squares = np.zeros((len(fitted.widths), run.fitted)), 0.0
+    for (i, j), block in zip(pairs, matrices["S"], strict=True):
+        sums, rows = block.array(storage, "sums"), bounds[i + 1] - bounds[i]
+        row_sums[:, bounds[i] : bounds[i + 1]] += sums[:, :rows]
+        if j > i:
+            row_sums[:, bounds[j] : bounds[j + 1]] += sums[:, rows:-1]
+        squares += sums[0, -1] * (2 if j > i else 1)
+    if nmf.needs_graph(run.settings):
+        weights = kernel.graph_weights(fitted, row_sums)
+        done = crew.map_once("fuse", workspace, _graph, [(weights, *job) for job in jobs])
+        matrices["W"] = [one.bundle for one in done]
+    totals = {"degrees": kernel.graph_degrees(fitted, row_sums), "squares": np.array([squares])}
+    return replace(
+        run,
+        blocks={name: tuple(bundles) for name, bundles in matrices.items()},
+        scratch={**run.scratch, "totals": workspace.scratch(totals)},
+    )
+
+
+def factorize(run: Run, crew: Crew) -> Run:
+    totals = run.scratch["totals"].arrays(run.storage)
+    matrices = {
+        name: SymmetricMatrix(crew, run.workspace, blocks, run.fitted)
+        for name, blocks in run.blocks.items()
+    }
+    crew.observer(Progress("factorize", 0, 1, "steps"))
+    rank = choose_sizes(run.fitted, run.settings).rank
+    factors = nmf.factorize(
+        matrices["S"],
+        totals["degrees"],
+        rank,
+        run.settings,
+        graph=matrices.get("W"),
+        squared_norm=float(totals["squares"][0]),
+        progress=lambda done, total: crew.observer(Progress("factorize", done, total, "steps")),
+    )
+    items = {
+        **fields_of(factors),
+        "projection": nmf.projection(factors.basis),
+        "codes": nmf.fit_codes(matrices["S"], factors, run.settings),
+    }
+    return run.learned({"factors": items}, rank=rank, objective=float(factors.history[-1]))
+
+
+def mix(run: Run) -> Run:
+    codes, basis = (run.model.pieces["factors"].array(run.storage, n) for n in ("codes", "basis"))
+    components = choose_sizes(run.fitted, run.settings).components
+    mixture = fit_mixture(codes, basis, components, run.settings)
+    return run.learned({"mixture": fields_of(mixture)}, components=len(mixture.weights))
+
+
+def merge(run: Run) -> np.ndarray:
+    """Each component's cluster."""
+    return merge_components(run.model.pieces["mixture"].fields(run.storage, Mixture), run.settings)
+
+
+def similarity(workspace: Workspace, fitted: Bundle, left: Bundle, right: Bundle | None) -> Stored:
+    """A block of S. Its ``sums`` are each view's over rows, over columns, and then |S|²."""
+    block = kernel.similarity_block(*_load(workspace, fitted, left, right))
+    squares = np.vecdot(block.values, block.values).sum(dtype=np.float64)
+    sums = np.hstack(
+        [block.row_sums, block.column_sums, np.full((len(block.row_sums), 1), squares)]
+    )
+    return Stored(bundle=workspace.scratch({"values": block.values, "sums": sums}))
+
+
+def _graph(
+    workspace: Workspace, weights: np.ndarray, fitted: Bundle, left: Bundle, right: Bundle | None
+) -> Stored:
+    loaded, rows, columns = _load(workspace, fitted, left, right)
+    values = kernel.graph_block(loaded, weights, rows, columns)
+    return Stored(bundle=workspace.scratch({"values": values}))
+
+
+def _load(
+    workspace: Workspace, fitted: Bundle, left: Bundle, right: Bundle | None
+) -> tuple[kernel.Kernel, np.ndarray, np.ndarray | None]:
+    storage = workspace.storage
+    columns = right.array(storage, "features") if right else None
+    return fitted.fields(storage, kernel.Kernel), left.array(storage, "features"), columns

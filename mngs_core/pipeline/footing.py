@@ -1,0 +1,89 @@
+"""Finding the version that a run builds on, and what of it is still whole."""
+
+import contextlib
+
+import pyarrow as pa
+
+from mngs_core import views
+from mngs_core.errors import DamagedError
+from mngs_core.pipeline.events import Notice, Observer
+from mngs_core.pipeline.request import Request
+from mngs_core.pipeline.run import Footing
+from mngs_core.search.query import view_signature
+from mngs_core.settings import Settings
+from mngs_core.store.files import FILES, ID, read_files, with_addresses
+from mngs_core.store.integrity import find_damage
+from mngs_core.store.manifest import Manifest, View, bundles_in
+from mngs_core.store.parts import read_parts
+from mngs_core.store.segments import read_contents
+from mngs_core.store.storage import Storage
+from mngs_core.store.versions import list_versions, read_version
+
+STOCK = pa.schema({"id": ID, "checksum": pa.uint64(), "segment": pa.int32(), "row": pa.int32()})
+
+
+def find_footing(storage: Storage, request: Request, observer: Observer) -> Footing:
+    kept = list_versions(storage)
+    base = _newest_readable(storage, list(kept))
+    settings = (base.settings if base else Settings()).changed(request.settings)
+    remembered = base.exclude if base else ()
+    exclude = remembered if request.exclude is None else tuple(filter(None, request.exclude))
+    version, wanted = max(kept, default=0) + 1, views_for(settings)
+    if base is None:
+        return Footing(version, None, settings, wanted, exclude)
+
+    # An object written before its manifest and still of its size is trusted without being read.
+    since = float("-inf") if request.repair else kept[base.version].modified
+    damage = find_damage(storage, base.bundles(), since=since)
+    if damage:
+        observer(Notice(f"rebuilding: {damage[0]} ({len(damage)} damaged objects in all)"))
+    lost = {"/".join(found.key.split("/")[:2]) for found in damage}
+    files_lost = {bundle.folder for bundle in bundles_in(base.files)} & lost
+    same_views = wanted == base.views
+    segments = (one for one in base.segments if same_views and one.bundle.folder not in lost)
+    return Footing(
+        version,
+        base,
+        settings,
+        wanted,
+        exclude,
+        segments=tuple(segments),
+        parts=base.parts if same_views and lost == files_lost else (),
+        files_whole=not files_lost,
+        damaged=bool(damage) or base.version != version - 1,
+    )
+
+
+def views_for(settings: Settings) -> tuple[View, ...]:
+    """The columns of the features. LRNTF needs `pixels`, as the last."""
+    names = list(settings.views)
+    if settings.model == "lrntf":
+        names = [*(name for name in names if name != "pixels"), "pixels"]
+    return tuple(
+        View(name=name, width=width, signature=view_signature(name, root=not settings.paper))
+        for name, width in zip(names, views.widths(names), strict=True)
+    )
+
+
+def earlier_files(storage: Storage, footing: Footing) -> pa.Table:
+    if footing.base and footing.files_whole:
+        return read_files(storage, footing.base)
+    return with_addresses(FILES.empty_table(), ())
+
+
+def read_stock(storage: Storage, footing: Footing) -> pa.Table:
+    """The contents whose features the footing holds, with their places in its segments."""
+    if footing.parts:
+        return read_parts(storage, footing.parts, STOCK.names).select(STOCK.names)
+    tables = [
+        read_contents(storage, segment, number, ("id", "checksum"))
+        for number, segment in enumerate(footing.segments)
+    ]
+    return pa.concat_tables([STOCK.empty_table(), *tables])
+
+
+def _newest_readable(storage: Storage, numbers: list[int]) -> Manifest | None:
+    for number in reversed(numbers):
+        with contextlib.suppress(DamagedError):
+            return read_version(storage, number)
+    return None

@@ -1,0 +1,130 @@
+"""Dask workers on this machine, as plain child processes that end with their parent.
+
+`LocalCluster`'s own workers re-import the main module, so a script would need a main guard.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from typing import TYPE_CHECKING, Self
+
+from mngs_core.errors import MngsError
+
+if TYPE_CHECKING:
+    from distributed import LocalCluster
+
+LOOPBACK = "127.0.0.1"
+MAX_RESTARTS = 20
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
+)
+# Keeps glibc from handing each block's memory back, only to fault it in again for the next.
+KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+
+
+class LocalWorkers:
+    cluster: "LocalCluster"
+
+    def __init__(self, count: int) -> None:
+        self._count, self._restarts = count, 0
+        self._processes: list[subprocess.Popen[str]] = []
+
+    def __enter__(self) -> Self:
+        from distributed import LocalCluster
+
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._stop)
+            # They load their libraries while the scheduler starts.
+            self._processes = [_launch() for _ in range(self._count)]
+            self.cluster = LocalCluster(
+                n_workers=0,
+                host=LOOPBACK,
+                protocol="tcp://",
+                dashboard_address=f"{LOOPBACK}:0",
+                silence_logs=False,
+            )
+            stack.pop_all()
+        for process in self._processes:
+            self._introduce(process)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stop()
+        self.cluster.close()
+
+    def tend(self) -> None:
+        """Replace the workers that have died."""
+        for number, process in enumerate(self._processes):
+            if process.poll() is not None:
+                self._restarts += 1
+                if self._restarts > MAX_RESTARTS:
+                    raise MngsError(f"local workers keep ending, with status {process.returncode}")
+                _end(process)
+                self._processes[number] = _launch()
+                self._introduce(self._processes[number])
+
+    def _introduce(self, process: "subprocess.Popen[str]") -> None:
+        with contextlib.suppress(BrokenPipeError):  # `tend` will replace it
+            print(self.cluster.scheduler_address, file=process.stdin, flush=True)
+
+    def _stop(self) -> None:
+        for process in self._processes:
+            _end(process)
+
+
+def _launch() -> "subprocess.Popen[str]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        text=True,
+        env=KEEP_MEMORY | os.environ | ONE_THREAD,
+        # Ctrl-C is for the parent, which then ends them.
+        process_group=0,
+    )
+
+
+def _end(process: "subprocess.Popen[str]") -> None:
+    try:
+        process.communicate(timeout=2)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+async def _work() -> None:
+    from distributed import Worker
+
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    scheduler = sys.stdin.readline().strip()
+    if not scheduler:
+        return
+    folder = tempfile.mkdtemp(prefix="mngs-worker-")
+
+    def end_with_parent() -> None:
+        sys.stdin.read()
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(0)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    async with Worker(
+        scheduler,
+        nthreads=1,
+        host=LOOPBACK,
+        dashboard_address=f"{LOOPBACK}:0",
+        local_directory=folder,
+        memory_limit=0,
+        # The statistical profiler costs a few percent, for a page that few open.
+        profile_cycle_interval="1h",
+    ) as worker:
+        await worker.finished()
+
+
+if __name__ == "__main__":
+    asyncio.run(_work())

@@ -1,0 +1,104 @@
+"""The pipeline: its stages, what each depends on, and when a run starts over."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from mngs_core.errors import ConflictError, DamagedError
+from mngs_core.pipeline.crew import Crew
+from mngs_core.pipeline.encode import encode
+from mngs_core.pipeline.events import Notice
+from mngs_core.pipeline.extract import extract
+from mngs_core.pipeline.fit import factorize, merge, mix
+from mngs_core.pipeline.fuse import fuse
+from mngs_core.pipeline.publish import publish
+from mngs_core.pipeline.request import Report, Request
+from mngs_core.pipeline.run import Run
+from mngs_core.pipeline.scan import scan
+from mngs_core.store.runs import read_claims
+from mngs_core.store.versions import newest_version
+
+MAX_ATTEMPTS = 8
+
+
+@dataclass(frozen=True)
+class Stage:
+    work: Callable[[Run, Crew], Run]
+    purpose: str
+
+    @property
+    def name(self) -> str:
+        return self.work.__name__
+
+    def __call__(self, run: Run, crew: Crew) -> Run:
+        """Safe to call again after a failure: it picks up the tasks that had finished."""
+        started = time.perf_counter()
+        try:
+            after = run if run.finished else self.work(run, crew)
+        except (ConflictError, DamagedError) as error:
+            if run.workspace and _is_overtaken(run):
+                raise ConflictError("another writer has published a version meanwhile") from error
+            raise
+        return replace(after, seconds={**run.seconds, self.name: time.perf_counter() - started})
+
+
+# Each stage depends on the one before it.
+STAGES = (
+    Stage(scan, "list the files, and see which have changed"),
+    Stage(extract, "decode new images, and store their views"),
+    Stage(fuse, "build the fit set's similarity matrix, block by block"),
+    Stage(factorize, "factorise it into a basis and codes"),
+    Stage(mix, "fit a Gaussian mixture to the codes"),
+    Stage(merge, "merge its components into clusters"),
+    Stage(encode, "give every image its code, cluster and sketch"),
+    Stage(publish, "make the next version visible"),
+)
+
+
+def run_stages(
+    request: Request, crew: Crew, call: Callable[[Stage, Run, Crew], Run] = Stage.__call__
+) -> Report:
+    """Run every stage through `call`. A run that was overtaken starts over on the new version,
+    and one that met a damaged object starts over as a repair; neither decodes anything twice.
+    """
+    extracted = 0
+    for attempt in range(1, MAX_ATTEMPTS + 1):
+        run = Run(request)
+        try:
+            for stage in STAGES:
+                run = call(stage, run, crew)
+            break
+        except (ConflictError, DamagedError) as error:
+            damaged = isinstance(error, DamagedError)
+            if attempt == MAX_ATTEMPTS or (damaged and request.repair):
+                raise
+            extracted += run.extracted
+            request = request.model_copy(update={"repair": request.repair or damaged})
+            crew.observer(Notice(f"starting over: {str(error).partition(';')[0]}"))
+    return _report(run, extracted + run.extracted)
+
+
+def _is_overtaken(run: Run) -> bool:
+    if newest_version(run.storage) < run.footing.version:
+        return False
+    if run.workspace.run not in read_claims(run.storage):
+        run.workspace.discard()
+    return True
+
+
+def _report(run: Run, extracted: int) -> Report:
+    manifest, counts = run.published or run.footing.base, run.counts
+    assert manifest is not None, "a run either publishes or finds its base unchanged"
+    return Report(
+        version=manifest.version,
+        published=run.published is not None,
+        seen=counts.images + counts.skipped + counts.failed,
+        **counts.model_dump(exclude={"contents", "failed"}),
+        extracted=extracted,
+        failed=run.failed + run.out_of_reach,
+        kept=len(run.out_of_reach),
+        refitted=run.refit,
+        model=manifest.model.facts,
+        recall=manifest.tuning.recall,
+        seconds={name: round(seconds, 3) for name, seconds in run.seconds.items()},
+    )

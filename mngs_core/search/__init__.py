@@ -1,0 +1,1 @@
+"""Answering questions about one version of an index. Start at `index`."""

@@ -1,0 +1,117 @@
+"""One version's contents and files, joined. Contents are known by their row in the parts."""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from mngs_core.errors import MngsError
+from mngs_core.store.bundle import Bundle
+from mngs_core.store.files import find, read_files
+from mngs_core.store.manifest import Manifest
+from mngs_core.store.parts import read_parts
+from mngs_core.store.segments import SegmentReader, id_array, places_of
+from mngs_core.store.storage import Storage
+
+MIN_ID_DIGITS = 8
+_ID = re.compile(rf"[0-9a-f]{{{MIN_ID_DIGITS},32}}")
+
+
+class Collection:
+    """Whatever is not needed by every search is read on first use."""
+
+    def __init__(self, storage: Storage, manifest: Manifest) -> None:
+        self.storage, self.manifest = storage, manifest
+        # Mapped now, the version stays readable here even if it is pruned later.
+        storage.hold(key for bundle in manifest.bundles() for key in _read_by_search(bundle))
+        self._segments = SegmentReader(storage, manifest.segments, manifest.width)
+        table = read_parts(storage, manifest.parts, ("id", "segment", "row", "checksum", "cluster"))
+        self.ids = id_array(table["id"])
+        self.places = places_of(table)
+        self.clusters = table["cluster"].to_numpy()
+        files = read_files(storage, manifest, ("id",))
+        self._indexed = np.asarray(files["id"].is_valid())
+        self.addresses = files["address"].filter(self._indexed).combine_chunks()
+        self.rows_of_files = find(files["id"], table["id"])[self._indexed]
+        self.file_counts = np.bincount(self.rows_of_files, minlength=len(table))
+        self.live = self.file_counts > 0
+
+    @cached_property
+    def files(self) -> pa.Table:
+        """Every column of the indexed files, in the order of `addresses` and `rows_of_files`."""
+        return read_files(self.storage, self.manifest).filter(self._indexed)
+
+    @cached_property
+    def contents(self) -> pa.Table:
+        """Every column of the contents, by row."""
+        return read_parts(self.storage, self.manifest.parts)
+
+    def codes(self) -> np.ndarray:
+        return np.vstack([part.bundle.array(self.storage, "codes") for part in self.manifest.parts])
+
+    def features(self, rows: np.ndarray) -> np.ndarray:
+        return self._segments.features(self.places[rows])
+
+    def feature_blocks(
+        self, rows: np.ndarray, size: int = 2048
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Many rows' features, in the order of storage: positions in `rows`, and their features."""
+        places = self.places[rows]
+        order = np.lexsort((places["row"], places["segment"]))
+        for start in range(0, len(order), size):
+            positions = order[start : start + size]
+            yield positions, self._segments.features(places[positions])
+
+    def thumbnail(self, row: int) -> bytes:
+        return bytes(self._segments.thumbnails(self.contents.slice(row, 1))[0])
+
+    def id_of(self, row: int) -> str:
+        return self.ids[row].tobytes().hex()
+
+    def files_of(self, row: int) -> np.ndarray:
+        """The positions of a content's files, by path."""
+        order, starts = self._files_by_row
+        return order[starts[row] : starts[row + 1]]
+
+    def path_of(self, file: int) -> str:
+        return os.fsdecode(self.addresses[file].as_py())
+
+    def find_row(self, id: str) -> int | None:
+        """The row of the indexed content with this id, or with the only id that starts so."""
+        order, leading = self._by_id
+        low, high = (np.uint64(int(id[:16].ljust(16, digit), 16)) for digit in "0f")
+        near = order[leading.searchsorted(low) : leading.searchsorted(high, "right")].tolist()
+        rows = [row for row in near if self.live[row] and self.id_of(row).startswith(id)]
+        if len(rows) > 1:
+            raise MngsError(f"{len(rows)} ids start with {id}: give more of it")
+        return rows[0] if rows else None
+
+    def row_of(self, id: str) -> int:
+        text = id.strip().lower()
+        if not _ID.fullmatch(text):
+            raise MngsError(f"{id!r} is no id: an id has {MIN_ID_DIGITS} to 32 hexadecimal digits")
+        if (row := self.find_row(text)) is None:
+            raise MngsError(f"no image has the id {id} in version {self.manifest.version}")
+        return row
+
+    @cached_property
+    def _files_by_row(self) -> tuple[np.ndarray, np.ndarray]:
+        # Sorting one integer is several times quicker than a stable sort by row.
+        keys = (self.rows_of_files.astype(np.int64) << 32) | np.arange(len(self.rows_of_files))
+        return np.sort(keys) & 0xFFFFFFFF, np.concatenate([[0], np.cumsum(self.file_counts)])
+
+    @cached_property
+    def _by_id(self) -> tuple[np.ndarray, np.ndarray]:
+        leading = self.ids[:, 0].byteswap()
+        order = np.argsort(leading)
+        return order, leading[order]
+
+
+def _read_by_search(bundle: Bundle) -> list[str]:
+    keys = bundle.object_keys()
+    if bundle.folder.startswith("segments/"):
+        return [key for key in keys if not key.endswith((".json", ".parquet"))]
+    return keys

@@ -1,0 +1,155 @@
+"""The files table: one row for everything that a scan saw, indexed or not."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mngs_core.store.bundle import Bundle
+from mngs_core.store.manifest import Files, Manifest, Source
+from mngs_core.store.storage import Storage
+
+ID = pa.binary(16)
+
+FILES = pa.schema(
+    {
+        "source": pa.string(),
+        "path": pa.large_binary(),
+        "container": pa.large_binary(),
+        "position": pa.int64(),
+        "size": pa.int64(),
+        "stamp": pa.string(),
+        "modified": pa.timestamp("ms"),
+        "metadata": pa.large_string(),
+        "status": pa.string(),
+        "reason": pa.string(),
+        "retry": pa.bool_(),
+        "id": ID,
+    }
+)
+
+# A delta is rewritten by every update, so it is folded into the base once it is this large.
+MAX_DELTA_SHARE = 0.1
+
+
+def read_files(
+    storage: Storage, manifest: Manifest, columns: Sequence[str] | None = None
+) -> pa.Table:
+    """A version's files, with an ``address`` column added."""
+    wanted = None if columns is None else list(dict.fromkeys(("source", "path", *columns)))
+    table = manifest.files.base.table(storage, "files", wanted)
+    if delta := manifest.files.delta:
+        kept = np.ones(len(table), bool)
+        kept[delta.table(storage, "dropped")["row"].to_numpy()] = False
+        table = pa.concat_tables([table.filter(kept), delta.table(storage, "files", wanted)])
+    return with_addresses(table.combine_chunks(), manifest.sources)
+
+
+def write_files(
+    storage: Storage,
+    write: Callable[[Mapping[str, Any]], Bundle],
+    table: pa.Table,
+    earlier: Files | None,
+) -> Files:
+    """Store a files table, as its difference from an earlier one where that is small."""
+    table = table.select(FILES.names)
+    if earlier:
+        base = earlier.base.table(storage, "files")
+        rows = find(_keys(table), _keys(base))
+        same = same_rows(table, base, rows, FILES.names)
+        dropped = np.ones(len(base), bool)
+        dropped[rows[same]] = False
+        if np.count_nonzero(~same) + np.count_nonzero(dropped) <= MAX_DELTA_SHARE * len(base):
+            gone = pa.table({"row": np.flatnonzero(dropped)})
+            delta = write({"files": table.filter(~same), "dropped": gone})
+            return Files(base=earlier.base, delta=delta)
+    return Files(base=write({"files": table}))
+
+
+def with_addresses(table: pa.Table, sources: Sequence[Source]) -> pa.Table:
+    """Add each file's full name, which identifies it whatever source found it."""
+    roots = [source.root.rstrip("/").encode(errors="surrogateescape") for source in sources]
+    names = pa.array([source_name(source.location) for source in sources], pa.string())
+    prefixes = pa.array(roots, pa.large_binary()).take(pc.index_in(table["source"], names))
+    paths = table["path"]
+    joined = pc.binary_join_element_wise(prefixes, paths, pa.scalar(b"/", pa.large_binary()))
+    whole = pc.or_(pc.starts_with(paths, "/"), pc.starts_with(paths, "s3://"))
+    return table.append_column("address", pc.if_else(whole, paths, joined))
+
+
+def source_name(location: str) -> str:
+    """A location as the ``source`` column holds it: Parquet's strings must be UTF-8."""
+    return location.encode(errors="backslashreplace").decode()
+
+
+def having(table: pa.Table, status: str) -> pa.Table:
+    return table.filter(is_status(table, status))
+
+
+def is_status(table: pa.Table, status: str) -> np.ndarray:
+    return flags(pc.equal(table["status"], status))
+
+
+def flags(column: pa.ChunkedArray) -> np.ndarray:
+    """A boolean column as a writable array, with null as false."""
+    return np.array(pc.fill_null(column, False), bool)
+
+
+def find(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
+    """The first row of `among` that holds each value, or -1. Null matches nothing."""
+    return np.asarray(pc.fill_null(pc.index_in(values, among, skip_nulls=True), -1))
+
+
+def is_first(values: pa.ChunkedArray) -> np.ndarray:
+    """Whether each row is the first with its value."""
+    return find(values, values) == np.arange(len(values))
+
+
+def pick(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """The rows that `find` gave, with nulls for -1."""
+    return table.take(pa.array(rows, mask=rows < 0))
+
+
+def same_rows(
+    table: pa.Table, other: pa.Table, rows: np.ndarray, columns: Sequence[str]
+) -> np.ndarray:
+    """Whether each row equals its row of `other` in these columns; null equals null."""
+    matched = pick(other.select(columns), rows)
+    same = rows >= 0
+    for name in columns:
+        left, right = table[name], matched[name]
+        same &= flags(pc.coalesce(pc.equal(left, right), pc.and_(left.is_null(), right.is_null())))
+    return same
+
+
+def overlay(table: pa.Table, where: np.ndarray, values: Mapping[str, Any]) -> pa.Table:
+    """The table with some cells replaced, by a constant or from a column of its length."""
+    for name, value in values.items():
+        field = table.schema.field(name)
+        if not isinstance(value, pa.ChunkedArray | pa.Array):
+            value = pa.scalar(value, field.type)
+        column = pc.if_else(pa.array(where), value, table[name])
+        table = table.set_column(table.schema.get_field_index(name), field, column)
+    return table
+
+
+def joined_keys(table: pa.Table, columns: Sequence[str]) -> pa.ChunkedArray:
+    """Several columns as one value to look up; null where any is."""
+    pieces = [
+        (column.cast(pa.string()) if pa.types.is_integer(column.type) else column).cast(
+            pa.large_binary()
+        )
+        for column in table.select(columns).columns
+    ]
+    return pc.binary_join_element_wise(*pieces, pa.scalar(b"\0", pa.large_binary()))
+
+
+def texts(column: pa.ChunkedArray) -> list[str]:
+    """Paths as `os.fsdecode` gives them."""
+    return [value.decode(errors="surrogateescape") for value in column.to_pylist()]
+
+
+def _keys(table: pa.Table) -> pa.ChunkedArray:
+    return joined_keys(table, ("source", "path"))

@@ -1,0 +1,176 @@
+"""A version: one manifest that binds files, features, model and settings. See docs/format.md."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from mngs_core.errors import MngsError
+from mngs_core.settings import Settings
+from mngs_core.store.bundle import Bundle, Record
+from mngs_core.store.storage import Bytes, checksum
+
+FORMAT = 1
+
+
+class View(Record):
+    name: str
+    width: int
+    signature: str
+    """Everything that decides the view's values. Features of two signatures never mix."""
+
+
+class Source(Record):
+    location: str
+    root: str
+    """What the paths of its files are relative to."""
+    mounts: tuple[str, ...] = ()
+    """Folders under it that were other drives, as hexadecimal paths."""
+
+
+class Segment(Record):
+    """The features and thumbnails of some contents. No model has touched them."""
+
+    bundle: Bundle
+    rows: int
+
+
+class Part(Record):
+    """Contents as the model sees them: their codes, clusters and shortlist sketches."""
+
+    bundle: Bundle
+    rows: int
+    segments: tuple[Segment, ...]
+    """What the ``segment`` column of its table counts through."""
+
+
+class Model(Record):
+    fit_set: tuple[Bundle, ...]
+    """The ids and features that the model was fitted on, in blocks."""
+    pieces: dict[str, Bundle]
+    """What each stage learned."""
+    facts: dict[str, int | float]
+    """The sizes that were chosen, and the objective that was reached."""
+    population: int
+    """How many contents the index held when it was fitted."""
+    drift: int = 0
+    """How many have come or gone since."""
+
+
+class Files(Record):
+    """Every file that was seen: a base table, and the rows that have changed since."""
+
+    base: Bundle
+    delta: Bundle | None = None
+
+
+class Effort(Record):
+    """How hard a search looks."""
+
+    scanned: int
+    """Sketches compared with the query."""
+    scored: int
+    """Candidates scored exactly, for ten hits."""
+
+
+class Tuning(Record):
+    effort: Effort
+    recall: float
+    """The share of the exact top ten that this effort finds, on probes that did not choose it."""
+    probes: Bundle
+
+
+class Counts(Record):
+    images: int
+    contents: int
+    skipped: int
+    failed: int
+    added: int = 0
+    changed: int = 0
+    moved: int = 0
+    removed: int = 0
+
+
+class Manifest(Record):
+    format: int = FORMAT
+    version: int
+    created: datetime
+    restores: int | None = None
+    """The version that this one repeats, if it is a rollback."""
+    settings: Settings
+    views: tuple[View, ...]
+    """The columns of every segment's features, in order."""
+    sources: tuple[Source, ...]
+    exclude: tuple[str, ...]
+    counts: Counts
+    files: Files
+    model: Model
+    parts: tuple[Part, ...]
+    tuning: Tuning
+
+    @property
+    def segments(self) -> list[Segment]:
+        return [segment for part in self.parts for segment in part.segments]
+
+    @property
+    def width(self) -> int:
+        return sum(view.width for view in self.views)
+
+    def summary(self) -> dict[str, object]:
+        """What a person asks about a version, as plain values."""
+        return {
+            "version": self.version,
+            "created": self.created.isoformat(timespec="seconds"),
+            "restores": self.restores,
+            **self.counts.model_dump(),
+            "recall": self.tuning.recall,
+            "model": self.model.facts,
+            "sources": [source.location for source in self.sources],
+            "exclude": self.exclude,
+            "settings": self.settings.model_dump(),
+        }
+
+    def bundles(self) -> Iterator[Bundle]:
+        """Everything that this version needs."""
+        return bundles_in(self)
+
+
+def bundles_in(value: object) -> Iterator[Bundle]:
+    """The bundles named anywhere inside a record."""
+    if isinstance(value, Bundle):
+        yield value
+    elif isinstance(value, Record):
+        yield from bundles_in(value.__dict__)
+    elif isinstance(value, dict | tuple | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from bundles_in(item)
+
+
+def dump_manifest(manifest: Manifest) -> bytes:
+    body = manifest.model_dump(mode="json")
+    return json.dumps({**body, "checksum": _digest(body)}, separators=(",", ":")).encode()
+
+
+def parse_manifest(data: Bytes, name: str) -> Manifest | None:
+    """The manifest in `data`, or ``None`` if it is damaged. A newer format is refused."""
+    try:
+        body = json.loads(bytes(data))
+        written_as = int(body["format"])
+    except (ValueError, KeyError, TypeError):
+        return None
+    if written_as > FORMAT:
+        raise MngsError(
+            f"{name} has format {written_as}, newer than the format {FORMAT} "
+            "that this mngs reads: upgrade mngs"
+        )
+    if body.pop("checksum", None) != _digest(body):
+        return None
+    try:
+        return Manifest.model_validate(body)
+    except ValidationError:
+        raise MngsError(f"{name} holds settings unknown to this mngs: upgrade mngs") from None
+
+
+def _digest(body: dict[str, object]) -> str:
+    return f"{checksum(json.dumps(body, sort_keys=True).encode()):016x}"

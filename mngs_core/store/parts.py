@@ -1,0 +1,27 @@
+"""Parts: the contents of a version, with everything about them that depends on its model."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mngs_core.store.manifest import Part
+from mngs_core.store.storage import Storage
+
+
+def read_parts(
+    storage: Storage, parts: Sequence[Part], columns: Sequence[str] | None = None
+) -> pa.Table:
+    """The parts' tables end to end, with ``segment`` counting through all their segments.
+
+    A content that no file refers to any more stays until its part is rewritten.
+    """
+    tables, first = [], 0
+    for part in parts:
+        table = part.bundle.table(storage, "contents", columns)
+        if (place := table.schema.get_field_index("segment")) >= 0:
+            numbers = pc.add(table["segment"], pa.scalar(first, pa.int32()))
+            table = table.set_column(place, "segment", numbers)
+        tables.append(table)
+        first += len(part.segments)
+    return pa.concat_tables(tables).combine_chunks()

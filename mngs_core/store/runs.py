@@ -1,0 +1,118 @@
+"""A run's place in the store: its claim against `prune`, its scratch and its checkpoints."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from mngs_core.store.bundle import Bundle, Record, write_bundle
+from mngs_core.store.storage import Storage, open_storage
+from mngs_core.store.versions import claim_location
+
+Result = TypeVar("Result", bound=Record)
+
+
+class Claim(Record):
+    """Written before anything else, so that `prune` spares what the run makes and uses."""
+
+    sources: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()
+    """The bundles of the version that it builds on."""
+    adopted: tuple[str, ...] = ()
+    """Unfinished runs whose work it may use."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Small enough to send with every task."""
+
+    location: str
+    run: str
+    adopted: tuple[str, ...] = ()
+    trusting: bool = True
+    """Whether earlier work may be used without being read first."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Workspace, (self.location, self.run, self.adopted, self.trusting)
+
+    @cached_property
+    def storage(self) -> Storage:
+        return open_storage(self.location)
+
+    def write(self, kind: str, items: Mapping[str, Any]) -> Bundle:
+        """A bundle that a version may name. Each call has a folder of its own."""
+        return write_bundle(self.storage, f"{kind}/{self.run}-{secrets.token_hex(6)}", items)
+
+    def scratch(self, items: Mapping[str, Any], *, durable: bool = False) -> Bundle:
+        """A bundle that ends with the run."""
+        folder = f"runs/{self.run}/scratch/{secrets.token_hex(6)}"
+        return write_bundle(self.storage, folder, items, durable=durable)
+
+    def record(self, kind: str, name: str, result: Record) -> None:
+        """Note finished work. A task that ran twice leaves its first note standing."""
+        with contextlib.suppress(FileExistsError):
+            key = f"runs/{self.run}/{kind}/{name}.json"
+            self.storage.create(key, result.model_dump_json().encode())
+
+    def records(self, kind: str) -> dict[str, str]:
+        """The key of each note, by name, in this run and those that it adopted."""
+        return {
+            key.rpartition("/")[2].removesuffix(".json"): key
+            for run in (*self.adopted, self.run)
+            for key in sorted(self.storage.listing(f"runs/{run}/{kind}"))
+            if key.endswith(".json")
+        }
+
+    def recall(self, key: str, kind: type[Result]) -> Result | None:
+        """A note, unless it is gone or unreadable: then the work is simply done again."""
+        return _read_note(self.storage, key, kind)
+
+    def discard(self) -> None:
+        discard_run(self.storage, self.run)
+
+
+def open_workspace(
+    storage: Storage, sources: Iterable[str], needed: Iterable[Bundle], *, adopt: bool = True
+) -> Workspace:
+    """Start a run that builds on the `needed` bundles, and on the work of unfinished runs."""
+    claim_location(storage)
+    run = time.strftime("%Y%m%dT%H%M%S", time.gmtime()) + secrets.token_hex(4)
+    others = tuple(read_claims(storage)) if adopt else ()
+    folders = tuple(bundle.folder for bundle in needed)
+    claim = Claim(sources=tuple(sources), folders=folders, adopted=others)
+    storage.create(claim_key(run), claim.model_dump_json().encode())
+    # Only a run that is still claimed now was protected from `prune` all along.
+    still = read_claims(storage) if others else {}
+    return Workspace(storage.location, run, tuple(other for other in others if other in still))
+
+
+def read_claims(storage: Storage) -> dict[str, Claim]:
+    """The unfinished runs, whether alive or not, oldest first."""
+    claims = {run: _read_note(storage, claim_key(run), Claim) for run in storage.names("runs")}
+    return {run: claim for run, claim in sorted(claims.items()) if claim}
+
+
+def discard_run(storage: Storage, run: str) -> None:
+    storage.delete([claim_key(run)])
+    storage.delete(storage.listing(f"runs/{run}"))
+
+
+def run_of(key: str) -> str:
+    """The run that wrote an object."""
+    return key.split("/")[1].partition("-")[0]
+
+
+def claim_key(run: str) -> str:
+    return f"runs/{run}/claim.json"
+
+
+def _read_note(storage: Storage, key: str, kind: type[Result]) -> Result | None:
+    try:
+        return kind.model_validate_json(bytes(storage.get(key)))
+    except (FileNotFoundError, ValidationError):
+        return None

@@ -1,0 +1,104 @@
+"""Segments: the features and thumbnails of contents, readable whole or a row at a time."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mngs_core.store.bundle import Bundle
+from mngs_core.store.files import ID
+from mngs_core.store.manifest import Segment
+from mngs_core.store.storage import Bytes, Span, Storage, checksum
+
+FEATURE_TYPE = np.dtype(np.float16)
+THUMBNAILS = "thumbnails.bin"
+
+# What the decoder tells of a content.
+FACTS = pa.schema(
+    {
+        "id": ID,
+        "width": pa.int32(),
+        "height": pa.int32(),
+        "format": pa.string(),
+        "captured": pa.string(),
+    }
+)
+
+# Where a content's features lie: which of a list of segments, which row, and that row's checksum.
+PLACE = np.dtype([("segment", np.int32), ("row", np.int32), ("checksum", np.uint64)])
+
+
+def content_id(data: bytes) -> bytes:
+    """The first half of the bytes' SHA-256."""
+    return hashlib.sha256(data).digest()[:16]
+
+
+def id_array(ids: pa.ChunkedArray) -> np.ndarray:
+    """Ids as (n, 2) integers."""
+    column = ids.combine_chunks()
+    if not len(column):
+        return np.empty((0, 2), np.uint64)
+    values = np.frombuffer(column.buffers()[1], np.uint64, 2 * len(column), 16 * column.offset)
+    return values.reshape(-1, 2)
+
+
+def id_column(ids: np.ndarray) -> pa.Array:
+    """The inverse of `id_array`."""
+    return pa.Array.from_buffers(ID, ids.size // 2, [None, pa.py_buffer(ids.tobytes())])
+
+
+def places_of(table: pa.Table) -> np.ndarray:
+    places = np.empty(len(table), PLACE)
+    for name in PLACE.names or ():
+        places[name] = table[name].to_numpy()
+    return places
+
+
+def write_segment(
+    write: Callable[[Mapping[str, Any]], Bundle],
+    facts: pa.Table,
+    features: np.ndarray,
+    thumbnails: Sequence[Bytes],
+) -> Segment:
+    features = np.ascontiguousarray(features, FEATURE_TYPE)
+    sizes = np.array([len(thumbnail) for thumbnail in thumbnails], np.int64)
+    columns = {
+        **{name: facts[name] for name in FACTS.names},
+        "checksum": np.array([checksum(row) for row in features.view(np.uint8)], np.uint64),
+        "thumbnail_start": np.cumsum(sizes) - sizes,
+        "thumbnail_size": sizes,
+        "thumbnail_checksum": np.array([checksum(one) for one in thumbnails], np.uint64),
+    }
+    items = {"contents": pa.table(columns), "features": features, THUMBNAILS: b"".join(thumbnails)}
+    return Segment(bundle=write(items), rows=len(features))
+
+
+def read_contents(
+    storage: Storage, segment: Segment, number: int, columns: Sequence[str] | None = None
+) -> pa.Table:
+    """A segment's table, with each row's place if this is segment `number` of a list."""
+    table = segment.bundle.table(storage, "contents", columns)
+    table = table.append_column("segment", pa.array(np.full(segment.rows, number, np.int32)))
+    return table.append_column("row", pa.array(np.arange(segment.rows, dtype=np.int32)))
+
+
+class SegmentReader:
+    """Single rows from a list of segments, each proved by its own checksum."""
+
+    def __init__(self, storage: Storage, segments: Sequence[Segment], width: int) -> None:
+        self._storage, self._width = storage, width
+        self._features = [segment.bundle.chunk_key("features") for segment in segments]
+        self._thumbnails = [f"{segment.bundle.folder}/{THUMBNAILS}" for segment in segments]
+
+    def features(self, places: np.ndarray) -> np.ndarray:
+        keys, size = self._features, self._width * FEATURE_TYPE.itemsize
+        spans = [Span(keys[key], row * size, size, proof) for key, row, proof in places.tolist()]
+        data = b"".join(self._storage.load_spans(spans))
+        return np.frombuffer(data, FEATURE_TYPE).reshape(-1, self._width)
+
+    def thumbnails(self, contents: pa.Table) -> list[Bytes]:
+        names = ("segment", "thumbnail_start", "thumbnail_size", "thumbnail_checksum")
+        rows = zip(*(contents[name].to_pylist() for name in names), strict=True)
+        return self._storage.load_spans([Span(self._thumbnails[key], *rest) for key, *rest in rows])
