@@ -16,21 +16,22 @@ SENTENCES = ("a red bus", "two dogs running on a beach at sunset", "x")
 def for_tuning(recipe: Recipe) -> np.ndarray:
     names = ("astronaut.png", "coffee.png", "camera.png", "motorcycle_left.png", "page.png")
     pictures = [*map(_skimage, names), _sklearn("china.jpg"), _sklearn("flower.jpg")]
-    return _with_icon(recipe, pictures)
+    return _with_icons(recipe, pictures, len(pictures))
 
 
 def for_checking(recipe: Recipe) -> np.ndarray:
     names = ("chelsea.png", "coins.png", "ihc.png", "rocket.jpg")
-    return _with_icon(recipe, list(map(_skimage, names)))
+    return _with_icons(recipe, list(map(_skimage, names)), 1)
 
 
 def landscape() -> Image.Image:
     return _skimage("coffee.png")
 
 
-def _with_icon(recipe: Recipe, pictures: list[Image.Image]) -> np.ndarray:
+def _with_icons(recipe: Recipe, pictures: list[Image.Image], count: int) -> np.ndarray:
     """Enlarged icons are smooth, and excite other channels than photographs do."""
-    return np.stack([recipe.cut(picture) for picture in (*pictures, pictures[0].resize((32, 32)))])
+    icons = [picture.resize((32, 32)) for picture in pictures[:count]]
+    return np.stack([recipe.cut(picture) for picture in (*pictures, *icons)])
 
 
 def _skimage(name: str) -> Image.Image:
