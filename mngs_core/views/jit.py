@@ -1,4 +1,4 @@
-"""How the views' loops are compiled: without the GIL, once, and quick to load afterwards.
+"""How inner loops are compiled: without the GIL, once, and quick to load afterwards.
 
 Compiled code here never allocates; its callers pass every array in. It therefore needs nothing
 of Numba's runtime, which is what lets a fresh process load it without starting the compiler.
@@ -25,7 +25,7 @@ class _KernelCache(FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         # Numba watches a kernel's own file, but not those of the routines that it calls.
-        newest = max(path.stat().st_mtime for path in Path(__file__).parent.glob("*.py"))
+        newest = max(path.stat().st_mtime for path in Path(__file__).parent.glob("[a-z]*.py"))
         return super()._index_key(sig, codegen), newest
 
 

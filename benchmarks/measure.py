@@ -1,0 +1,65 @@
+"""Timing whole processes, with the peak memory of all their children together."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+
+MNGS = str(Path(sys.executable).with_name("mngs"))
+
+
+class Measured(NamedTuple):
+    seconds: float
+    peak_bytes: int
+    """The largest sum of resident sizes: shared libraries count once for each process."""
+    stdout: str
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.stdout)
+
+
+def run_measured(argv: Sequence[object], **options: Any) -> Measured:
+    peak, ended = 0, threading.Event()
+
+    def watch(pid: int) -> None:
+        nonlocal peak
+        while not ended.wait(0.1):
+            with contextlib.suppress(psutil.Error):
+                root = psutil.Process(pid)
+                family = [root, *root.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+
+    with tempfile.TemporaryFile("w+") as errors:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, argv)), stdout=subprocess.PIPE, stderr=errors, text=True, **options
+        )
+        threading.Thread(target=watch, args=(process.pid,), daemon=True).start()
+        stdout = process.communicate()[0]
+        seconds = time.perf_counter() - started
+        ended.set()
+        if process.returncode:
+            errors.seek(0)
+            raise SystemExit(f"{argv} failed:\n{errors.read()[-2000:]}")
+    return Measured(seconds, peak, stdout)
+
+
+def mngs(*words: object) -> Measured:
+    return run_measured([MNGS, *words])
+
+
+def median_run(*words: object, times: int = 5) -> Measured:
+    return sorted(mngs(*words) for _ in range(times))[times // 2]
+
+
+def folder_bytes(folder: Path, pattern: str = "*") -> int:
+    return sum(path.stat().st_size for path in folder.rglob(pattern) if path.is_file())

@@ -1,0 +1,92 @@
+"""Large collections made from real photos: seeded 256 x 256 crops with colour changes.
+
+python -m benchmarks.photos ORIGINALS... --out DIR --count 1000000 --tar
+"""
+
+import argparse
+import functools
+import io
+import random
+import tarfile
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+SIDE = 256
+SHARD = 5000
+
+
+def find_photos(folders: Sequence[Path]) -> list[Path]:
+    found = [path for folder in folders for path in sorted(folder.rglob("*"))]
+    return [path for path in found if path.suffix.lower() in (".jpg", ".jpeg", ".png")]
+
+
+def make_collection(
+    originals: list[Path], out: Path, count: int, *, seed: int = 0, tar: bool = False
+) -> Path:
+    """Write `count` distinct JPEGs, in folders or tar shards of `SHARD`. Whole shards are kept."""
+    out.mkdir(parents=True, exist_ok=True)
+    spans = [range(start, min(start + SHARD, count)) for start in range(0, count, SHARD)]
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(functools.partial(_write_shard, originals, out, seed, tar), spans))
+    return out
+
+
+def variant(originals: list[Path], number: int, seed: int = 0) -> bytes:
+    rng = random.Random(f"{seed}-{number}")
+    original = _open(rng.choice(originals))
+    width, height = (side * rng.uniform(0.4, 1) for side in original.size)
+    left, top = rng.uniform(0, original.width - width), rng.uniform(0, original.height - height)
+    box = (left, top, left + width, top + height)
+    picture = original.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box)
+    if rng.random() < 0.5:
+        picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    gains = np.array([[rng.uniform(0.75, 1.2)] for _ in "RGB"])
+    curves = gains * np.linspace(0, 1, 256) ** rng.uniform(0.7, 1.4)
+    data = io.BytesIO()
+    picture.point((curves.clip(0, 1) * 255).astype(int).ravel().tolist()).save(
+        data, "JPEG", quality=85
+    )
+    return data.getvalue()
+
+
+@functools.cache
+def _open(path: Path) -> Image.Image:
+    with Image.open(path) as image:
+        picture = image.convert("RGB")
+    picture.thumbnail((384, 384))
+    return picture
+
+
+def _write_shard(originals: list[Path], out: Path, seed: int, tar: bool, span: range) -> None:
+    target = out / f"{span.start // SHARD:04}{'.tar' if tar else ''}"
+    if target.exists():
+        return
+    draft = out / f"{target.name}.partial"
+    files = ((f"{number:07}.jpg", variant(originals, number, seed)) for number in span)
+    if tar:
+        with tarfile.open(draft, "w") as archive:
+            for name, data in files:
+                member = tarfile.TarInfo(name)
+                member.size = len(data)
+                archive.addfile(member, io.BytesIO(data))
+    else:
+        draft.mkdir(exist_ok=True)
+        for name, data in files:
+            (draft / name).write_bytes(data)
+    draft.rename(target)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("originals", nargs="+", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--count", type=int, required=True)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--tar", action="store_true")
+    given = parser.parse_args()
+    photos = find_photos(given.originals)
+    make_collection(photos, given.out, given.count, seed=given.seed, tar=given.tar)

@@ -1,0 +1,36 @@
+"""Each file's label: the name of its folder, or a column of its metadata."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mngs_core.errors import UsageError
+
+FOLDER = "folder"
+
+
+def labels_of(files: pa.Table, column: str = FOLDER) -> tuple[np.ndarray, list[str]]:
+    """A number for each file, -1 where it has no label, and the sorted names of the numbers."""
+    if column == FOLDER:
+        found = pc.extract_regex(files["address"], r"(?P<name>[^/]*)/[^/]*$")
+        encoded = pc.struct_field(found, "name").combine_chunks().dictionary_encode()
+        texts = [name.decode(errors="replace") for name in encoded.dictionary.to_pylist()]
+    else:
+        encoded = files["metadata"].combine_chunks().dictionary_encode()
+        texts = _column([json.loads(text) for text in encoded.dictionary.to_pylist()], column)
+    names = sorted(set(filter(None, texts)))
+    number_of = {name: number for number, name in enumerate(names)}
+    numbers = np.array([*(number_of.get(text, -1) for text in texts), -1])
+    return numbers[np.asarray(pc.fill_null(encoded.indices, -1))], names
+
+
+def _column(records: list[dict[str, object]], column: str) -> list[str]:
+    keys = sorted({key for record in records for key in record})
+    matching = [key for key in keys if key.casefold() == column.casefold()]
+    if not matching:
+        known = ", ".join([FOLDER, *keys[:20]])
+        raise UsageError(f"no file has the label column {column!r}; choose from {known}")
+    key = column if column in matching else matching[0]
+    return ["" if record.get(key) is None else str(record[key]) for record in records]
