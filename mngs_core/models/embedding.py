@@ -101,10 +101,10 @@ def _first_of_their_kind(directions: np.ndarray) -> np.ndarray:
 def _nearest(directions: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each direction's nearest anchors and their weights, both (n, k).
 
-    The nearest third weigh 1, and the weights of the rest fall to 0 at the last, so that nothing
-    jumps when rounding swaps one neighbour for another.
+    A weight is the cosine. Past the nearest third it fades, to 0 at the last, so that nothing jumps
+    when rounding swaps one neighbour for another.
     """
-    k = min(NEIGHBOURS, max(len(anchors) // 10, 5), len(anchors))
+    k = min(NEIGHBOURS, max(len(anchors) // 40, 6), len(anchors))
     numbers = np.empty((len(directions), k), np.intp)
     cosines = np.empty((len(directions), k), np.float32)
     for top in range(0, len(directions), _ROWS):
@@ -114,7 +114,8 @@ def _nearest(directions: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, n
         cosines[rows] = np.take_along_axis(block, numbers[rows], axis=1)
     ranked = np.sort(cosines, axis=1)
     last, third = ranked[:, :1], ranked[:, [-max(k // 3, 1)]]
-    return numbers, np.minimum((cosines - last + 1e-6) / (third - last + 1e-6), 1)
+    fading = np.minimum((cosines - last + 1e-6) / (third - last + 1e-6), 1)
+    return numbers, fading * np.maximum(cosines, 0.01)
 
 
 def _slow_modes(

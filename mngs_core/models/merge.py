@@ -7,6 +7,10 @@ from mngs_core.models.kmeans import kmeans
 from mngs_core.models.mixture import Mixture
 from mngs_core.settings import Settings
 
+# The widest scale, in nats a dimension, when clusters are counted. Without a limit, groups that
+# are all equally far apart would count as one.
+_APART = 3.5
+
 
 def merge_components(mixture: Mixture, settings: Settings) -> np.ndarray:
     """Each component's cluster, (K,). Clusters are numbered by falling size; none is empty.
@@ -18,14 +22,13 @@ def merge_components(mixture: Mixture, settings: Settings) -> np.ndarray:
         labels = np.arange(k)
     else:
         distances = component_distances(mixture)
-        values, vectors = _walk_spectrum(distances, mixture.weights)
-        clusters = settings.clusters or count_clusters(values)
+        clusters = settings.clusters or _count_clusters(distances, mixture)
         rng = np.random.default_rng(settings.seed)
         if settings.paper:
             laplacian = np.diag(distances.sum(axis=1)) - distances
             labels = kmeans(np.linalg.eigh(laplacian)[1][:, 1:3], clusters, rng, starts=10)
         else:
-            points = unit_rows(vectors[:, :clusters])
+            points = unit_rows(_walk_spectrum(distances, mixture.weights)[1][:, :clusters])
             labels = kmeans(points, clusters, rng, weights=mixture.weights, starts=10)
     by_size = np.argsort(-np.bincount(labels, mixture.counts), kind="stable")
     return np.argsort(by_size)[labels].astype(np.int32)
@@ -38,25 +41,28 @@ def component_distances(mixture: Mixture) -> np.ndarray:
     return np.divide(forward * forward.T, both, out=np.zeros_like(both), where=both > 0)
 
 
-def count_clusters(eigenvalues: np.ndarray) -> int:
-    """C from the falling eigenvalues of a random walk over the components.
+def _count_clusters(distances: np.ndarray, mixture: Mixture) -> int:
+    """C from the eigenvalues of a random walk over the components.
 
     An eigenvalue is about the chance that a step stays within the group that its vector marks.
     Groups that are nearly closed, with a wide gap to the next, are taken as they are. Photographs
     seldom show such a gap; then every group counts that keeps 60% of its steps.
     """
+    eigenvalues = _walk_spectrum(distances, mixture.weights, _APART * mixture.means.shape[1])[0]
     closed = np.count_nonzero(eigenvalues > 0.9)
-    if 1 < closed < len(eigenvalues) and eigenvalues[closed - 1] - eigenvalues[closed] > 0.2:
+    if 2 < closed < len(eigenvalues) and eigenvalues[closed - 1] - eigenvalues[closed] > 0.2:
         return int(closed)
     return int(np.count_nonzero(eigenvalues > 0.6))
 
 
-def _walk_spectrum(distances: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _walk_spectrum(
+    distances: np.ndarray, weights: np.ndarray, widest: float = np.inf
+) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues and vectors, largest first, of the normalised affinity between components."""
     k = len(weights)
     reach = np.sort(distances, axis=1)[:, np.clip(k // 6, 1, 3)] + 1e-12
     # Wholly local scales would cut up tight groups; one global scale would strand loose ones.
-    scales = np.sqrt(reach * np.median(reach))
+    scales = np.minimum(np.sqrt(reach * np.median(reach)), widest)
     closeness = np.exp(-np.square(distances) / np.outer(scales, scales))
     # Summed over the components' images. The constant ties a few stray images to the rest, where
     # they would otherwise claim a cluster.

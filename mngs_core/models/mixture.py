@@ -87,7 +87,8 @@ def fit_mixture(
     rng = np.random.default_rng(settings.seed)
     if settings.paper:
         return fit_gaussians(*fit_identity(codes), components, rng, full=True, steps=PAPER_EM_STEPS)
-    dimensions = max(DIMENSIONS, 3 * (settings.clusters or 0) // 2)
+    # C clusters need about C modes; a small collection has few that are more than noise.
+    dimensions = max(min(DIMENSIONS, len(codes) // 12), 3 * (settings.clusters or 2) // 2)
     return fit_gaussians(*fit_diffusion(codes, basis, dimensions, rng), components, rng)
 
 

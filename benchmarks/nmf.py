@@ -1,0 +1,105 @@
+"""The fast solver against 300 plain multiplicative steps, and blockwise S against plain GEMM.
+
+    python -m benchmarks.nmf [FOLDER] [--size 4096] [--rank 64]
+
+FOLDER holds images as <class>/<file>; without it the views are drawn from 20 seeded Gaussians. Both
+solvers run on one thread, and both results are scored by eq. 13 on the exact S and W in float64.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.defaults import WIDTHS, load
+from mngs_core.models import kernel, nmf
+from mngs_core.settings import Settings
+
+Result = TypeVar("Result")
+SETTINGS = Settings()
+ALPHA, BETA = SETTINGS.graph_weight, SETTINGS.orthogonality_weight
+
+
+def plain(S: np.ndarray, W: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """Algorithm 1 in float32 NumPy, from a start of the right scale."""
+    B, G = nmf.start(S, rank, np.random.default_rng(0))
+    degrees = W.sum(axis=1, keepdims=True)
+    for _ in range(300):
+        B *= (S @ G + 2 * BETA * B) / (B @ (G.T @ G) + 2 * BETA * B @ (B.T @ B))
+        B /= np.linalg.norm(B, axis=0)
+        G *= (S @ B + ALPHA * (W @ G)) / (G @ (B.T @ B) + ALPHA * degrees * G)
+    return B, G
+
+
+def exact_objective(S: np.ndarray, W: np.ndarray, B: np.ndarray, G: np.ndarray) -> float:
+    B, G = B.astype(np.float64), G.astype(np.float64)
+    roughness = W.sum(axis=1, dtype=np.float64) @ np.square(G).sum(axis=1) - np.vdot(W @ G, G)
+    overlap = np.square(B.T @ B - np.eye(B.shape[1])).sum()
+    return float(np.square(S - B @ G.T).sum() + ALPHA * roughness + BETA * overlap)
+
+
+def features(folder: Path | None, size: int) -> np.ndarray:
+    if folder:
+        return np.sqrt(load(folder, size)[0])
+    rng = np.random.default_rng(0)
+    hidden = rng.standard_normal((20, 48))[rng.integers(20, size=size)]
+    hidden += rng.standard_normal(hidden.shape)
+    mixing = rng.standard_normal((48, sum(WIDTHS))) / np.arange(1, 49)[:, None] ** 0.5
+    return (hidden @ mixing + rng.standard_normal((size, sum(WIDTHS)))).astype(np.float32)
+
+
+def timed(run: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
+    """The least CPU time, and the result."""
+    times = []
+    for _ in range(repeats):
+        started = time.process_time()
+        result = run()
+        times.append(time.process_time() - started)
+    return min(times), result
+
+
+def compare_blocks(fitted: kernel.Kernel, X: np.ndarray) -> None:
+    left, right = np.array_split(X[:4096], 2)
+    gemm, _ = timed(lambda: left @ right.T, 3)
+    print(f"float32 GEMM: {2 * left.size * len(right) / gemm / 1e9:.0f} GFLOP/s")
+    for dtype in np.float32, np.float16:
+        pair = left.astype(dtype), right.astype(dtype)
+        seconds, _ = timed(lambda pair=pair: kernel.similarity_block(fitted, *pair), 3)
+        print(f"a block of S with its sums, from {dtype.__name__}: {gemm / seconds:.0%} of that")
+
+
+def compare_solvers(fitted: kernel.Kernel, X: np.ndarray, rank: int) -> None:
+    block = kernel.similarity_block(fitted, X)
+    S, degrees = block.values, kernel.graph_degrees(fitted, block.row_sums)
+    W = kernel.graph_block(fitted, kernel.graph_weights(fitted, block.row_sums), X)
+    slow, baseline = timed(lambda: plain(S, W, rank))
+    fast, factors = timed(lambda: nmf.factorize(S, degrees, rank, SETTINGS), 3)
+    goal = exact_objective(S, W, *baseline)
+    reached = exact_objective(S, W, factors.basis, factors.coefficients)
+    print(f"N = {len(S)}, D = {rank}")
+    print(f"300 multiplicative steps: {slow:.2f} s, objective {goal:.0f}")
+    print(f"fast solver: {fast:.2f} s, objective {reached:.0f}")
+    if not reached <= goal:
+        raise SystemExit("the fast solver did not reach the baseline's objective")
+    print(f"{slow / fast:.1f}x as fast (target: 20x at N = 4096, D = 64)")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?")
+    parser.add_argument("--size", type=int, default=4096)
+    parser.add_argument("--rank", type=int, default=64)
+    arguments = parser.parse_args()
+    X = features(arguments.folder, arguments.size)
+    fitted = kernel.fit_kernel(X, WIDTHS, seed=0)
+    with threadpool_limits(1):
+        compare_blocks(fitted, X)
+        compare_solvers(fitted, X, arguments.rank)
+
+
+if __name__ == "__main__":
+    main()
