@@ -1,0 +1,71 @@
+"""What an indexing run leaves on its page in Prefect, after the stage that finds it out."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from prefect import get_run_logger
+from prefect.artifacts import create_table_artifact
+
+from mngs_core.pipeline.run import Run
+
+MAX_ROWS = 500
+
+
+def describe_stage(stage: str, run: Run) -> None:
+    """Call it only for a stage that has done its work."""
+    if stage == "extract" or (stage == "scan" and run.finished):
+        _show_files(run)
+    elif stage == "factorize" and run.refit and "factors" in run.model.pieces:
+        _show_objective(run)
+    elif stage == "publish":
+        _show_clusters(run)
+
+
+def show_table(index: str, subject: str, rows: Sequence[dict[str, Any]], title: str) -> None:
+    """Artifacts that share a key form a history, so the key names the index."""
+    get_run_logger().info("%s", title)
+    name = re.sub(r"[^a-z0-9]+", "-", index.rpartition("/")[2].lower())
+    if len(rows) > MAX_ROWS:
+        title += f" (the first {MAX_ROWS} rows)"
+    create_table_artifact(list(rows[:MAX_ROWS]), f"{name}-{subject}".strip("-"), title)
+
+
+def as_text(value: object) -> str:
+    """A cell that Markdown shows to the letter: a file's name must not become a link or image."""
+    text = str(value).encode(errors="backslashreplace").decode()
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {' '.join(text.splitlines())} {fence}"
+
+
+def _show_files(run: Run) -> None:
+    counts = run.counts.model_dump(exclude={"contents"}) | {"decoded": run.extracted}
+    title = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    show_table(run.request.index, "counts", [counts], title)
+    if failed := run.failed + run.out_of_reach:
+        shown = failed[: MAX_ROWS + 1]
+        rows = [{"file": as_text(one.path), "reason": as_text(one.reason)} for one in shown]
+        show_table(run.request.index, "failed-files", rows, f"{len(failed):,} files failed")
+
+
+def _show_objective(run: Run) -> None:
+    if "objective" not in run.model.facts:
+        return
+    history = run.model.pieces["factors"].array(run.storage, "history").tolist()
+    steps = np.unique(np.linspace(0, len(history) - 1, 50).astype(int)).tolist()
+    rows = [{"step": step, "objective": history[step]} for step in steps]
+    title = f"NMF objective {history[-1]:.6g} at rank {run.model.facts['rank']}"
+    show_table(run.request.index, "objective", rows, title)
+
+
+def _show_clusters(run: Run) -> None:
+    from mngs_core.search.index import Index
+
+    assert run.published is not None
+    labels = Index(run.storage, run.published).cluster_labels()
+    clusters, sizes = np.unique(labels, return_counts=True)
+    order = np.argsort(-sizes, kind="stable")
+    rows = [{"cluster": int(clusters[at]), "images": int(sizes[at])} for at in order]
+    title = f"Published version {run.published.version}, with {len(rows)} clusters"
+    show_table(run.request.index, "cluster-sizes", rows, title)

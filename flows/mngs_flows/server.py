@@ -1,0 +1,104 @@
+"""A Prefect server on loopback, as a child process that ends with its parent, however that ends."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from mngs_core.errors import MngsError
+
+LOOPBACK = "127.0.0.1"
+STOP_TIMEOUT_S = 20
+
+
+@contextlib.contextmanager
+def local_server(home: Path, auth: str, *, port: int = 0, lasting: bool = False) -> Iterator[str]:
+    """Yields the address of the API. A `lasting` server also has schedules and the web pages.
+
+    Runs are recorded in Prefect's own database under `home`, for any later server to show.
+    """
+    try:
+        listener = socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        raise MngsError(
+            f"cannot start a Prefect server on port {port}: {os.strerror(error.errno or 0)}; "
+            "choose another --port, or set PREFECT_API_URL to a server that runs already"
+        ) from None
+    origin = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+    settings = {
+        "PREFECT_SERVER_API_AUTH_STRING": auth,
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin,
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_ENABLED": str(lasting),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+        # Saves seconds at the start, and no flow here uses a block.
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+    }
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with listener, tempfile.TemporaryFile("w+", errors="replace") as log:
+        arguments = [str(listener.fileno()), "lasting" if lasting else "passing", str(home)]
+        server = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            pass_fds=[listener.fileno()],
+            env=os.environ | settings,
+            # Ctrl-C is for the parent, which still has the run's last state to report.
+            process_group=0,
+        )
+        try:
+            listener.close()
+            # No time-out: a first start builds the database, which is slow on a busy machine.
+            if not (server.stdout and server.stdout.readline()):
+                server.wait()
+                log.seek(0)
+                lines = [line for line in log.read().splitlines() if "Error" in line]
+                cause = lines[-1] if lines else f"it ended with status {server.returncode}"
+                raise MngsError(f"the Prefect server in {home} did not start: {cause}")
+            yield f"{origin}/api"
+        finally:
+            server.communicate()
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(STOP_TIMEOUT_S)
+    os._exit(1)
+
+
+def _serve(descriptor: int, lasting: bool, home: Path) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    ready = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            # Two servers that both migrate a new database would ruin it.
+            with open(home / "mngs-start.lock", "w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                await super().startup(sockets)
+            if self.started:
+                with contextlib.suppress(BrokenPipeError):
+                    print("ready", file=ready, flush=True)
+
+    app = create_app(ephemeral=not lasting)
+    config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=2)
+    Server(config).run([socket.socket(fileno=descriptor)])
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]), sys.argv[2] == "lasting", Path(sys.argv[3]))
