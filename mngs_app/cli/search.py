@@ -1,6 +1,9 @@
 """`mngs search`."""
 
+import os
+import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,45 +13,64 @@ from mngs_app.cli.output import say, show, show_json, show_table
 from mngs_core.errors import DamagedError, MngsError, UsageError
 
 if TYPE_CHECKING:
-    from mngs_core.search.index import Hit
+    from mngs_core.search.index import Hit, Index
+    from mngs_core.search.query import Features
 
 ID_PREFIX = "id:"
+MAX_LINE_BYTES = 65_536
 
 
 def search(parser: ArgumentParser) -> None:
     parser.set_defaults(run=_search)
     add = parser.add_argument
-    add("queries", nargs="+", metavar="QUERY", help="an image file, or id:ID of an indexed image")
+    add("queries", nargs="*", metavar="QUERY", help="an image file, or id:ID of an indexed image")
     options.add_index(parser, version=True)
     add("-k", type=options.positive, default=10, help="hits for each query (10)")
-    add("--ranking", metavar="NAME", help="fused (the default), cluster or paper")
+    add("--from", dest="listing", metavar="FILE", help="more queries, one a line; - reads stdin")
+    add("--text", metavar="WORDS", help="search by words, where the index has a view for them")
+    for name, purpose in (("--like", "one more example"), ("--unlike", "an example to avoid")):
+        add(name, action="append", default=[], metavar="QUERY", help=f"{purpose}; may be repeated")
+    add("--where", metavar="EXPR", help='rank only some files: "folder = trips and width > 800"')
+    add("--weights", metavar="VIEW=N,...", help="color=3: more by colour; others=0: by that alone")
+    add("--min-score", type=float, metavar="S", help="leave out hits that score less")
+    add("--collapse", action="store_true", help="fold edited copies into their best hit")
+    add("--ranking", metavar="NAME", help="manifold (the default), fused, cluster or paper")
     add("--exact", action="store_true", help="score every image instead of a shortlist")
+    add("--view-scores", action="store_true", help="show each view's score, as --json does")
     add("--sheet", type=Path, metavar="PNG", help="also draw the hits on a contact sheet")
 
 
 def _search(arguments: Namespace) -> int:
-    """A query that cannot be read fails alone, and keeps its line among the others."""
+    """A query of a batch that cannot be read fails alone, and keeps its line among the others."""
+    if not (arguments.queries or arguments.listing or arguments.like or arguments.text):
+        raise UsageError("give an image to search for, or --text (see `mngs search --help`)")
     index, status, answers = options.open_index(arguments), 0, []
-    for query in arguments.queries:
+    names = ("text", "ranking", "weights", "where", "min_score", "collapse", "exact")
+    shared = {name: getattr(arguments, name) for name in names}
+    for name in ("like", "unlike"):
+        shared[name] = [_describe(index, example) for example in getattr(arguments, name)]
+    for query in _queries(arguments):
+        title = query or arguments.text or arguments.like[0]
         try:
-            is_id = query.startswith(ID_PREFIX)
-            features = (
-                index.describe_id(query[len(ID_PREFIX) :]) if is_id else index.describe(query)
-            )
+            features = None if query is None else _describe(index, query)
         except MngsError as error:
-            if len(arguments.queries) == 1 or isinstance(error, DamagedError | UsageError):
+            alone = len(arguments.queries) == 1 and not arguments.listing
+            if alone or isinstance(error, DamagedError | UsageError):
                 raise
             say(f"mngs: {error}")
             if arguments.json:
-                show_json({"query": query, "results": [], "error": str(error)})
+                show_json({"query": title, "results": [], "error": str(error)})
             status = 1
-            continue
-        hits = index.search(features, arguments.k, ranking=arguments.ranking, exact=arguments.exact)
-        answers.append((query, hits))
-        if arguments.json:
-            show_json({"query": query, "results": [asdict(hit) for hit in hits]})
         else:
-            show_hits(query, hits)
+            hits = index.search(features, arguments.k, **shared)
+            if arguments.sheet:
+                answers.append((query or next(iter(arguments.like), None), hits))
+            if arguments.json:
+                show_json({"query": title, "results": [asdict(hit) for hit in hits]})
+            else:
+                show_hits(title, hits, index.views if arguments.view_scores else ())
+        # A program that feeds queries one by one waits for each answer.
+        sys.stdout.flush()
     if arguments.sheet:
         from mngs_app.sheet import draw_hits
 
@@ -56,14 +78,35 @@ def _search(arguments: Namespace) -> int:
     return status
 
 
-def show_hits(query: str, hits: "list[Hit]") -> None:
+def _queries(arguments: Namespace) -> Iterator[str | None]:
+    if not arguments.listing:
+        yield from arguments.queries or [None]
+        return
+    source = sys.stdin.fileno() if arguments.listing == "-" else arguments.listing
+    with open(source, encoding="utf-8-sig", errors="surrogateescape", closefd=source != 0) as file:
+        yield from arguments.queries
+        while line := file.readline(MAX_LINE_BYTES):
+            if len(line) == MAX_LINE_BYTES or "\0" in line:
+                raise UsageError(f"{arguments.listing} is no UTF-8 list with one query a line")
+            if line.strip():
+                name = line.removesuffix("\n")
+                yield name if os.path.exists(name) else name.strip().strip('"')
+
+
+def _describe(index: "Index", query: str) -> "Features":
+    if query.startswith(ID_PREFIX):
+        return index.describe_id(query[len(ID_PREFIX) :])
+    return index.describe(query)
+
+
+def show_hits(query: str, hits: "list[Hit]", views: tuple[str, ...] = ()) -> None:
     show(f"Like {query}:")
-    rows = [
-        (place, f"{hit.score:.3f}", hit.cluster, hit.id[:12], hit.path + _copies(hit))
-        for place, hit in enumerate(hits, 1)
-    ]
-    show_table(("#", "score", "cluster", "id", "path"), rows)
-
-
-def _copies(hit: "Hit") -> str:
-    return f"  (and {len(hit.other_paths):,} identical)" if hit.other_paths else ""
+    if not hits:
+        show("No image matches.")
+        return
+    rows = []
+    for place, hit in enumerate(hits, 1):
+        scores = (f"{score:.3f}" for score in (hit.score, *map(hit.view_scores.get, views)))
+        copies = f"  (and {len(hit.other_paths):,} more)" if hit.other_paths else ""
+        rows.append((place, *scores, hit.cluster, hit.id[:12], hit.path + copies))
+    show_table(("#", "score", *views, "cluster", "id", "path"), rows)

@@ -10,21 +10,23 @@ from mngs_core.models.merge import cluster_order, paper_order
 from mngs_core.search.coder import Coder, open_coder
 from mngs_core.search.collection import Collection
 from mngs_core.search.shortlist import Selection, Shortlist
+from mngs_core.search.target import Target
 
 DEFAULT_RANKING = "fused"
 # A search for k hits compares at least this many sketches for each candidate that it scores.
 SCANNED_PER_CANDIDATE = 16
 SCORED_AT_ONCE = 4096
+# Sketches were made for pictures. A text lies far from all of them, and needs this much more care.
+TEXT_CARE = 32
 
 
 @dataclass(frozen=True, eq=False)
 class Ask:
     """One query, ready for any ranking."""
 
-    values: np.ndarray
+    target: Target
     count: int
     selection: Selection
-    weights: np.ndarray
     own_row: int | None = None
     """The indexed content with the query's very bytes."""
     exact: bool = False
@@ -63,7 +65,7 @@ class Ranker:
 
     def cluster(self, ask: Ask) -> Ranked:
         """The paper's abstract: the nearest inside the query's cluster, then the next clusters."""
-        codes = self.coder.encode(ask.values[None])
+        codes = self.coder.encode(ask.target.values[:1])
         clusters = self.collection.clusters
         first = self.coder.cluster_of[self.coder.assign(codes)[0][0]]
         first = first if ask.own_row is None else clusters[ask.own_row]
@@ -81,7 +83,7 @@ class Ranker:
 
     def paper(self, ask: Ask) -> Ranked:
         """Section 3.4, which orders a component's members without looking at the query."""
-        densities = self.coder.log_densities(self.coder.encode(ask.values[None]))[0]
+        densities = self.coder.log_densities(self.coder.encode(ask.target.values[:1]))[0]
         rows, contents = np.flatnonzero(ask.selection.allowed), self.collection.contents
         components, own = (contents[name].to_numpy()[rows] for name in ("component", "log_density"))
         order = paper_order(densities, self.coder.cluster_of, components, own)
@@ -89,33 +91,58 @@ class Ranker:
 
     def score(self, ask: Ask, rows: np.ndarray) -> Ranked:
         """The exact scores of some rows, in their order."""
-        from mngs_core.search.loops import squared_distances
-
-        fusion = self.fusion
-        kernels = np.empty((2, len(rows), len(fusion.widths)), np.float32)
+        scores = np.zeros(len(rows), np.float32)
+        by_view = np.zeros((len(rows), len(self.fusion.widths)), np.float32)
         for start in range(0, len(rows), SCORED_AT_ONCE):
             some = slice(start, start + SCORED_AT_ONCE)
-            halves = self.collection.features(rows[some]).view(np.int16)
-            squares = np.empty((2, len(halves), len(fusion.widths)), np.float32)
-            squared_distances(halves, fusion.bounds, ask.values, fusion.mean, squares)
-            kernels[:, some] = np.exp(squares * self._exponents)
-        offsets = np.square(ask.values - fusion.mean)
-        closeness = np.exp(np.add.reduceat(offsets, fusion.bounds[:-1]) * self._exponents)
-        by_view = np.minimum(fusion.view_scores(kernels[0], closeness, kernels[1]), 1)
-        return Ranked(rows, np.minimum(by_view @ ask.weights, 1), by_view)
+            self._add_scores(ask.target, rows[some], scores[some], by_view[some])
+        return Ranked(rows, np.minimum(scores, 1), by_view)
+
+    def _add_scores(
+        self, target: Target, rows: np.ndarray, scores: np.ndarray, by_view: np.ndarray
+    ) -> None:
+        from mngs_core.search.loops import squared_distances
+
+        fusion, features = self.fusion, self.collection.features(rows)
+        squares = np.empty((2, *by_view.shape), np.float32)
+        for values, share, weights in zip(
+            target.values, target.shares, target.weights, strict=True
+        ):
+            squared_distances(features.view(np.int16), fusion.bounds, values, fusion.mean, squares)
+            kernels = np.exp(squares * self._exponents)
+            offsets = np.square(values - fusion.mean)
+            closeness = np.exp(np.add.reduceat(offsets, fusion.bounds[:-1]) * self._exponents)
+            own = share * np.minimum(fusion.view_scores(kernels[0], closeness, kernels[1]), 1)
+            by_view += own
+            scores += own @ weights
+        if words := target.words:
+            cosines = features[:, fusion.columns[words.view]].astype(np.float32) @ words.vector
+            by_view[:, words.view] += words.factor * cosines + words.offset
+            scores += words.factor * cosines + words.offset
 
     def _candidates(self, ask: Ask) -> np.ndarray:
-        # The sketches and the effort were made for the index's own weights.
-        shift = float(np.abs(ask.weights - self.fusion.weights).sum())
-        care = 1 + 6 * shift
+        # The sketches and the effort were made for one picture, under the index's own weights.
+        target, usual = ask.target, self.fusion.weights
+        shift = float(np.abs(target.weights - usual).sum(axis=1).max(initial=0))
+        care = TEXT_CARE if target.words else (1 + 6 * shift) * min(len(target.values), 4)
         count = round(care * self._effort.scored * max(ask.count, 10) / 10)
-        unsketched = shift > 0 and (ask.weights[self.fusion.weights == 0] > 0).any()
+        unsketched = target.weights[:, usual == 0].any() or (
+            target.words and not usual[target.words.view]
+        )
         if ask.exact or unsketched or count >= ask.selection.count:
             return np.flatnonzero(ask.selection.allowed)
-        placed = self.fusion.place(ask.values[None])
-        point = self.shortlist.project(placed, ask.weights if shift else None)[0]
         scanned = max(round(care * self._effort.scanned), SCANNED_PER_CANDIDATE * count)
-        return self.shortlist.candidates(point, ask.selection, scanned, count)
+        return self.shortlist.candidates(self._point(target), ask.selection, scanned, count)
+
+    def _point(self, target: Target) -> np.ndarray:
+        point = np.float32(0)
+        for values, share, weights in zip(
+            target.values, target.shares, target.weights, strict=True
+        ):
+            usual = np.array_equal(weights, self.fusion.weights)
+            placed = self.fusion.place(values[None])
+            point = point + share * self.shortlist.project(placed, None if usual else weights)[0]
+        return np.asarray(point, np.float32)
 
 
 RANKINGS: dict[str, Callable[[Ranker, Ask], Ranked]] = {

@@ -1,0 +1,168 @@
+"""What a filter can ask about a file, as columns that are built on first use."""
+
+import difflib
+import json
+import math
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mngs_core.errors import UsageError
+from mngs_core.search.collection import Collection
+from mngs_core.store.files import read_files
+
+NUMERIC = ("cluster", "width", "height", "size")
+BUILT_IN = ("folder", "path", "format", "captured", *NUMERIC)
+METADATA_PREFIX = "meta."
+_CACHED_FIELDS = 16
+_PARSED_AT_ONCE = 65_536
+_OTHER_NAMES = {"jpeg": "jpg", "tiff": "tif", "heif": "heic"}
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """Files fall into groups that share their values. A group has any number of values."""
+
+    groups: np.ndarray
+    """Each file's group."""
+    n_groups: int
+    owners: np.ndarray
+    """Each value's group."""
+    texts: pa.Array
+    """Each value as `fold` gives it."""
+    numbers: np.ndarray
+    """Each value as a number, or NaN."""
+
+    def files_with(self, matching: np.ndarray) -> np.ndarray:
+        """Which files have any of the flagged values."""
+        flagged = np.zeros(self.n_groups, bool)
+        flagged[self.owners[matching]] = True
+        return flagged[self.groups]
+
+
+def fold(value: object) -> str:
+    """The text by which a value is compared: 3.0 is 3, and case and accents' encoding are lost."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = str(value)
+    return text.lower() if text.isascii() else unicodedata.normalize("NFC", text).casefold()
+
+
+class Fields:
+    def __init__(self, collection: Collection) -> None:
+        self._collection = collection
+        self.field = lru_cache(_CACHED_FIELDS)(self._build)
+
+    def names(self) -> list[str]:
+        return [*BUILT_IN, *(name for name in self._keys if name not in BUILT_IN)]
+
+    def resolve(self, name: str) -> str:
+        """A built-in name as it is, or a key of the metadata behind its prefix."""
+        if fold(name) in BUILT_IN:
+            return fold(name)
+        for key in (name, name.removeprefix(METADATA_PREFIX)):
+            alike = [known for known in self._keys if fold(known) == fold(key)]
+            if key in alike or len(alike) == 1:
+                return METADATA_PREFIX + (key if key in alike else alike[0])
+        names = self.names()
+        close = difflib.get_close_matches(name[:200], names, 1)
+        hint = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(names[:24])}"
+        raise UsageError(f"where: no file has a field {name[:40]!r}; {hint}")
+
+    def _build(self, name: str, absolute: bool = False) -> Field:
+        """The field of a resolved name. Paths start at their source, unless `absolute`."""
+        collection = self._collection
+        if name.startswith(METADATA_PREFIX):
+            groups, documents = self._metadata
+            key = name.removeprefix(METADATA_PREFIX)
+            return _field(groups, [_as_list(document.get(key)) for document in documents])
+        if name in ("path", "folder"):
+            paths = collection.addresses if absolute else self._files["path"]
+            if name == "folder":
+                groups, folders = _distinct(pc.replace_substring_regex(paths, "/?[^/]*$", ""))
+                return _field(groups, [_enclosing(_text(folder)) for folder in folders])
+            texts = pa.array([fold(_text(path)) for path in paths.to_pylist()], pa.large_string())
+            each = np.arange(len(texts))
+            return Field(each, len(each), each, texts, np.full(len(each), np.nan))
+        if name == "size":
+            column = self._files[name]
+        else:
+            column = (
+                pa.array(collection.clusters) if name == "cluster" else collection.contents[name]
+            )
+            column = column.take(collection.rows_of_files)
+        groups, values = _distinct(column)
+        if name == "format":
+            return _field(groups, [[one, _OTHER_NAMES.get(fold(one), one)] for one in values])
+        return _field(groups, [_as_list(value) for value in values])
+
+    @cached_property
+    def _files(self) -> pa.Table:
+        collection = self._collection
+        table = read_files(collection.storage, collection.manifest, ("id", "size", "metadata"))
+        return table.select(("path", "size", "metadata")).filter(table["id"].is_valid())
+
+    @cached_property
+    def _metadata(self) -> tuple[np.ndarray, list[dict[str, Any]]]:
+        """Each file's document, of the distinct ones."""
+        groups, texts = _distinct(pc.fill_null(self._files["metadata"], "{}"))
+        documents = []
+        for start in range(0, len(texts), _PARSED_AT_ONCE):
+            documents += json.loads(f"[{','.join(texts[start : start + _PARSED_AT_ONCE])}]")
+        nested = (dict in map(type, document.values()) for document in documents)
+        return groups, [
+            dict(_flatten(one)) if deep else one
+            for one, deep in zip(documents, nested, strict=True)
+        ]
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return sorted(set().union(*self._metadata[1]))
+
+
+def _distinct(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, list[Any]]:
+    values = column.unique()
+    return np.asarray(pc.index_in(column, values)), values.to_pylist()
+
+
+def _field(groups: np.ndarray, values: Sequence[Sequence[object]]) -> Field:
+    flat = [value for some in values for value in some]
+    owners = np.repeat(np.arange(len(values)), [len(some) for some in values])
+    texts = [fold(value).encode(errors="replace") for value in flat]
+    numbers = [one if type(one) in (int, float) and abs(one) < 1e308 else math.nan for one in flat]  # type: ignore[arg-type]
+    return Field(
+        groups, len(values), owners, pa.array(texts, pa.large_string()), np.array(numbers, float)
+    )
+
+
+def _as_list(value: object) -> list[object]:
+    if isinstance(value, list):
+        return [item for item in value if item is not None]
+    return [] if value is None else [value]
+
+
+def _flatten(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    pending = list(document.items())
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, dict):
+            pending += ((f"{key}.{inner}", item) for inner, item in value.items())
+        else:
+            yield key, value
+
+
+def _enclosing(folder: str) -> list[str]:
+    """The folders that a file lies in or below, each by its name and by its path."""
+    steps = folder.split("/")
+    paths = ("/".join(steps[:count]) for count in range(2, len(steps) + 1))
+    return [*steps, *paths] if folder else ["."]
+
+
+def _text(path: bytes) -> str:
+    return path.decode(errors="replace")
