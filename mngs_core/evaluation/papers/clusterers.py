@@ -2,7 +2,8 @@
 
 The factorisations follow GNMF's published recipe (Cai, He, Han and Huang 2011): pictures of unit
 length, five neighbours with 0/1 weights, lambda 100, a rank equal to the number of classes, 100
-steps from a random start, and bases normalised at the start and the end.
+steps from a random start, and bases normalised at the start and the end. Its k-means takes the best
+of 20 random starts. k-means++ scores higher, so every other rival gets that.
 """
 
 import warnings
@@ -46,9 +47,11 @@ class Bench:
             self._factors[flat, graph] = tensor.normalize(factors)
         return self._factors[flat, graph]
 
-    def kmeans(self, points: np.ndarray, starts: int = 10) -> np.ndarray:
+    def kmeans(self, points: np.ndarray, starts: int = 10, init: str = "k-means++") -> np.ndarray:
         """The rivals' last step."""
-        return KMeans(self.n_clusters, n_init=starts, random_state=self.seed).fit_predict(points)
+        return KMeans(
+            self.n_clusters, init=init, n_init=starts, random_state=self.seed
+        ).fit_predict(points)
 
     def spectral(self, graph: csr_array, labels: str) -> np.ndarray:
         """scikit-learn's normalised cut, which takes only 32-bit indices."""
@@ -107,6 +110,9 @@ METHODS: dict[str, Callable[[Bench], np.ndarray]] = {
     "NTF": lambda b: b.kmeans(b.factors(flat=False, graph=False).codes),
     "NCut": lambda b: b.spectral(b.plain_graph, "kmeans"),
     "GNMF": lambda b: b.kmeans(b.factors(flat=True, graph=True).codes),
+    "GNMF with its authors' k-means": lambda b: b.kmeans(
+        b.factors(flat=True, graph=True).codes, starts=20, init="random"
+    ),
     "LRNTF by GNMF's recipe": lambda b: b.kmeans(b.factors(flat=False, graph=True).codes),
     "control: that recipe's diffusion alone": lambda b: b.kmeans(
         diffuse(b.plain_graph, _random_codes(b), _STEPS)

@@ -81,7 +81,15 @@ TABLE5 = {
 
 # Accuracy and NMI in percent, by data set and method: Cai et al. (2011), and Liu et al. (2013).
 CLUSTERING = {
-    "coil20": {"k-means": (63.7, 73.4), "NCut": (69.6, 77.0), "GNMF": (75.3, 87.5)},
-    "pie": {"k-means": (23.9, 55.1), "NCut": (65.9, 80.3), "GNMF": (75.4, 88.6)},
+    "coil20": {
+        "k-means": (63.7, 73.4),
+        "NCut": (69.6, 77.0),
+        "GNMF with its authors' k-means": (75.3, 87.5),
+    },
+    "pie": {
+        "k-means": (23.9, 55.1),
+        "NCut": (65.9, 80.3),
+        "GNMF with its authors' k-means": (75.4, 88.6),
+    },
     "handwritten": {"JNMF": (88.1, 80.4)},
 }

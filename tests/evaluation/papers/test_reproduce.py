@@ -155,7 +155,8 @@ def test_lrntf_reaches_its_accuracy(published_sets, name, least):
 @pytest.mark.full
 @pytest.mark.parametrize(("name", "printed", "seeds"), [("coil20", 87.5, 10), ("pie", 88.6, 2)])
 def test_gnmf_reaches_its_published_nmi(published_sets, name, printed, seeds):
-    nmi = mean_score(published_sets, name, "GNMF", metrics.normalized_mutual_information, seeds)
+    method = "GNMF with its authors' k-means"
+    nmi = mean_score(published_sets, name, method, metrics.normalized_mutual_information, seeds)
     assert nmi == pytest.approx(printed, abs=2)
 
 
