@@ -1,0 +1,26 @@
+"""Copies of the same picture, and which one to keep. See docs/curation.md.
+
+    find_duplicates(index, similar=False, companions=False, against=None) -> list[Group]
+    collapse(index, hits) -> list[Hit]
+    write_keep_list(index, groups, path) -> int
+
+Only stored thumbnails are read, so the sources may be offline. Nothing is ever deleted.
+`mngs_core.pipeline.duplicates` spreads the same work over workers.
+"""
+
+from mngs_core.search.duplicates.finder import collapse, find_duplicates
+from mngs_core.search.duplicates.groups import Copy, Group
+from mngs_core.search.duplicates.keep_list import write_keep_list
+from mngs_core.search.duplicates.kinds import COMPANION, IDENTICAL, SIMILAR, VARIANT
+
+__all__ = [
+    "COMPANION",
+    "IDENTICAL",
+    "SIMILAR",
+    "VARIANT",
+    "Copy",
+    "Group",
+    "collapse",
+    "find_duplicates",
+    "write_keep_list",
+]
