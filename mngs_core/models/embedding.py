@@ -15,6 +15,7 @@ MAX_ANCHORS = 10_000
 NEIGHBOURS = 24
 WHITENING = 0.85
 """0 leaves the principal components their variances; 1 makes them equal."""
+_CLIFF = 1.5
 _NEAR_COPY = 0.9
 _WALK_STEPS = 20
 _SPARE_MODES = 24
@@ -76,8 +77,12 @@ def kernel_axes(centred: np.ndarray, basis: np.ndarray, whitening: float = WHITE
     variances, axes = np.sqrt(np.maximum(squares[::-1], 0)) / len(B), axes[:, ::-1]
     if variances[0] < 1e-6:  # equal images, whose codes differ by rounding alone
         return np.zeros((len(root), 1))
-    # The floor keeps whitening from raising noise to the level of the rest.
-    return root @ axes * (variances + 1e-3 * variances[0]) ** (-(1 + whitening) / 2)
+    variances = variances + 1e-3 * variances[0]  # so that whitening does not raise mere rounding
+    # Whitening removes the spectrum's steady decline but spares its cliffs: above a cliff lie the
+    # few components that part distinct groups, and the many below would drown them.
+    cliffs = np.append(np.maximum(variances[:-1] / variances[1:] / _CLIFF, 1), 1)
+    heights = np.cumprod(cliffs[::-1])[::-1]
+    return root @ axes * np.sqrt((heights / variances) ** whitening / variances)
 
 
 def unit_rows(points: np.ndarray) -> np.ndarray:
@@ -138,9 +143,9 @@ def _slow_modes(
 
     # Starting from the principal components converges soon. And should the graph fall into more
     # islands than there are modes, islands that look alike still end up near each other.
-    modes = 1e-3 * rng.standard_normal((n, dimensions + _SPARE_MODES), np.float32)
+    modes = rng.standard_normal((n, dimensions + _SPARE_MODES), np.float32)
     shared = min(modes.shape[1], anchors.shape[1])
-    modes[:, :shared] += roots * anchors[:, :shared]
+    modes[:, :shared] = roots * anchors[:, :shared]
     for step in range(_WALK_STEPS):
         modes = walk(modes) + 0.1 * modes  # a little laziness damps the modes that alternate
         if step % 5 == 4:  # also removes the constant mode, which `roots` is

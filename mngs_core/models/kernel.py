@@ -14,7 +14,9 @@ from mngs_core.errors import UsageError
 MEDIAN_ROWS = 2000
 # A squared distance below this share of the two squared norms is float32 rounding.
 _ROUNDING = 1e-5
-_TILE = 512
+# Products want large tiles; the passes over their results want bands that fit the L2 cache.
+_TILE = 2048
+_BAND = 64 * 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,14 +107,14 @@ def similarity(
     kernel: Kernel, left: np.ndarray | Prepared, right: np.ndarray | Prepared | None = None
 ) -> np.ndarray:
     """Eq. 9 and 30 between two sets of rows, or within ``left`` at about half the cost."""
-    return _fuse(kernel, left, right, kernel.weights, with_sums=False).values
+    return _fuse(kernel, left, right, kernel.weights).values
 
 
 def similarity_block(
     kernel: Kernel, left: np.ndarray | Prepared, right: np.ndarray | Prepared | None = None
 ) -> Block:
     """`similarity`, with the sums from which `graph_weights` and `graph_degrees` follow."""
-    return _fuse(kernel, left, right, kernel.weights, with_sums=True)
+    return _fuse(kernel, left, right, kernel.weights)
 
 
 def encode(
@@ -121,8 +123,8 @@ def encode(
     """Eq. 30 and 32: the codes (n, D) of any rows, in memory that does not grow with n x N."""
     fit_set = prepare(kernel, fit_set)
     codes = np.empty((len(features), len(projection)), np.float32)
-    for top in range(0, len(features), _TILE):
-        rows = slice(top, top + _TILE)
+    for top in range(0, len(features), _TILE // 2):
+        rows = slice(top, top + _TILE // 2)
         codes[rows] = similarity(kernel, features[rows], fit_set) @ projection.T
     return codes
 
@@ -145,7 +147,7 @@ def graph_block(
     right: np.ndarray | Prepared | None = None,
 ) -> np.ndarray:
     """A block of W, given `graph_weights`. Without ``right``, one on the diagonal."""
-    values = _fuse(kernel, left, right, weights.tolist(), with_sums=False).values
+    values = _fuse(kernel, left, right, weights.tolist()).values
     if right is None:
         np.fill_diagonal(values, 0)
     return values
@@ -156,7 +158,6 @@ def _fuse(
     left: np.ndarray | Prepared,
     right: np.ndarray | Prepared | None,
     weights: Sequence[float],
-    with_sums: bool,
 ) -> Block:
     symmetric = right is None
     rows = prepare(kernel, left)
@@ -164,38 +165,59 @@ def _fuse(
     values = np.zeros((len(rows), len(columns)), np.float32)
     row_sums = np.zeros((len(weights), len(rows)))
     column_sums = row_sums if symmetric else np.zeros((len(weights), len(columns)))
-    ones = np.ones(_TILE, np.float32)
-    for top in range(0, len(rows), _TILE):
-        down = slice(top, top + _TILE)
+    scratch = np.empty(min(len(rows), _TILE) * min(len(columns), _TILE), np.float32)
+    # Tiles on the diagonal are kept small, since NumPy mirrors syrk's triangle slowly.
+    height = _TILE // 4 if symmetric else _TILE
+    for top in range(0, len(rows), height):
+        down = slice(top, top + height)
         # With its last two columns swapped, a row's product with another is -|x - y|²/2.
-        strips = [view[down].copy() for view in rows.views]
-        for strip in strips:
-            strip[:, -2:] = strip[:, :-3:-1]
-        for start in range(top if symmetric else 0, len(columns), _TILE):
-            across = slice(start, start + _TILE)
-            diagonal = symmetric and start == top
+        strips = [np.hstack([view[down, :-2], view[down, :-3:-1]]) for view in rows.views]
+        starts = range(down.stop if symmetric else 0, len(columns), _TILE)
+        for across in [down] * symmetric + [slice(start, start + _TILE) for start in starts]:
+            diagonal = across is down
             fused = values[down, across]
+            tile = scratch[: fused.size].reshape(fused.shape)
             for v, (strip, view) in enumerate(zip(strips, columns.views, strict=True)):
-                tile = _own_exponents(view[down]) if diagonal else strip @ view[across].T
-                np.exp(np.minimum(tile, 0, out=tile), out=tile)
-                if with_sums:
-                    row_sums[v, down] += tile @ ones[: tile.shape[1]]
-                    if not diagonal:
-                        column_sums[v, across] += ones[: len(tile)] @ tile
-                tile *= weights[v]
-                fused += tile
+                if diagonal:
+                    _own_exponents(view[down], tile)
+                else:
+                    np.matmul(strip, view[across].T, out=tile)
+                sums = _add_exponentials(fused, tile, weights[v])
+                row_sums[v, down] += sums[0]
+                if not diagonal:
+                    column_sums[v, across] += sums[1]
             if symmetric and not diagonal:
                 values[across, down] = fused.T
     return Block(values, row_sums, column_sums)
 
 
-def _own_exponents(view: np.ndarray) -> np.ndarray:
+def _own_exponents(view: np.ndarray, out: np.ndarray) -> None:
     """-|x - y|²/2 within prepared rows: exactly symmetric, and 0 on the diagonal."""
     x, half_norms = view[:, :-2], view[:, -2].copy()
-    exponents = x @ x.T  # NumPy calls syrk for this
-    exponents += half_norms[:, None] + half_norms
-    np.fill_diagonal(exponents, 0)
-    return exponents
+    np.matmul(x, x.T, out=out)  # NumPy calls syrk for this
+    out += half_norms[:, None] + half_norms
+    np.fill_diagonal(out, 0)
+
+
+def _add_exponentials(
+    fused: np.ndarray, exponents: np.ndarray, weight: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """``fused += weight * exp(exponents)``; returns the unweighted row and column sums."""
+    height, width = exponents.shape
+    row_sums, column_sums = np.empty(height), np.zeros(width)
+    ones = np.ones(max(height, width), np.float32)
+    step = _BAND // width
+    for top in range(0, height, step):
+        rows = slice(top, top + step)
+        band = exponents[rows]
+        if band.max() > 0:  # by rounding, between copies
+            np.minimum(band, 0, out=band)
+        np.exp(band, out=band)
+        row_sums[rows] = band @ ones[:width]
+        column_sums += ones[: len(band)] @ band
+        band *= weight
+        fused[rows] += band
+    return row_sums, column_sums
 
 
 def _median_distance(centred: np.ndarray) -> float:

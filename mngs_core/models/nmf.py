@@ -15,7 +15,6 @@ from mngs_core.settings import Settings
 
 MULTIPLICATIVE_STEPS = 300
 PASSES = 2
-SWEEPS = 10
 _TINY = 1e-20
 
 Progress = Callable[[int, int], None]
@@ -82,7 +81,9 @@ def factorize(
         step, first, total = multiplicative_step, 0, MULTIPLICATIVE_STEPS
         B, G = start(similarity, rank, rng)
     else:
-        step, first, total = coordinate_step, PASSES, PASSES + SWEEPS
+        # The rules converge sooner at a small rank, where sweeps to match them are cheap.
+        sweeps = min(max(1280 // rank, 10), 100)
+        step, first, total = coordinate_step, PASSES, PASSES + sweeps
         sketch = _sketch(similarity, 3 * rank // 2 + 32, rng, lambda done: report(done, total))
         similarity, graph = sketch, _graph_like(sketch, degrees)
         B, G = _landmark_start(sketch, rank, rng)
