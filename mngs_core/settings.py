@@ -1,9 +1,19 @@
 """The one typed model of an index's settings, shared by every interface and the manifest."""
 
+import os
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from mngs_core.errors import UsageError
 
@@ -12,6 +22,19 @@ PRESETS = {
     "compact": ("gist256", "hog576", "lbp256", "color96"),
 }
 VIEW_NAMES = (*PRESETS["classic"], *PRESETS["compact"], "pixels")
+
+MODELS = {
+    "dinov2": "hf:facebook/dinov2-small",
+    "dinov2-fast": "hf:facebook/dinov2-small@112",
+    "siglip": "hf:google/siglip-base-patch16-224",
+}
+LEARNED_PRESETS = {
+    "semantic": (*PRESETS["classic"], "dinov2"),
+    "semantic-fast": (*PRESETS["classic"], "dinov2-fast"),
+    "text": (*PRESETS["classic"], "siglip"),
+}
+MIN_SIDE, MAX_SIDE = 16, 2048
+_MODEL = re.compile(r"hf:(.*?)(?:@([0-9]+))?", re.DOTALL)
 
 MAX_RANK = 1024
 MAX_COMPONENTS = 4096
@@ -44,17 +67,18 @@ class Settings(BaseModel):
 
     @field_validator("views", mode="before")
     @classmethod
-    def _expand_views(cls, value: Any) -> tuple[str, ...]:
+    def _expand_views(cls, value: Any, info: ValidationInfo) -> tuple[str, ...]:
         words = value.split(",") if isinstance(value, str) else value
         if not isinstance(words, list | tuple):
             raise ValueError("give a preset or a list of views")
-        words = [word for word in (str(word).strip().lower() for word in words) if word]
-        names = {name for word in words for name in PRESETS.get(word, (word,))}
-        unknown = sorted(names.difference(VIEW_NAMES))
-        if unknown or not names:
-            found = f"unknown view {unknown[0]!r}" if unknown else "no view is named"
-            raise ValueError(f"{found}; choose from {', '.join((*PRESETS, *VIEW_NAMES))}")
-        return tuple(name for name in VIEW_NAMES if name in names)
+        locate = bool(info.context and info.context["locate"])
+        words = [word for word in (str(word).strip() for word in words) if word]
+        names = {name for word in words for name in _view_names(word, locate)}
+        if not names:
+            raise ValueError(
+                f"no view is named; choose from {', '.join(PRESETS | LEARNED_PRESETS)}"
+            )
+        return (*(name for name in VIEW_NAMES if name in names), *sorted(names - {*VIEW_NAMES}))
 
     @field_validator("weights", mode="before")
     @classmethod
@@ -75,9 +99,41 @@ class Settings(BaseModel):
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         """These settings with some replaced; an impossible value raises `UsageError`."""
         try:
-            return Settings.model_validate({**self.model_dump(), **changes})
+            values = {**self.model_dump(), **changes}
+            return Settings.model_validate(values, context={"locate": "views" in changes})
         except ValidationError as error:
             raise UsageError(explain(error)) from None
+
+
+def model_of(view: str) -> tuple[str, int | None]:
+    """A model view's Hub name or folder, and its input size unless that is the model's own."""
+    parts = _MODEL.fullmatch(MODELS.get(view, view))
+    assert parts, f"{view} is no model"
+    return parts[1], int(parts[2]) if parts[2] else None
+
+
+def vectors_of(view: str) -> str | None:
+    """The file of a view that the user brings."""
+    return view.removeprefix("vectors:") if view.startswith("vectors:") else None
+
+
+def _view_names(word: str, locate: bool) -> tuple[str, ...]:
+    """What one word stands for. `locate` makes paths absolute; a stored name never moves."""
+    kind, _, target = word.partition(":")
+    kind, presets = kind.lower(), PRESETS | LEARNED_PRESETS
+    if kind == "vectors" and target:
+        return (f"vectors:{os.path.abspath(os.path.expanduser(target)) if locate else target}",)
+    if kind == "hf" and target:
+        model, side = model_of(f"hf:{target}")
+        if side is not None and not MIN_SIDE <= side <= MAX_SIDE:
+            raise ValueError(f"a model's input size is {MIN_SIDE} to {MAX_SIDE} pixels, not {side}")
+        if locate and (model.startswith((".", "~", "/")) or os.path.isdir(model)):
+            model = os.path.abspath(os.path.expanduser(model))
+        return (f"hf:{model}@{side}" if side else f"hf:{model}",)
+    if word.lower() in (*presets, *VIEW_NAMES, *MODELS):
+        return presets.get(kind, (kind,))
+    choices = ", ".join((*presets, *VIEW_NAMES, *MODELS, "hf:NAME", "vectors:FILE"))
+    raise ValueError(f"unknown view {word!r}; choose from {choices}")
 
 
 def parse_weights(text: str) -> dict[str, float]:

@@ -4,10 +4,10 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image, JpegImagePlugin  # noqa: F401  (importing the plug-in registers its writer)
@@ -28,6 +28,16 @@ _IGNORE_PILLOW: Any = ("ignore", None, Warning, re.compile(r"PIL\."), 0)
 _PILLOW_LIMIT_LOCK = threading.Lock()
 
 
+class Cutter(Protocol):
+    """A view that wants pixels of its own."""
+
+    @property
+    def detail(self) -> int:
+        """The shorter side beyond which a larger picture is of no use."""
+
+    def cut(self, picture: Image.Image) -> np.ndarray: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Decoded:
     """What an index keeps of a file."""
@@ -42,16 +52,20 @@ class Decoded:
     """ISO 8601, with an offset from UTC only if the camera wrote one."""
     thumbnail: bytes
     """A JPEG with the picture's proportions; empty unless asked for."""
+    inputs: tuple[np.ndarray, ...] = ()
+    """What each cutter made of the picture."""
 
 
-def decode(data: bytes, *, thumbnail: bool = False) -> Decoded:
+def decode(data: bytes, *, thumbnail: bool = False, cutters: Sequence[Cutter] = ()) -> Decoded:
     """Decode a file of any listed format. Raises only `ImageError` and `MissingExtraError`."""
     kind = _identify(data)
     with _named_errors(f"{kind} file"):
         frame = _read(data, kind, lambda size: _SQUARE)
         square = frame.render(_SQUARE)
         preview = _thumbnail(frame, square) if thumbnail else b""
-        return Decoded(np.asarray(square), *frame.size, frame.format, frame.captured, preview)
+        inputs = tuple(_cut(_detailed(frame, data, kind, one.detail), one) for one in cutters)
+        facts = (*frame.size, frame.format, frame.captured)
+        return Decoded(np.asarray(square), *facts, preview, inputs)
 
 
 def picture(data: bytes, longest_side: int) -> Image.Image:
@@ -64,14 +78,33 @@ def picture(data: bytes, longest_side: int) -> Image.Image:
 
 def to_pixels(image: Image.Image | np.ndarray) -> np.ndarray:
     """The uint8 (128, 128, 3) pixels of a picture that is already in memory."""
+    return from_memory(image).pixels
+
+
+def from_memory(image: Image.Image | np.ndarray, cutters: Sequence[Cutter] = ()) -> Decoded:
+    """`decode` for a picture that is already in memory."""
     with _named_errors("picture"):
         if isinstance(image, np.ndarray):
             image = color.from_array(image)
         elif data := _unread_file(image):
-            return decode(data).pixels
+            return decode(data, cutters=cutters)
         check_size(*image.size)
         image.load()
-        return np.asarray(readers.from_image(image, "memory").render(_SQUARE))
+        frame = readers.from_image(image, "memory")
+        inputs = tuple(_cut(frame, cutter) for cutter in cutters)
+        return Decoded(np.asarray(frame.render(_SQUARE)), *frame.size, "memory", None, b"", inputs)
+
+
+def _detailed(frame: Frame, data: bytes, kind: str, side: int) -> Frame:
+    """A reduced frame is read again, so that no view's pixels depend on which others there are."""
+    if frame.image.size == frame.stored_size:
+        return frame
+    return _read(data, kind, lambda size: (max(side, SIDE),) * 2)
+
+
+def _cut(frame: Frame, cutter: Cutter) -> np.ndarray:
+    longest = max(frame.size) * cutter.detail // min(frame.size)
+    return cutter.cut(frame.render(_fit(frame.size, longest)))
 
 
 def _identify(data: bytes) -> str:

@@ -17,7 +17,7 @@ from typing import Self
 from weakref import WeakSet
 
 from mngs_core.errors import ImageError, MngsError, PassingError, UsageError
-from mngs_core.images.decode import Decoded, decode
+from mngs_core.images.decode import Cutter, Decoded, decode
 
 DEFAULT_TIMEOUT_S = 120.0
 _START_TIMEOUT_S = 120.0
@@ -63,7 +63,9 @@ class IsolatedDecoder:
             if child:
                 child.end()
 
-    def decode_many(self, blobs: Sequence[bytes]) -> list[Decoded | MngsError]:
+    def decode_many(
+        self, blobs: Sequence[bytes], cutters: Sequence[Cutter] = ()
+    ) -> list[Decoded | MngsError]:
         """A result or an error for each file, in order. Raises only if no child can start."""
         results: list[Decoded | MngsError] = []
         crashed_at = None
@@ -71,7 +73,8 @@ class IsolatedDecoder:
             while len(results) < len(blobs):
                 child = self._running()
                 try:
-                    for result in child.decode(_next_group(blobs, len(results)), self.timeout_s):
+                    group = _next_group(blobs, len(results))
+                    for result in child.decode(group, cutters, self.timeout_s):
                         results.append(result)
                 except TimeoutError:
                     self.close()
@@ -126,7 +129,9 @@ class _Child:
         self._answers = self._socket.makefile("rb")
         self._ready = False
 
-    def decode(self, blobs: list[bytes], timeout_s: float) -> Iterator[Decoded | MngsError]:
+    def decode(
+        self, blobs: list[bytes], cutters: Sequence[Cutter], timeout_s: float
+    ) -> Iterator[Decoded | MngsError]:
         """Answers come one by one, so a silence or a death points at the next file."""
         if not self._ready:
             try:
@@ -138,7 +143,7 @@ class _Child:
                 raise PassingError(f"the decoding process could not start ({fate})") from None
             self._socket.settimeout(timeout_s)
             self._ready = True
-        _send(self._socket, blobs)
+        _send(self._socket, (blobs, cutters))
         for _ in blobs:
             yield pickle.load(self._answers)
 
@@ -191,9 +196,10 @@ def serve(channel: int, lifeline: int) -> None:
     requests = connection.makefile("rb")
     _send(connection, "ready")
     while True:
-        for data in pickle.load(requests):
+        blobs, cutters = pickle.load(requests)
+        for data in blobs:
             try:
-                _send(connection, decode(data, thumbnail=True))
+                _send(connection, decode(data, thumbnail=True, cutters=cutters))
             except MngsError as error:
                 _send(connection, error)
 

@@ -1,6 +1,7 @@
 """Cutting the unread files into shards, and sending them to the workers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,30 +10,49 @@ import pyarrow.compute as pc
 from mngs_core.images.sources import ENTRIES, is_sequential
 from mngs_core.pipeline import shards
 from mngs_core.pipeline.crew import Crew
+from mngs_core.pipeline.events import Notice
+from mngs_core.pipeline.reuse import add_earlier, add_vectors, left_to_compute
 from mngs_core.pipeline.run import Run
 from mngs_core.pipeline.shards import SHARD_FILES, Recipe
-from mngs_core.store.files import (
-    source_name,
-)
+from mngs_core.store.files import source_name
+from mngs_core.views import is_learned
 
-MIN_SHARD_FILES = 128
+MIN_SHARD_FILES, MIN_MODEL_SHARD_FILES = 128, 32
+WORTH_A_GPU = 256
 SHARD_BYTES = 512 << 20
 # Roughly what an image costs one core: its views, and decoding its bytes.
 SECONDS_PER_FILE, SECONDS_PER_BYTE = 1.5e-3, 1.5e-8
+SECONDS_PER_CUT = 3e-3
 
 
 def read_pending(run: Run, crew: Crew, pending: pa.Table) -> int:
     """Have a shard stored for each of these files. Returns how many were decoded."""
-    recipe = Recipe(run.workspace, run.footing.views, not run.settings.paper, run.scratch["known"])
-    size = int(np.clip(len(pending) // (4 * crew.size), MIN_SHARD_FILES, SHARD_FILES))
-    jobs = []
+    footing = run.footing
+    entries = pending.select([*ENTRIES.names, "address", "source"])
+    entries, donor = add_earlier(run.storage, footing.base, footing.views, entries)
+    entries = add_vectors(run, entries)
+    models = [view for view in left_to_compute(footing.views, donor.views) if is_learned(view.name)]
+    least = MIN_MODEL_SHARD_FILES if models else MIN_SHARD_FILES
+    size = int(np.clip(len(pending) // (4 * crew.size), least, SHARD_FILES))
+    tasks = []
     for source in run.sources:
-        mine = pending.filter(pc.equal(pending["source"], source_name(source.location)))
-        mine = mine.select([*ENTRIES.names, "address"]).drop_columns(["metadata", "modified"])
+        mine = entries.filter(pc.equal(entries["source"], source_name(source.location)))
+        mine = mine.drop_columns(["metadata", "modified", "source"])
         mine = mine.sort_by([(name, "ascending") for name in ("container", "position", "path")])
         # Taken, not sliced: a slice would carry the whole table's buffers to the worker.
-        jobs += [(recipe, source.root, mine.take(rows)) for rows in _split(mine, size)]
+        tasks += [(source.root, mine.take(rows)) for rows in _split(mine, size)]
     seconds = len(pending) * SECONDS_PER_FILE + pc.sum(pending["size"]).as_py() * SECONDS_PER_BYTE
+    seconds += len(pending) * len(models) * SECONDS_PER_CUT
+    # A model uses every core from here, or else its share of the workers' cores.
+    threads = crew.size
+    if crew.is_distributed(seconds if len(tasks) > 1 else 0):
+        threads = 1 if run.request.scheduler else max(1, crew.size // len(tasks))
+    root, bulk = not run.settings.paper, len(pending) >= WORTH_A_GPU
+    recipe = Recipe(run.workspace, footing.views, root, run.scratch["known"], donor, threads, bulk)
+    if not run.request.scheduler:  # compile once, with every core, and fail before any work
+        for text in recipe.describer(tuple(models)).load():
+            crew.observer(Notice(text))
+    jobs = [(replace(recipe, donor=donor.for_entries(one)), place, one) for place, one in tasks]
     crew.exits.callback(shards.decoder().close)
     sizes = [len(entries) for _, _, entries in jobs]
     decoded = crew.map(

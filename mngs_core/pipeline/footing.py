@@ -4,16 +4,15 @@ import contextlib
 
 import pyarrow as pa
 
-from mngs_core import views
 from mngs_core.errors import DamagedError
+from mngs_core.pipeline.columns import views_for
 from mngs_core.pipeline.events import Notice, Observer
 from mngs_core.pipeline.request import Request
 from mngs_core.pipeline.run import Footing
-from mngs_core.search.query import view_signature
 from mngs_core.settings import Settings
 from mngs_core.store.files import FILES, ID, read_files, with_addresses
 from mngs_core.store.integrity import find_damage
-from mngs_core.store.manifest import Manifest, View, bundles_in
+from mngs_core.store.manifest import Manifest, bundles_in
 from mngs_core.store.parts import read_parts
 from mngs_core.store.segments import read_contents
 from mngs_core.store.storage import Storage
@@ -28,7 +27,7 @@ def find_footing(storage: Storage, request: Request, observer: Observer) -> Foot
     settings = (base.settings if base else Settings()).changed(request.settings)
     remembered = base.exclude if base else ()
     exclude = remembered if request.exclude is None else tuple(filter(None, request.exclude))
-    version, wanted = max(kept, default=0) + 1, views_for(settings)
+    version, wanted = max(kept, default=0) + 1, views_for(storage, settings, base)
     if base is None:
         return Footing(version, None, settings, wanted, exclude)
 
@@ -51,17 +50,6 @@ def find_footing(storage: Storage, request: Request, observer: Observer) -> Foot
         parts=base.parts if same_views and lost == files_lost else (),
         files_whole=not files_lost,
         damaged=bool(damage) or base.version != version - 1,
-    )
-
-
-def views_for(settings: Settings) -> tuple[View, ...]:
-    """The columns of the features. LRNTF needs `pixels`, as the last."""
-    names = list(settings.views)
-    if settings.model == "lrntf":
-        names = [*(name for name in names if name != "pixels"), "pixels"]
-    return tuple(
-        View(name=name, width=width, signature=view_signature(name, root=not settings.paper))
-        for name, width in zip(names, views.widths(names), strict=True)
     )
 
 

@@ -14,10 +14,11 @@ from mngs_core.pipeline.crew import Crew
 from mngs_core.pipeline.extract import REFIT_DRIFT
 from mngs_core.pipeline.guard import fit_count, matrix_bytes
 from mngs_core.pipeline.request import Request
+from mngs_core.pipeline.reuse import left_to_compute
 from mngs_core.pipeline.run import Run
 from mngs_core.pipeline.scan import look
-from mngs_core.pipeline.shards import describe
 from mngs_core.pipeline.survey import PENDING
+from mngs_core.search.describer import Describer
 from mngs_core.store.files import find, having, source_name
 from mngs_core.store.segments import FEATURE_TYPE
 
@@ -95,12 +96,16 @@ def _measure(run: Run, pending: pa.Table) -> tuple[float, float]:
         )
         if isinstance(data, bytes)
     ]
+    base, wanted = run.footing.base, run.footing.views
+    left = left_to_compute(wanted, base.views if base and base.views != wanted else ())
+    describer = Describer(left, root=not run.settings.paper)
     with IsolatedDecoder() as decoder:
         for some in (blobs[:1], blobs):  # the first round loads the libraries
             started = time.perf_counter()
-            pictures = [one for one in decoder.decode_many(some) if isinstance(one, Decoded)]
+            results = decoder.decode_many(some, describer.recipes)
+            pictures = [one for one in results if isinstance(one, Decoded)]
             if pictures:
-                describe(run.footing.views, not run.settings.paper, pictures)
+                describer.describe(pictures, left)
             seconds = time.perf_counter() - started
     return seconds / len(rows), sum(len(one.thumbnail) for one in pictures) / len(rows)
 

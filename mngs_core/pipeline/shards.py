@@ -5,21 +5,22 @@ import secrets
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from mngs_core import views
 from mngs_core.errors import ImageError, MissingExtraError, MngsError
 from mngs_core.images import sources
-from mngs_core.images.decode import Decoded
 from mngs_core.images.isolation import IsolatedDecoder
+from mngs_core.pipeline.reuse import Donor, Given
 from mngs_core.pipeline.survey import OUTCOME, describe_error
+from mngs_core.search.describer import Describer
 from mngs_core.store.bundle import Bundle, Record
 from mngs_core.store.files import FILES
 from mngs_core.store.manifest import Segment, View
 from mngs_core.store.runs import Workspace
-from mngs_core.store.segments import FACTS, FEATURE_TYPE, content_id, write_segment
+from mngs_core.store.segments import FACTS, content_id, write_segment
 
 SHARD_FILES = 512
 BATCH_FILES = 32
@@ -30,13 +31,21 @@ _threads = threading.local()
 
 @dataclass(frozen=True)
 class Recipe:
-    """What every shard of a run has in common."""
+    """What the shards of one task have in common."""
 
     workspace: Workspace
     views: tuple[View, ...]
     rooted: bool
     known: Bundle
     """The ids that need no decoding, as two rows of integers sorted by the first."""
+    donor: Donor
+    threads: int
+    """How many cores a model may use."""
+    bulk: bool
+    """Whether there is enough work for a GPU."""
+
+    def describer(self, wanted: tuple[View, ...]) -> Describer:
+        return Describer(wanted, root=self.rooted, threads=self.threads, bulk=self.bulk)
 
 
 class Shard(Record):
@@ -64,30 +73,38 @@ def decoder() -> IsolatedDecoder:
     return _threads.decoder
 
 
-def describe(recipe_views: tuple[View, ...], rooted: bool, pictures: list[Decoded]) -> np.ndarray:
-    pixels = np.stack([picture.pixels for picture in pictures])
-    return views.describe(pixels, [view.name for view in recipe_views], root=rooted)
+class _Waiting(NamedTuple):
+    data: bytes
+    row: np.ndarray
+    left: tuple[View, ...]
+    """The views that are still 0 in the row."""
 
 
 class _Contents:
     """The new contents of one shard, decoded and described a batch at a time."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, entries: pa.Table) -> None:
         self._recipe = recipe
-        self._waiting: dict[bytes, bytes] = {}
+        self._given = Given(recipe.workspace.storage, recipe.views, recipe.donor, entries)
+        self._waiting: dict[bytes, _Waiting] = {}
         self._waiting_bytes = 0
         self.errors: dict[bytes, MngsError] = {}
         self.facts: dict[bytes, tuple[object, ...]] = {}
         self._features: list[np.ndarray] = []
         self._thumbnails: list[bytes] = []
 
-    def offer(self, id: bytes, data: bytes) -> None:
+    def offer(self, number: int, id: bytes, data: bytes) -> bytes | MngsError:
+        """Returns the id, or why this file cannot have features."""
         if id in self._waiting or id in self.facts or id in self.errors:
-            return
-        self._waiting[id] = data
+            return id
+        try:
+            self._waiting[id] = _Waiting(data, *self._given.row(number, id))
+        except MngsError as error:
+            return error
         self._waiting_bytes += len(data)
         if len(self._waiting) >= BATCH_FILES or self._waiting_bytes >= BATCH_BYTES:
             self._decode()
+        return id
 
     def store(self) -> Segment | None:
         self._decode()
@@ -95,29 +112,38 @@ class _Contents:
             return None
         facts = pa.table(list(zip(*self.facts.values(), strict=True)), schema=FACTS)
         write = functools.partial(self._recipe.workspace.write, "segments")
-        features = np.concatenate(self._features, dtype=FEATURE_TYPE)
+        features = np.concatenate(self._features)
         return write_segment(write, facts, features, self._thumbnails)
 
     def _decode(self) -> None:
-        pictures = []
-        results = decoder().decode_many(list(self._waiting.values()))
-        for id, result in zip(self._waiting, results, strict=True):
+        waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0
+        for left in dict.fromkeys(one.left for one in waiting.values()):
+            batch = {id: one for id, one in waiting.items() if one.left == left}
+            self._describe(self._recipe.describer(left), batch)
+
+    def _describe(self, describer: Describer, batch: dict[bytes, _Waiting]) -> None:
+        pictures, rows = [], []
+        results = decoder().decode_many([one.data for one in batch.values()], describer.recipes)
+        for id, result in zip(batch, results, strict=True):
             if isinstance(result, MngsError):
                 self.errors[id] = result
             else:
                 pictures.append(result)
+                rows.append(batch[id].row)
                 self.facts[id] = (id, result.width, result.height, result.format, result.captured)
                 self._thumbnails.append(result.thumbnail)
-        self._waiting, self._waiting_bytes = {}, 0
         if pictures:
-            self._features.append(describe(self._recipe.views, self._recipe.rooted, pictures))
+            computed = describer.describe(pictures, self._recipe.views)
+            # One of the two is 0 in every column, and bits are quicker than float16 sums.
+            computed.view(np.uint16)[:] |= np.stack(rows).view(np.uint16)
+            self._features.append(computed)
 
 
 def _extract_shard(recipe: Recipe, entries: pa.Table, stream: Iterator[bytes | Exception]) -> int:
-    workspace, contents = recipe.workspace, _Contents(recipe)
+    workspace, contents = recipe.workspace, _Contents(recipe, entries)
     known = _known_ids(recipe)
     results: list[bytes | Exception] = []
-    for _, data in zip(range(len(entries)), stream, strict=False):
+    for number, data in zip(range(len(entries)), stream, strict=False):
         if isinstance(data, Exception):
             results.append(data)
             continue
@@ -125,7 +151,7 @@ def _extract_shard(recipe: Recipe, entries: pa.Table, stream: Iterator[bytes | E
         first, second = np.frombuffer(id, np.uint64)
         alike = slice(known[0].searchsorted(first), known[0].searchsorted(first, "right"))
         if second not in known[1, alike]:
-            contents.offer(id, data)
+            results[-1] = contents.offer(number, id, data)
     segment = contents.store()
     rows = [
         _outcome(contents.errors.get(one, one) if isinstance(one, bytes) else one)

@@ -1,7 +1,9 @@
 """Turning what a user gives as an example into features."""
 
 import os
-from dataclasses import dataclass
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from mngs_core import s3, views
 from mngs_core.errors import ImageError, MngsError, UsageError
 from mngs_core.images.formats import MAX_FILE_BYTES
+from mngs_core.settings import vectors_of
 from mngs_core.store.manifest import Manifest, View
 from mngs_core.store.segments import FEATURE_TYPE, content_id
 
@@ -26,6 +29,10 @@ class Features:
     id: str | None = None
     """The id of the bytes that it came from, if it came from bytes."""
     path: str | None = None
+    only: tuple[str, ...] = ()
+    """The views that hold values, unless all do; the others are 0."""
+    text: bool = False
+    """Words lie far from every picture, so only their inner products with pictures count."""
 
     def __getitem__(self, name: str) -> np.ndarray:
         """One view."""
@@ -40,41 +47,83 @@ class Features:
 Query: TypeAlias = "str | os.PathLike[str] | bytes | Image | np.ndarray | Features"
 
 
-def describe(query: Query, manifest: Manifest) -> Features:
-    """The features of a path, a file's bytes, a PIL image or an array of pixels."""
+def describe(
+    query: Query, manifest: Manifest, stored: Callable[[str], np.ndarray | None] | None = None
+) -> Features:
+    """The features of a path, a file's bytes, a PIL image, an array of pixels or one vector.
+
+    `stored` gives an id's features if it is indexed, which spares loading a model.
+    """
     if isinstance(query, Features):
         if query.views != manifest.views:
             raise UsageError("these features were made for an index with other views")
         return query
-    from mngs_core.images.decode import decode, to_pixels
+    if isinstance(query, np.ndarray) and query.ndim == 1 and _learned(manifest):
+        return _describe_vector(query, manifest)
+    from mngs_core.images.decode import decode, from_memory
+    from mngs_core.search.describer import Describer
 
+    computed = [view for view in manifest.views if not vectors_of(view.name)]
+    describer = Describer(computed, root=not manifest.settings.paper)
     path = id = None
     if isinstance(query, str | os.PathLike):
         path = os.fspath(query)
         query = read_query(path)
     if isinstance(query, bytes | bytearray | memoryview):
         data = bytes(query)
+        id = content_id(data).hex()
+        if stored and _learned(manifest) and (values := stored(id)) is not None:
+            return Features(manifest.views, values.astype(np.float32), id, path)
         try:
-            pixels, id = decode(data).pixels, content_id(data).hex()
+            picture = decode(data, cutters=describer.recipes)
         except ImageError as error:
             raise ImageError(f"{path}: {error}" if path else str(error)) from None
     else:
-        pixels = to_pixels(query)
-    names, root = [view.name for view in manifest.views], not manifest.settings.paper
-    for view in manifest.views:
-        if view.signature != view_signature(view.name, root=root):
-            raise MngsError(
-                f"the index holds another revision of the view {view.name}: run `mngs index` again"
-            )
-    values = views.describe(pixels[None], names, root=root)[0]
-    return Features(manifest.views, values.astype(FEATURE_TYPE).astype(np.float32), id, path)
+        picture = from_memory(query, describer.recipes)
+    if not computed:
+        raise UsageError(
+            "this index holds only your own vectors: search with an indexed image, or a vector"
+        )
+    values = describer.describe([picture], manifest.views)[0].astype(np.float32)
+    only = tuple(view.name for view in computed) if len(computed) < len(manifest.views) else ()
+    return Features(manifest.views, values, id, path, only)
 
 
-def view_signature(name: str, *, root: bool) -> str:
-    """What a view's values depend on: the view itself, and the decoder."""
-    from mngs_core.images.decode import REVISION
+def describe_text(text: str, manifest: Manifest) -> Features:
+    """Some words, as a vector of the first view whose model reads text."""
+    from mngs_core.search.describer import binding_of
+    from mngs_core.views.learned.runtime import embed_text
 
-    return f"{views.signature(name, root=root)}/decoder-{REVISION}"
+    for view in _learned(manifest):
+        if not vectors_of(view.name) and (binding := binding_of(view)).text:
+            return replace(_one_view(manifest, view, embed_text(binding, text)), text=True)
+    views_then = shlex.quote(",".join((*manifest.settings.views, "siglip")))
+    raise UsageError(
+        f"no view of this index reads text: add one with mngs index --views {views_then}"
+    )
+
+
+def _describe_vector(vector: np.ndarray, manifest: Manifest) -> Features:
+    from mngs_core.views.learned.binding import unit
+
+    fitting = [view for view in _learned(manifest) if view.width == len(vector)]
+    fitting = [view for view in fitting if vectors_of(view.name)] or fitting
+    if len(fitting) != 1:
+        widths = ", ".join(f"{view.name} has {view.width}" for view in _learned(manifest))
+        raise UsageError(f"a vector of {len(vector)} values must fit exactly one view: {widths}")
+    if vector.dtype.kind not in "fiu" or not np.isfinite(vector).all():
+        raise UsageError("a vector must hold finite numbers")
+    return _one_view(manifest, fitting[0], unit(vector).astype(FEATURE_TYPE))
+
+
+def _one_view(manifest: Manifest, view: View, vector: np.ndarray) -> Features:
+    features = Features(manifest.views, np.zeros(manifest.width, np.float32), only=(view.name,))
+    features[view.name][:] = vector
+    return features
+
+
+def _learned(manifest: Manifest) -> list[View]:
+    return [view for view in manifest.views if views.is_learned(view.name)]
 
 
 def read_query(path: str) -> bytes:

@@ -7,6 +7,7 @@ from importlib import import_module
 import numpy as np
 
 from mngs_core.errors import UsageError
+from mngs_core.settings import MODELS
 
 SIDE = 128
 
@@ -44,6 +45,11 @@ def _view(name: str) -> _View:
     if name not in _VIEWS:
         raise UsageError(f"unknown view {name!r}; choose from {', '.join(_VIEWS)}")
     return _VIEWS[name]
+
+
+def is_learned(name: str) -> bool:
+    """Whether a view comes from a model, or from the user's vectors. Its rows have length 1."""
+    return name in MODELS or name.startswith(("hf:", "vectors:"))
 
 
 def widths(names: Sequence[str]) -> tuple[int, ...]:

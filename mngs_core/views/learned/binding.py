@@ -1,7 +1,6 @@
 """What ties a view to one model: its name, its revision and its preprocessing."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ from PIL import Image
 
 REVISION = 1
 """Raised whenever the same binding would give other vectors: stored features are keyed by it."""
+_PREFIX = f"model-{REVISION}:"
 
 MIN_COSINE = 0.99
 
@@ -72,20 +72,26 @@ class Binding:
 
     @property
     def signature(self) -> str:
-        """A key, safe in a file name, that changes whenever the vectors would."""
-        facts = json.dumps([self.revision, asdict(self.recipe)], sort_keys=True)
-        return f"model-{REVISION}-{xxhash.xxh3_64_hexdigest(facts.encode())}"
+        """What a version stores: it changes whenever the vectors would."""
+        facts = {"revision": self.revision, "text": self.text, **asdict(self.recipe)}
+        return _PREFIX + json.dumps(facts, separators=(",", ":"))
 
-    def to_json(self) -> dict[str, Any]:
-        return dict(json.loads(json.dumps(asdict(self))))
+    @property
+    def key(self) -> str:
+        """The signature, short and safe in a file name."""
+        return xxhash.xxh3_64_hexdigest(self.signature.encode())
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> Self:
-        steps: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value
-            for key, value in fields["recipe"].items()
+    def from_signature(cls, model: str, width: int, signature: str) -> Self | None:
+        """None for the signature of another release."""
+        if not (signature.startswith(_PREFIX) and signature.endswith("}")):
+            return None
+        facts: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in json.loads(signature.removeprefix(_PREFIX)).items()
         }
-        return cls(**{**fields, "recipe": Recipe(**steps)})
+        revision, text = facts.pop("revision"), facts.pop("text")
+        return cls(model, revision, Recipe(**facts), width, text)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

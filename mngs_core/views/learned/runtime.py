@@ -57,18 +57,22 @@ def bind(model: str, side: int | None = None) -> Binding:
         if not agree(vector, loaded.pictures(picture)):
             raise MngsError(f"the model {model} cannot be used: its vectors do not repeat")
         text = hasattr(loaded.module, "get_text_features") and (folder / "tokenizer.json").is_file()
-        return Binding(model, revision, recipe, vector.shape[1], text).to_json()
+        binding = Binding(model, revision, recipe, vector.shape[1], text)
+        return {"width": binding.width, "signature": binding.signature}
 
-    _, fields = cache.entry(f"binding-{REVISION}-{revision}-{side or 'own'}", inspect)
-    return Binding.from_json({**fields, "model": model})
+    _, notes = cache.entry(f"binding-{REVISION}-{revision}-{side or 'own'}", inspect)
+    binding = Binding.from_signature(model, **notes)
+    assert binding, "the entry's name holds the release"
+    return binding
 
 
 def encoder(binding: Binding, *, bulk: bool = False) -> Encoder:
     """The model, ready to run. A GPU is worth its start-up only for `bulk` work."""
     require_extra()
     with _LOADING:
-        device = os.environ.get("MNGS_DEVICE") or (_gpu() if bulk else "cpu")
-        return _encoder(binding, device)
+        if device := os.environ.get("MNGS_DEVICE"):
+            return _encoder(binding, device)
+        return (bulk and _on_gpu(binding)) or _encoder(binding, "cpu")
 
 
 def embed_text(binding: Binding, words: str) -> np.ndarray:
@@ -95,11 +99,11 @@ def _encoder(binding: Binding, device: str) -> Encoder:
     def make(folder: Path) -> dict[str, Any]:
         from mngs_core.views.learned.compiler import compile_pictures
 
-        log.info("Preparing %s for this processor, once", binding.model)
+        log.warning("preparing %s for this processor, once", binding.model)
         return {"precision": compile_pictures(_stock(binding), folder / "model.onnx")}
 
     if device == "cpu":
-        folder, notes = cache.entry(f"pictures-{binding.signature}-{cache.machine()}", make)
+        folder, notes = cache.entry(f"pictures-{binding.key}-{cache.machine()}", make)
         if notes["precision"]:
             from mngs_core.views.learned.session import Session
 
@@ -118,13 +122,13 @@ def _reader(binding: Binding) -> tuple["Tokenizer", Encoder]:
     def make(folder: Path) -> dict[str, Any]:
         from mngs_core.views.learned.compiler import compile_words, read_tokenizer
 
-        log.info("Preparing %s for text queries, once", binding.model)
+        log.warning("preparing %s for text queries, once", binding.model)
         stock = _stock(binding)
         tokenizer = read_tokenizer(stock, hub.locate(binding.model, binding.revision))
         tokenizer.save(str(folder / "tokenizer.json"))
         return {"precision": compile_words(stock, tokenizer, folder / "model.onnx")}
 
-    folder, notes = cache.entry(f"words-{binding.signature}-{cache.machine()}", make)
+    folder, notes = cache.entry(f"words-{binding.key}-{cache.machine()}", make)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     if not notes["precision"]:
         return tokenizer, _stock(binding)
@@ -138,7 +142,15 @@ def _stock(binding: Binding) -> "Stock":
     return Stock(binding.model, folder, binding.recipe)
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=8)
+def _on_gpu(binding: Binding) -> Encoder | None:
+    try:
+        return None if (device := _gpu()) == "cpu" else _encoder(binding, device)
+    except MngsError as error:  # other workers may have filled its memory
+        log.warning("using the processor instead of the GPU: %s", error)
+        return None
+
+
 def _gpu() -> str:
     # Asking PyTorch takes seconds, so first look for any sign of a driver.
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")

@@ -1,5 +1,6 @@
 """Vectors that the user already has: a Parquet or .npz file with one for each path."""
 
+import json
 import os
 import posixpath
 import unicodedata
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from mngs_core.errors import MngsError
 from mngs_core.views.learned.binding import unit
@@ -27,6 +29,12 @@ class Vectors:
     values: np.ndarray
     """Unit rows in float16, as an index stores them."""
 
+    @property
+    def digest(self) -> str:
+        digest = xxhash.xxh3_128(self.values.data)
+        digest.update(json.dumps(self.rows).encode())
+        return digest.hexdigest()
+
     def find(self, addresses: Iterable[str], paths: Iterable[str]) -> np.ndarray:
         """Each image's row or -1, by its full name, its path in its source, or from the file."""
         rows, beside = self.rows, posixpath.dirname(_plain(self.file)).rstrip("/") + "/"
@@ -35,15 +43,6 @@ class Vectors:
             for address, path in zip(map(_plain, addresses), paths, strict=True)
         ]
         return np.array(found, np.int64)
-
-
-def stamp(file: str) -> str:
-    """Changes when the file does."""
-    try:
-        facts = os.stat(file)
-    except OSError as error:
-        raise MngsError(f"cannot read the vectors in {file}: {error.strerror}") from None
-    return f"{facts.st_size}-{facts.st_mtime_ns}"
 
 
 def read_vectors(file: str) -> Vectors:
@@ -64,6 +63,8 @@ def read_vectors(file: str) -> Vectors:
             first = rows.setdefault(_plain(path), row)
             if first != row and not np.array_equal(stored[first], stored[row]):
                 raise ValueError(f"{path} has two that differ")
+    except FileNotFoundError:
+        raise MngsError(f"the file of vectors {file} does not exist") from None
     except (OSError, ValueError, zipfile.BadZipFile, pa.ArrowException) as error:
         raise MngsError(f"cannot read the vectors in {file}: {error}") from None
     return Vectors(file, rows, stored)

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -29,10 +28,10 @@ def test_a_sliver_is_not_enlarged_whole():
     assert (RECIPE.cut(Image.new("RGB", (1_000_000, 1), "red")) == (255, 0, 0)).all()
 
 
-def test_a_binding_survives_json_and_its_signature_follows_the_vectors():
+def test_a_binding_is_read_back_from_its_signature_which_follows_the_vectors():
     squeezed = replace(BINDING, recipe=replace(RECIPE, resize=(32, 32)))
     for binding in (BINDING, squeezed):
-        assert Binding.from_json(json.loads(json.dumps(binding.to_json()))) == binding
+        assert Binding.from_signature(binding.model, 8, binding.signature) == binding
     assert replace(BINDING, model="/a/moved/copy").signature == BINDING.signature
     changed = (BINDING, squeezed, replace(BINDING, revision="abd"))
     assert len({binding.signature for binding in changed}) == 3

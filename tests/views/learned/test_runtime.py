@@ -102,7 +102,7 @@ def test_a_compiled_model_runs_without_pytorch_and_without_its_source(tiny, tmp_
     script = f"""
 import sys, numpy as np
 from mngs_core.views.learned import binding, runtime
-bound = binding.Binding.from_json({binding.to_json()})
+bound = binding.Binding.from_signature({binding.model!r}, {binding.width}, {binding.signature!r})
 vector = runtime.encoder(bound).pictures(np.zeros((1, 32, 32, 3), np.uint8))[0]
 print(vector @ runtime.embed_text(bound, "a bus"))
 assert not {{"torch", "transformers", "huggingface_hub"}} & set(sys.modules)
