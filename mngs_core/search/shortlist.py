@@ -57,7 +57,9 @@ class Shortlist:
         enough = np.searchsorted(np.cumsum(selection.by_cell[cells]), max(scanned, count))
         cells = cells[: enough + 1]
         scores, rows = np.full(count, -np.inf, np.float32), np.full(count, -1)
+        step = np.float32(max(np.abs(point).max(), 1e-20) / 32000)
+        query = (point / step).astype(np.int16), step
         for part, first in zip(self._parts, self._first_rows, strict=False):
-            scan_cells(part, first, cells, selection.allowed, point, scores, rows)
+            scan_cells(part, first, cells, selection.allowed, query, scores, rows)
         rows = rows[np.argsort(-scores)]
         return rows[rows >= 0]
