@@ -1,0 +1,37 @@
+// One picture in a grid.
+import { h } from "./dom.js";
+import { clusterColour, fileName } from "./format.js";
+import { tool } from "./icons.js";
+import { photo } from "./photo.js";
+import { addExample, currentSearch, freshSearch, hasQuery, link } from "./route.js";
+import { openViewer } from "./viewer.js";
+
+export const dot = (cluster) =>
+  h("span.dot", { title: `Cluster ${cluster}`, style: { background: clusterColour(cluster) } });
+
+/** `item` has an id and a path, and may have a cluster and a score. `extras` go underneath. */
+export function card(item, ...extras) {
+  const { id, path, cluster, score, other_paths: copies = [] } = item;
+  // Out of the tab order: each has a key, and Tab should go from picture to picture.
+  const action = (symbol, label, key, run) => tool(symbol, label, run, { tabindex: -1, "data-key": key });
+  const actions = [
+    action("plus", "More like this", "+", () => addExample("like", id)),
+    hasQuery(currentSearch()) && action("minus", "Less like this", "-", () => addExample("unlike", id)),
+    action("info", "Details", "i", () => openViewer(item)),
+  ];
+  return h(
+    "figure.card",
+    {},
+    h("a", { href: link("search", freshSearch({ id })), title: path }, photo(id, fileName(path))),
+    h("div.actions", {}, actions),
+    h(
+      "figcaption",
+      {},
+      cluster != null && dot(cluster),
+      h("span.clip", {}, fileName(path)),
+      copies.length > 0 && h("span.badge", { title: "Identical files" }, `×${copies.length + 1}`),
+      score != null && h("span.faint.number", { title: "Score" }, score.toFixed(2)),
+    ),
+    extras,
+  );
+}

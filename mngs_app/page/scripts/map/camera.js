@@ -1,0 +1,59 @@
+// Which part of the map is in sight: the cell at the centre, and the pixels that a cell takes.
+const LARGEST_CELL = 220;
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+export class Camera {
+  x = 0;
+  y = 0;
+  scale = 1;
+
+  constructor(canvas, side, onChange) {
+    Object.assign(this, { canvas, side, onChange });
+  }
+
+  /** The place on the map under a point of the canvas. */
+  toMap(x, y) {
+    const { clientWidth, clientHeight } = this.canvas;
+    return [this.x + (x - clientWidth / 2) / this.scale, this.y + (y - clientHeight / 2) / this.scale];
+  }
+
+  fit([left, top, right, bottom] = [0, 0, this.side, this.side]) {
+    const { clientWidth, clientHeight } = this.canvas;
+    const scale = 0.94 * Math.min(clientWidth / (right - left), clientHeight / (bottom - top));
+    this.#set((left + right) / 2, (top + bottom) / 2, scale);
+  }
+
+  pan(right, down) {
+    this.#set(this.x + right / this.scale, this.y + down / this.scale, this.scale);
+  }
+
+  /** The place under the given point stays under it. */
+  zoom(factor, x = this.canvas.clientWidth / 2, y = this.canvas.clientHeight / 2) {
+    const [fixedX, fixedY] = this.toMap(x, y);
+    const scale = this.#allowed(this.scale * factor);
+    const kept = this.scale / scale;
+    this.#set(fixedX + (this.x - fixedX) * kept, fixedY + (this.y - fixedY) * kept, scale);
+  }
+
+  toText() {
+    return [this.x, this.y, this.scale].map((value) => value.toFixed(2)).join("_");
+  }
+
+  /** Whether the text held a position. */
+  fromText(text = "") {
+    const values = text.split("_").map(Number);
+    const valid = values.length === 3 && values.every(Number.isFinite);
+    if (valid) this.#set(...values);
+    return valid;
+  }
+
+  #allowed(scale) {
+    const whole = Math.min(this.canvas.clientWidth, this.canvas.clientHeight) / this.side;
+    return clamp(scale, whole / 2, LARGEST_CELL);
+  }
+
+  #set(x, y, scale) {
+    Object.assign(this, { x: clamp(x, 0, this.side), y: clamp(y, 0, this.side), scale: this.#allowed(scale) });
+    this.onChange();
+  }
+}

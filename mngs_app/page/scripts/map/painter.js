@@ -1,0 +1,113 @@
+// Drawing the map: a square of its cluster's colour for each picture, and thumbnails over them.
+import { clusterColour } from "../format.js";
+import { buildPyramid } from "./pyramid.js";
+import { Tiles } from "./tiles.js";
+
+const SMALLEST_TILE = 26;
+const MOST_TILES = 1800;
+// A block that is nearly all sea keeps its coloured squares, so that the coasts stay true.
+const LEAST_SHARE = 0.2;
+
+export class Painter {
+  pictures = true;
+  marked = -1;
+  #frame = 0;
+
+  constructor(canvas, atlas, camera, signal) {
+    Object.assign(this, { canvas, atlas, camera });
+    this.levels = buildPyramid(atlas);
+    this.ground = paintGround(atlas);
+    this.tiles = new Tiles(signal, () => this.invalidate());
+    const watcher = new ResizeObserver(() => this.invalidate());
+    watcher.observe(canvas);
+    signal.addEventListener("abort", () => watcher.disconnect());
+  }
+
+  invalidate() {
+    this.#frame ||= requestAnimationFrame(() => {
+      this.#frame = 0;
+      if (this.canvas.isConnected) this.#draw();
+    });
+  }
+
+  /** The picture that is drawn at a point of the canvas, or -1. */
+  pictureAt(x, y) {
+    const [column, line] = this.camera.toMap(x, y).map(Math.floor);
+    const { side } = this.atlas;
+    if (column < 0 || line < 0 || column >= side || line >= side) return -1;
+    const level = this.pictures ? this.#level() : 0;
+    const tiled = this.#tileOf(level, column >> level, line >> level);
+    return tiled >= 0 ? tiled : this.#tileOf(0, column, line);
+  }
+
+  #level() {
+    const smallest = Math.max(SMALLEST_TILE, Math.sqrt((this.canvas.clientWidth * this.canvas.clientHeight) / MOST_TILES));
+    const level = Math.ceil(Math.log2(smallest / this.camera.scale));
+    return Math.min(Math.max(level, 0), this.levels.length - 1);
+  }
+
+  #tileOf(level, column, line) {
+    const { side, shown, counts } = this.levels[level];
+    return counts[line * side + column] >= LEAST_SHARE * 4 ** level ? shown[line * side + column] : -1;
+  }
+
+  #draw() {
+    const { canvas, camera, atlas } = this;
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((v) => Math.round(v * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    const context = canvas.getContext("2d");
+    const [left, top] = camera.toMap(0, 0);
+    const scale = camera.scale * devicePixelRatio;
+    context.reset();
+    context.setTransform(scale, 0, 0, scale, -left * scale, -top * scale);
+    context.imageSmoothingEnabled = scale < 1;
+    context.globalAlpha = this.pictures ? 0.3 : 1;
+    context.drawImage(this.ground, 0, 0);
+    Object.assign(context, { imageSmoothingEnabled: true, globalAlpha: 1 });
+    this.tiles.want(this.pictures ? this.#drawTiles(context, left, top) : []);
+    if (this.marked >= 0) {
+      Object.assign(context, { strokeStyle: "#f0578b", lineWidth: 5 / camera.scale });
+      context.strokeRect(atlas.columns[this.marked], atlas.lines[this.marked], 1, 1);
+    }
+  }
+
+  /** Returns the ids in sight. */
+  #drawTiles(context, left, top) {
+    const [right, bottom] = this.camera.toMap(this.canvas.clientWidth, this.canvas.clientHeight);
+    const level = this.#level();
+    const span = 2 ** level;
+    const first = (edge) => Math.max(Math.floor(edge / span), 0);
+    const last = (edge) => Math.min(Math.floor(edge / span), this.levels[level].side - 1);
+    const gap = 0.035 * span;
+    const ids = [];
+    for (let line = first(top); line <= last(bottom); line++) {
+      for (let column = first(left); column <= last(right); column++) {
+        const id = this.atlas.ids[this.#tileOf(level, column, line)];
+        if (!id) continue;
+        ids.push(id);
+        const bitmap = this.tiles.get(id);
+        if (!bitmap) continue;
+        const crop = Math.min(bitmap.width, bitmap.height);
+        const source = [(bitmap.width - crop) / 2, (bitmap.height - crop) / 2, crop, crop];
+        context.drawImage(bitmap, ...source, column * span + gap, line * span + gap, span - 2 * gap, span - 2 * gap);
+      }
+    }
+    return ids;
+  }
+}
+
+/** One pixel a cell. */
+function paintGround({ side, columns, lines, clusters }) {
+  const ground = new OffscreenCanvas(side, side);
+  const context = ground.getContext("2d", { willReadFrequently: true });
+  const palette = new Map();
+  for (const cluster of new Set(clusters)) {
+    context.fillStyle = clusterColour(cluster);
+    context.fillRect(0, 0, 1, 1);
+    palette.set(cluster, context.getImageData(0, 0, 1, 1).data);
+  }
+  const pixels = context.createImageData(side, side);
+  clusters.forEach((cluster, at) => pixels.data.set(palette.get(cluster), 4 * (lines[at] * side + columns[at])));
+  context.putImageData(pixels, 0, 0);
+  return ground.transferToImageBitmap();
+}

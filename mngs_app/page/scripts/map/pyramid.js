@@ -1,0 +1,25 @@
+// The map at ever coarser levels, so that a frame costs the same for any number of pictures.
+
+/**
+ * At level n a block spans 2^n cells each way. `shown` is the picture that stands for it, or -1:
+ * that of its fullest quarter, so a picture stays in sight as one zooms towards it.
+ */
+export function buildPyramid({ side, columns, lines }) {
+  const blank = (width) => ({ side: width, shown: new Int32Array(width ** 2).fill(-1), counts: new Int32Array(width ** 2) });
+  const levels = [blank(side)];
+  columns.forEach((column, at) => {
+    levels[0].shown[lines[at] * side + column] = at;
+    levels[0].counts[lines[at] * side + column] = 1;
+  });
+  for (let fine = levels[0]; fine.side > 1; fine = levels.at(-1)) {
+    const coarse = blank(Math.ceil(fine.side / 2));
+    const fullest = new Int32Array(coarse.side ** 2);
+    fine.counts.forEach((count, cell) => {
+      const block = (Math.floor(cell / fine.side) >> 1) * coarse.side + ((cell % fine.side) >> 1);
+      coarse.counts[block] += count;
+      if (count > fullest[block]) [fullest[block], coarse.shown[block]] = [count, fine.shown[cell]];
+    });
+    levels.push(coarse);
+  }
+  return levels;
+}

@@ -1,0 +1,38 @@
+// Pictures that are dropped, pasted or chosen. They stay in this tab, under a key in the address.
+import { h } from "./dom.js";
+import { bytes } from "./format.js";
+import { freshSearch, go } from "./route.js";
+import { toast } from "./states.js";
+
+export const uploads = new Map();
+let largest = Infinity;
+
+function searchWith(file) {
+  if (!file) return toast("That is not a file. Save the picture first, or copy it and paste it here.");
+  if (file.size > largest) return toast(`${file.name} is over the limit of ${bytes(largest)}.`);
+  const upload = Date.now().toString(36);
+  uploads.set(upload, { file, url: URL.createObjectURL(file) });
+  go("search", freshSearch({ upload }));
+}
+
+export function chooseFile() {
+  h("input", { type: "file", onchange: (event) => searchWith(event.target.files[0]) }).click();
+}
+
+export function acceptUploads(limit) {
+  largest = limit;
+  const cover = (shown) => document.body.classList.toggle("dragging", shown);
+  addEventListener("dragover", (event) => {
+    event.preventDefault();
+    cover(event.dataTransfer.types.includes("Files"));
+  });
+  addEventListener("dragleave", (event) => event.relatedTarget || cover(false));
+  addEventListener("drop", (event) => {
+    event.preventDefault();
+    cover(false);
+    searchWith(event.dataTransfer.files[0]);
+  });
+  addEventListener("paste", ({ clipboardData }) => {
+    if (clipboardData.files.length) searchWith(clipboardData.files[0]);
+  });
+}

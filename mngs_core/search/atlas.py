@@ -1,0 +1,171 @@
+"""A map of the collection: every picture gets a cell of a square grid, near those like it.
+
+A sample of landmarks is laid out by t-SNE, every other picture settles among the landmarks that
+are most like it, and the points are then moved apart until no two share a cell. Only the first
+step is quadratic, and its size is fixed.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from mngs_core.search.collection import Collection
+
+MAX_PICTURES = 250_000
+LANDMARKS = 2048
+PERPLEXITY = 30
+STEPS, EXAGGERATED_STEPS = 400, 100
+# The spare cells are what keeps islands apart.
+CELLS_PER_PICTURE = 3.2
+_ANCHORS = 8
+_BLOCK = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    rows: np.ndarray
+    """The contents that are shown: all of them, or a sample of `MAX_PICTURES`."""
+    cells: np.ndarray
+    """(n, 2): each one's column and line, all different."""
+    side: int
+
+
+def draw_atlas(collection: Collection, seed: int = 0) -> Atlas:
+    rng = np.random.default_rng(seed)
+    rows = np.flatnonzero(collection.live)
+    if len(rows) > MAX_PICTURES:
+        rows = np.sort(rng.choice(rows, MAX_PICTURES, replace=False))
+    side = math.ceil(math.sqrt(CELLS_PER_PICTURE * len(rows)))
+    return Atlas(rows, snap_to_grid(lay_out(_sketches(collection, rows), rng), side), side)
+
+
+def lay_out(vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(n, 2) points whose neighbours are those of the vectors, by cosine."""
+    if len(vectors) < 4:
+        return rng.random((len(vectors), 2))
+    vectors = (vectors - vectors.mean(axis=0)).astype(np.float32)
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-20)
+    if len(vectors) <= LANDMARKS:
+        return _tsne(vectors, rng)
+    landmarks = vectors[rng.choice(len(vectors), LANDMARKS, replace=False)]
+    return _settle(vectors, landmarks, _tsne(landmarks, rng))
+
+
+def snap_to_grid(points: np.ndarray, side: int) -> np.ndarray:
+    """A cell of its own for each point. The grid is halved again and again, and a half that
+    cannot hold its points hands the nearest ones to the other."""
+    points = points - points.min(axis=0)
+    points = points / max(points.max(), 1e-20)
+    points = (points + (1 - points.max(axis=0)) / 2) * side
+    ranks = np.argsort(np.argsort(points, axis=0), axis=0)
+    low, size = np.zeros((len(points), 2), np.int64), np.full((len(points), 2), side)
+    for axis in (0, 1) * math.ceil(math.log2(side)):
+        boxes = low[:, 0] * side + low[:, 1]
+        order = np.argsort(boxes * len(points) + ranks[:, axis])
+        starts = np.flatnonzero(np.diff(boxes[order], prepend=-1))
+        counts = np.diff(starts, append=len(points))
+        length, depth = size[order[starts], axis], size[order[starts], 1 - axis]
+        half = length // 2
+        before = points[order, axis] < low[order, axis] + np.repeat(half, counts)
+        staying = np.add.reduceat(before.astype(int), starts)
+        staying = staying.clip(counts - (length - half) * depth, half * depth)
+        beyond = np.arange(len(points)) >= np.repeat(starts + staying, counts)
+        half = np.repeat(half, counts)
+        low[order, axis] += half * beyond
+        size[order, axis] = np.where(beyond, size[order, axis] - half, half)
+    return low
+
+
+def _sketches(collection: Collection, rows: np.ndarray) -> np.ndarray:
+    """The shortlist's sketches follow the search's own score, and are already computed."""
+    blocks, first = [], 0
+    for part in collection.manifest.parts:
+        own = rows[(rows >= first) & (rows < first + part.rows)] - first
+        sketches, terms = (part.bundle.array(collection.storage, n) for n in ("sketches", "terms"))
+        blocks.append(sketches[own] * terms[own, :1])
+        first += part.rows
+    return np.vstack(blocks)
+
+
+def _tsne(vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Exact t-SNE. Starting from the principal plane keeps far groups far apart."""
+    count = len(vectors)
+    neighbours, affinities = _affinities(vectors)
+    points = vectors @ np.linalg.eigh(vectors.T @ vectors)[1][:, -2:]
+    points = points / max(points.std(), 1e-20) + 0.01 * rng.standard_normal(points.shape)
+    points = np.ascontiguousarray(1e-4 * points.T, np.float32)
+    velocity, gradient = np.zeros_like(points), np.zeros_like(points)
+    for step in range(STEPS):
+        exaggeration, momentum = (12.0, 0.5) if step < EXAGGERATED_STEPS else (1.0, 0.8)
+        _gradient(points, neighbours, affinities, exaggeration, gradient)
+        velocity = momentum * velocity - count / exaggeration * gradient
+        points += velocity
+    return points.T
+
+
+def _affinities(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each vector's nearest neighbours, with Gaussian weights of the wanted perplexity."""
+    count = min(3 * PERPLEXITY, len(vectors) - 1)
+    distances = 1 - vectors @ vectors.T
+    np.fill_diagonal(distances, np.inf)
+    neighbours = np.argpartition(distances, count - 1, axis=1)[:, :count].copy()
+    near = np.take_along_axis(distances, neighbours, axis=1)
+    near -= near.min(axis=1, keepdims=True)
+    log_precisions = np.zeros((len(vectors), 1), np.float32)
+    for stride in 8 / 2 ** np.arange(14):
+        weights = np.exp(-near * np.exp(log_precisions))
+        weights /= weights.sum(axis=1, keepdims=True)
+        entropies = -(weights * np.log(weights + 1e-30)).sum(axis=1, keepdims=True)
+        log_precisions += np.where(entropies > math.log(count / 3), stride, -stride)
+    return neighbours, weights / (2 * len(vectors))
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _gradient(
+    points: np.ndarray,
+    neighbours: np.ndarray,
+    affinities: np.ndarray,
+    exaggeration: float,
+    out: np.ndarray,
+) -> None:
+    x, y, one = points[0], points[1], np.float32(1)
+    total = 0.0
+    for i in range(len(x)):
+        push_x = push_y = mass = np.float32(0)
+        for j in range(len(x)):
+            dx, dy = x[i] - x[j], y[i] - y[j]
+            kernel = one / (one + dx * dx + dy * dy)
+            mass += kernel
+            push_x += kernel * kernel * dx
+            push_y += kernel * kernel * dy
+        out[0, i], out[1, i] = push_x, push_y
+        total += mass - 1
+    out *= -1 / total
+    for i in range(len(x)):
+        for at in range(neighbours.shape[1]):
+            j = neighbours[i, at]
+            dx, dy = x[i] - x[j], y[i] - y[j]
+            pull = exaggeration * affinities[i, at] / (one + dx * dx + dy * dy)
+            out[0, i] += pull * dx
+            out[1, i] += pull * dy
+            out[0, j] -= pull * dx
+            out[1, j] -= pull * dy
+
+
+def _settle(vectors: np.ndarray, landmarks: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Average over the best landmark's neighbours on the map: the next best landmarks may lie on
+    other islands, and would pull a picture into the sea."""
+    gaps = np.square(places[:, None] - places).sum(axis=2)
+    around = np.argpartition(gaps, _ANCHORS, axis=1)[:, :_ANCHORS]
+    points = np.empty((len(vectors), 2), np.float32)
+    for start in range(0, len(vectors), _BLOCK):
+        similarities = vectors[start : start + _BLOCK] @ landmarks.T
+        anchors = around[similarities.argmax(axis=1)]
+        near = np.take_along_axis(similarities, anchors, axis=1)
+        near -= near.max(axis=1, keepdims=True)
+        weights = np.exp(near / (near.std(axis=1, keepdims=True) + 1e-9))
+        weights /= weights.sum(axis=1, keepdims=True)
+        points[start : start + _BLOCK] = (weights[..., None] * places[anchors]).sum(axis=1)
+    return points
