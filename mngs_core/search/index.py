@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -79,6 +79,10 @@ class Index:
         return tuple(RANKINGS)
 
     @property
+    def default_ranking(self) -> str:
+        return DEFAULT_RANKING
+
+    @property
     def weights(self) -> dict[str, float]:
         """Each view's share of the score, unless a search sets its own."""
         return dict(zip(self.views, self.ranker.fusion.weights.tolist(), strict=True))
@@ -121,9 +125,7 @@ class Index:
         copies into their best hit. `exact` scores every picture instead of a shortlist.
         """
         _check_numbers(k, min_score)
-        rank = RANKINGS.get(ranking or DEFAULT_RANKING)
-        if rank is None:
-            raise UsageError(f"unknown ranking {ranking!r}; choose from {', '.join(RANKINGS)}")
+        rank = self._ranking(ranking)
         shares, scope = self._weights(weights), self._scopes.scope(where, mask)
         like = self._examples([*(() if query is None else (query,)), *_listed(like)])
         unlike = self._examples(_listed(unlike))
@@ -149,6 +151,22 @@ class Index:
             if len(hits) > k or exhausted:
                 return hits[:k]
             count = 2 * count + 4
+
+    def rank(
+        self,
+        query: Query,
+        k: int,
+        *,
+        ranking: str | None = None,
+        mask: np.ndarray | None = None,
+        exact: bool = False,
+    ) -> Ranked:
+        """`search` for one example, as rows of `collection`. No hit is built, so `k` may be all."""
+        _check_numbers(k, None)
+        features, selection = self.describe(query), self._scopes.scope(None, mask).selection
+        target = self._target(self.ranker.fusion.weights, [features], [], None)
+        ask = Ask(target, min(int(k), selection.count), selection, self._row(features), exact)
+        return self._ranking(ranking)(self.ranker, ask)
 
     def search_by_id(self, id: str, k: int = 10, **options: Any) -> list[Hit]:
         """`search` for an indexed image. Nothing is decoded, and its source may be offline."""
@@ -187,6 +205,11 @@ class Index:
     @cached_property
     def _scopes(self) -> Scopes:
         return Scopes(self.collection, self.ranker.shortlist, self.ranker.everything)
+
+    def _ranking(self, name: str | None) -> Callable[[Ranker, Ask], Ranked]:
+        if rank := RANKINGS.get(name or self.default_ranking):
+            return rank
+        raise UsageError(f"unknown ranking {name!r}; choose from {', '.join(RANKINGS)}")
 
     def _weights(self, given: Mapping[str, float] | str | None) -> np.ndarray:
         if not given:
