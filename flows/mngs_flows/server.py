@@ -17,6 +17,7 @@ from mngs_core.errors import MngsError
 
 LOOPBACK = "127.0.0.1"
 STOP_TIMEOUT_S = 20
+LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
 
 
 @contextlib.contextmanager
@@ -35,6 +36,8 @@ def local_server(home: Path, auth: str, *, port: int = 0, lasting: bool = False)
     origin = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
     settings = {
         "PREFECT_SERVER_API_AUTH_STRING": auth,
+        # In memory, the slot of a run that was killed with its server would stay taken for ever.
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": LEASES_ON_DISK,
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin,
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_ENABLED": str(lasting),

@@ -1,15 +1,19 @@
 """A Dask cluster as a run uses it: checked first, then fed a bounded number of tasks."""
 
+import asyncio
 import contextlib
 import logging
 import os
+import pickle
 import queue
 import secrets
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import cloudpickle
 from distributed import Client, Future, KilledWorker
-from distributed.client import FutureCancelledError
+from distributed.client import ClosedClientError, FutureCancelledError
 
 from mngs_core import __version__, s3
 from mngs_core.errors import MngsError, PassingError
@@ -22,34 +26,39 @@ NO_WORKER_TIMEOUT_S = 300
 # One running and one waiting keeps a thread busy; more would only grow the scheduler's graph.
 TASKS_PER_THREAD = 2
 PASSING_TRIES = 3
+COUNT_EVERY_S = 1.0
 
 
 class Cluster:
     def __init__(self, client: Client, tend: Callable[[], None] = lambda: None) -> None:
         self._client, self._tend = client, tend
+        self._needs: tuple[str | None, Sequence[str]] | None = None
+        self._inspected: set[str] = set()
 
     @property
     def dashboard_link(self) -> str:
         return self._client.dashboard_link
 
+    @property
+    def is_lost(self) -> bool:
+        return self._client.status != "running"
+
     def threads(self) -> int:
-        """The threads of all workers, once there is one."""
-        for _ in range(NO_WORKER_TIMEOUT_S):
+        """The threads of all workers, once there is one. Those that are new are checked."""
+        deadline = time.monotonic() + NO_WORKER_TIMEOUT_S
+        while time.monotonic() < deadline:
             self._tend()
-            with contextlib.suppress(TimeoutError):
-                if threads := sum(self._client.nthreads().values()):
-                    return threads
-                self._client.wait_for_workers(1, timeout=1)
-        raise PassingError(f"the cluster has had no worker for {NO_WORKER_TIMEOUT_S} s")
+            with self._naming_faults():
+                if workers := self._client.nthreads():
+                    self._inspect(sorted(workers.keys() - self._inspected))
+                    return sum(workers.values())
+            time.sleep(0.05)
+        raise PassingError(f"the Dask cluster has had no worker for {NO_WORKER_TIMEOUT_S} s")
 
     def check(self, index: str | None, sources: Sequence[str]) -> None:
-        """Refuse a cluster with a worker that runs another mngs, or cannot see the storage."""
+        """From now on, refuse a worker that runs another mngs, or cannot see this storage."""
+        self._needs, self._inspected = (index, sources), set()
         self.threads()
-        answers = self._client.run(_inspect_worker, index, sources, on_error="return")
-        for worker, answer in sorted(answers.items()):
-            if answer != __version__:
-                problem = answer if isinstance(answer, Exception) else f"it runs mngs {answer}"
-                raise MngsError(f"worker {worker} cannot work for mngs {__version__}: {problem}")
 
     def run(
         self, stage: str, task: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]
@@ -58,57 +67,111 @@ class Cluster:
         waiting = [(number, 1) for number in reversed(range(len(jobs)))]
         running: dict[Future, tuple[int, int]] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        limit, counted = 0, -COUNT_EVERY_S
         try:
             while waiting or running:
-                limit = TASKS_PER_THREAD * self.threads()
+                if time.monotonic() - counted >= COUNT_EVERY_S:
+                    limit, counted = TASKS_PER_THREAD * self.threads(), time.monotonic()
                 while waiting and len(running) < limit:
                     number, attempt = waiting.pop()
-                    # The dashboard groups tasks by what comes before the dash.
-                    key = f"{stage}-{secrets.token_hex(16)}"
-                    future = self._client.submit(_Call(task, jobs[number]), key=key)
+                    future = self._submit(stage, task, jobs[number])
                     running[future] = number, attempt
                     future.add_done_callback(finished.put)
                 for future in _drain(finished):
                     number, attempt = running.pop(future)
                     try:
-                        yield number, future.result()
-                    except (PassingError, FutureCancelledError) as error:
+                        result = self._collect(stage, future)
+                    except PassingError:
                         if attempt == PASSING_TRIES:
-                            raise PassingError(str(error).splitlines()[0]) from None
+                            raise
                         waiting.append((number, attempt + 1))
-                    finally:
-                        future.release()
+                    else:
+                        yield number, result
         except KilledWorker:
             raise PassingError(
                 f"workers kept dying during {stage}; they may be short of memory"
             ) from None
-        except OSError as error:
-            raise PassingError(f"the cluster failed during {stage}: {error}") from None
         finally:
-            with contextlib.suppress(OSError, RuntimeError):
-                self._client.cancel(list(running))
+            if running and not self.is_lost:
+                with contextlib.suppress(OSError):
+                    self._client.cancel(list(running))
+
+    def _submit(self, stage: str, task: Callable[..., Any], job: tuple[Any, ...]) -> Future:
+        # The dashboard groups tasks by what comes before the dash.
+        key = f"{stage}-{secrets.token_hex(16)}"
+        with self._naming_faults():
+            return self._client.submit(pickle.loads, pickle.dumps(_Call(task, job)), key=key)
+
+    def _collect(self, stage: str, future: Future) -> Any:
+        try:
+            return future.result()
+        except FutureCancelledError:
+            raise PassingError(f"the Dask scheduler dropped a task of {stage}") from None
+        except Exception as error:
+            # A worker that joined just now may be the cause, and the check says so more clearly.
+            self.threads()
+            if isinstance(error, ConnectionError | TimeoutError):
+                raise PassingError(f"a connection failed during {stage}: {error}") from None
+            raise
+        finally:
+            future.release()
+
+    def _inspect(self, workers: list[str]) -> None:
+        if not (workers and self._needs):
+            return
+        answers = self._client.run(
+            _inspect_worker, *self._needs, workers=workers, on_error="return"
+        )
+        for worker, answer in sorted(answers.items()):
+            if isinstance(answer, OSError | KeyError) and not isinstance(answer, MngsError):
+                continue  # it has left meanwhile, or is asked again
+            if answer != __version__:
+                problem = answer if isinstance(answer, Exception) else f"it runs mngs {answer}"
+                kind = PassingError if isinstance(answer, PassingError) else MngsError
+                raise kind(f"worker {worker} cannot work for mngs {__version__}: {problem}")
+            self._inspected.add(worker)
+
+    @contextlib.contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        lost = PassingError("the connection to the Dask scheduler was lost")
+        if self.is_lost:
+            raise lost
+        try:
+            yield
+        except MngsError:
+            raise
+        except (OSError, ClosedClientError):
+            raise lost from None
 
 
 class _Call:
-    """A task with its arguments, which Dask would otherwise search for futures and rebuild."""
+    """Unpickling it runs the task, so a task is `pickle.loads` of some bytes.
+
+    The scheduler then neither searches the arguments for futures nor imports mngs, and a worker
+    compares versions before it loads any of our classes.
+    """
 
     def __init__(self, task: Callable[..., Any], job: tuple[Any, ...]) -> None:
-        self.task, self.job, self.version = task, job, __version__
+        self._packed = cloudpickle.dumps((task, job))
 
-    def __call__(self) -> Any:
-        # A worker may join after the cluster was checked.
-        if self.version != __version__:
-            raise MngsError(f"a worker runs mngs {__version__}, and this is mngs {self.version}")
-        return self.task(*self.job)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _perform, (__version__, self._packed)
+
+
+def _perform(version: str, packed: bytes) -> Any:
+    if version != __version__:
+        raise MngsError(f"a worker runs mngs {__version__}, and this is mngs {version}")
+    task, job = pickle.loads(packed)
+    return task(*job)
 
 
 @contextlib.contextmanager
 def open_cluster(scheduler: str | None, workers: int) -> Iterator[Cluster]:
     """Join a scheduler, with TLS if Dask is configured for it, or start local workers."""
     with contextlib.ExitStack() as stack:
-        logger = logging.getLogger("distributed")
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
+        for logger in map(logging.getLogger, ("distributed", "bokeh")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
         local = None if scheduler else stack.enter_context(LocalWorkers(workers))
         try:
             client = Client(
@@ -116,29 +179,40 @@ def open_cluster(scheduler: str | None, workers: int) -> Iterator[Cluster]:
                 timeout=CONNECT_TIMEOUT_S,
                 set_as_default=False,
             )
-        except (OSError, ValueError, TypeError) as error:
-            raise PassingError(f"cannot join the Dask scheduler {scheduler}: {error}") from None
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            cause = str(error.__cause__ or error).partition("\n")[0]
+            # Only silence may pass: a wrong address or certificate stays wrong.
+            kind = PassingError if str(error).startswith("Timed out") else MngsError
+            raise kind(f"cannot join the Dask scheduler {scheduler}: {cause}") from None
         stack.callback(client.close)
         yield Cluster(client, local.tend) if local else Cluster(client)
 
 
 def _drain(finished: "queue.SimpleQueue[Future]") -> Iterator[Future]:
-    """What has finished, after waiting up to a second for the first."""
+    """What has finished, after waiting a moment for the first."""
     with contextlib.suppress(queue.Empty):
-        yield finished.get(timeout=1)
+        yield finished.get(timeout=COUNT_EVERY_S)
         while True:
             yield finished.get_nowait()
 
 
-def _inspect_worker(index: str | None, sources: Sequence[str]) -> str:
+async def _inspect_worker(index: str | None, sources: Sequence[str]) -> str:
+    # Storage may be slow to answer, and the worker's own loop must not wait for it.
+    await asyncio.to_thread(_look_at_storage, index, sources)
+    return __version__
+
+
+def _look_at_storage(index: str | None, sources: Sequence[str]) -> None:
     from mngs_core.store.storage import open_storage
     from mngs_core.store.versions import MARKER
 
-    if index and MARKER not in open_storage(index).names():
-        raise MngsError(f"it cannot see the index {index}")
+    try:
+        if index:
+            open_storage(index).get(MARKER)
+    except OSError as error:
+        raise MngsError(f"it cannot see the index {index}: {error.strerror or error}") from None
     for root in sources:
         if s3.is_s3(root):
             open_storage(root).listing("mngs-probe")
-        elif not os.path.exists(root):
+        elif not os.access(root, os.R_OK):
             raise MngsError(f"it cannot see the source {root}")
-    return __version__

@@ -39,6 +39,7 @@ class Crew:
         self.exits = ExitStack()
         self._workers, self._scheduler = workers, scheduler
         self._cluster: Cluster | None = None
+        self._needs: tuple[str | None, Sequence[str]] = None, ()
 
     def __enter__(self) -> Self:
         return self
@@ -61,7 +62,8 @@ class Crew:
     def check(self, index: str | None, sources: Sequence[str] = ()) -> None:
         """Make sure that the workers of a given cluster can see an index and its sources."""
         if self._scheduler:
-            self._join().check(index, sources)
+            cluster, self._needs = self._join(), (index, sources)
+            cluster.check(index, sources)
 
     def map(
         self,
@@ -122,12 +124,15 @@ class Crew:
         return [results[name] for name in names]  # type: ignore[misc]
 
     def _join(self) -> "Cluster":
-        if self._cluster is None:
+        """A stage that is tried again may find its scheduler restarted, and joins it anew."""
+        if self._cluster is None or self._cluster.is_lost:
             from mngs_core.pipeline.cluster import open_cluster
 
             workers = self._workers or usable_cores()
             self._cluster = self.exits.enter_context(open_cluster(self._scheduler, workers))
             self.observer(Dashboard(self._cluster.dashboard_link))
+            if self._scheduler:
+                self._cluster.check(*self._needs)
         return self._cluster
 
 

@@ -5,6 +5,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import shutil
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from typing import TYPE_CHECKING, Self
 
 from mngs_core.errors import MngsError
@@ -26,6 +28,8 @@ ONE_THREAD = dict.fromkeys(
 )
 # Keeps glibc from handing each block's memory back, only to fault it in again for the next.
 KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+# Dask's samplers wake a hundred times a second, and take the interpreter from the work.
+QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
 
 
 class LocalWorkers:
@@ -36,19 +40,24 @@ class LocalWorkers:
         self._processes: list[subprocess.Popen[str]] = []
 
     def __enter__(self) -> Self:
-        from distributed import LocalCluster
+        import dask
+        from distributed import LocalCluster, Security
 
+        self._folder = tempfile.mkdtemp(prefix="mngs-workers-")
         with contextlib.ExitStack() as stack:
             stack.callback(self._stop)
             # They load their libraries while the scheduler starts.
-            self._processes = [_launch() for _ in range(self._count)]
-            self.cluster = LocalCluster(
-                n_workers=0,
-                host=LOOPBACK,
-                protocol="tcp://",
-                dashboard_address=f"{LOOPBACK}:0",
-                silence_logs=False,
-            )
+            self._processes = [_launch(self._folder) for _ in range(self._count)]
+            with dask.config.set({**QUIET, "temporary-directory": self._folder}):
+                self.cluster = LocalCluster(
+                    n_workers=0,
+                    host=LOOPBACK,
+                    protocol="tcp://",
+                    # Dask's configuration may demand TLS, and mean another cluster.
+                    security=Security(require_encryption=False),
+                    dashboard_address=f"{LOOPBACK}:0",
+                    silence_logs=False,
+                )
             stack.pop_all()
         for process in self._processes:
             self._introduce(process)
@@ -66,7 +75,7 @@ class LocalWorkers:
                 if self._restarts > MAX_RESTARTS:
                     raise MngsError(f"local workers keep ending, with status {process.returncode}")
                 _end(process)
-                self._processes[number] = _launch()
+                self._processes[number] = _launch(self._folder)
                 self._introduce(self._processes[number])
 
     def _introduce(self, process: "subprocess.Popen[str]") -> None:
@@ -76,11 +85,12 @@ class LocalWorkers:
     def _stop(self) -> None:
         for process in self._processes:
             _end(process)
+        shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _launch() -> "subprocess.Popen[str]":
+def _launch(folder: str) -> "subprocess.Popen[str]":
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
+        [sys.executable, "-P", "-m", __name__, folder],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         text=True,
@@ -91,27 +101,29 @@ def _launch() -> "subprocess.Popen[str]":
 
 
 def _end(process: "subprocess.Popen[str]") -> None:
-    try:
-        process.communicate(timeout=2)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()
+    """A worker holds nothing that is worth saving."""
+    process.kill()
+    process.communicate()
 
 
-async def _work() -> None:
-    from distributed import Worker
+async def _work(folder: str) -> None:
+    gc.disable()  # importing makes many objects and no garbage
+    import dask
+    from distributed import Security, Worker
 
+    gc.freeze()
+    gc.enable()
+    dask.config.set(QUIET)
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    scheduler = sys.stdin.readline().strip()
-    if not scheduler:
-        return
-    folder = tempfile.mkdtemp(prefix="mngs-worker-")
 
     def end_with_parent() -> None:
         sys.stdin.read()
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)
 
+    scheduler = sys.stdin.readline().strip()
+    if not scheduler:
+        end_with_parent()
     threading.Thread(target=end_with_parent, daemon=True).start()
     async with Worker(
         scheduler,
@@ -120,11 +132,11 @@ async def _work() -> None:
         dashboard_address=f"{LOOPBACK}:0",
         local_directory=folder,
         memory_limit=0,
-        # The statistical profiler costs a few percent, for a page that few open.
-        profile_cycle_interval="1h",
+        security=Security(require_encryption=False),
     ) as worker:
         await worker.finished()
+    time.sleep(1)  # if the scheduler went with the parent, the thread is about to clean up
 
 
 if __name__ == "__main__":
-    asyncio.run(_work())
+    asyncio.run(_work(sys.argv[1]))

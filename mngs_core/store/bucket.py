@@ -3,21 +3,28 @@
 import contextlib
 import os
 import secrets
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import xxhash
 
 from mngs_core import s3
+from mngs_core.errors import PassingError, UsageError
 from mngs_core.store.disk import DiskStorage
 from mngs_core.store.storage import Bytes, Span, Stat, Storage, checksum
 
-PARALLEL_REQUESTS = 16
+Result = TypeVar("Result")
+
+PARALLEL_REQUESTS = 32
 # Fetching a gap of this size costs about as much as another request.
 JOINED_GAP = 64 << 10
 DEFAULT_CACHE_BYTES = 10 << 30
+# A request that fails later than this has been repeated by the client already.
+BROKEN_OFF_S = s3.RETRY_SECONDS / 2
 
 
 class BucketStorage(Storage):
@@ -43,8 +50,7 @@ class BucketStorage(Storage):
             list(pool.map(self.create, objects.keys(), objects.values()))
 
     def get(self, key: str) -> Bytes:
-        with s3.named_errors(self.location):
-            return memoryview(self._bucket.get(self._prefix + key).bytes())
+        return memoryview(self._ask(lambda: self._bucket.get(self._prefix + key).bytes()))
 
     def _get_spans(self, spans: Sequence[Span]) -> list[Bytes]:
         by_key = defaultdict(list)
@@ -59,41 +65,51 @@ class BucketStorage(Storage):
     def _get_from_one(self, spans: list[Span]) -> dict[Span, Bytes]:
         key = spans[0].key
         try:
-            with s3.named_errors(f"{self.location}/{key}"):
-                pieces = self._bucket.get_ranges(
+            pieces = self._ask(
+                lambda: self._bucket.get_ranges(
                     self._prefix + key,
                     starts=[span.start for span in spans],
                     lengths=[span.size for span in spans],
                     coalesce=JOINED_GAP,
                 )
+            )
         except FileNotFoundError:
             self.raise_damaged(key, "is missing")
         return {span: bytes(piece) for span, piece in zip(spans, pieces, strict=True)}
 
     def listing(self, folder: str) -> dict[str, Stat]:
-        with s3.named_errors(self.location):
-            return {
-                item["path"].removeprefix(self._prefix): Stat(
-                    item["size"], item["last_modified"].timestamp()
-                )
-                for page in self._bucket.list(self._prefix + folder or None, chunk_size=1000)
-                for item in page
-            }
+        items = self._ask(lambda: self._bucket.list(self._prefix + folder or None).collect())
+        return {
+            item["path"].removeprefix(self._prefix): Stat(
+                item["size"], item["last_modified"].timestamp()
+            )
+            for item in items
+        }
 
     def names(self, folder: str = "") -> list[str]:
-        with s3.named_errors(self.location):
-            found = self._bucket.list_with_delimiter(self._prefix + folder or None)
+        found = self._ask(lambda: self._bucket.list_with_delimiter(self._prefix + folder or None))
         paths = [*found["common_prefixes"], *(item["path"] for item in found["objects"])]
         return [path.rpartition("/")[2] for path in paths]
 
     def delete(self, keys: Iterable[str]) -> None:
         if paths := [self._prefix + key for key in keys]:
-            with s3.named_errors(self.location):
-                self._bucket.delete(paths)
+            self._ask(lambda: self._bucket.delete(paths))
 
     def _put(self, key: str, data: Bytes, mode: str) -> None:
-        with s3.named_errors(self.location):
-            self._bucket.put(self._prefix + key, bytes(data), mode=mode, use_multipart=False)  # type: ignore[arg-type]
+        path, body = self._prefix + key, bytes(data)
+        self._ask(lambda: self._bucket.put(path, body, mode=mode, use_multipart=False))  # type: ignore[arg-type]
+
+    def _ask(self, request: Callable[[], Result]) -> Result:
+        """The client does not repeat a write or a listing that broke off midway; here it is safe."""
+        deadline = time.monotonic() + BROKEN_OFF_S
+        while True:
+            try:
+                with s3.named_errors(self.location):
+                    return request()
+            except PassingError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
 
 
 class CachedBucketStorage(BucketStorage):
@@ -105,7 +121,10 @@ class CachedBucketStorage(BucketStorage):
         folder = Path(os.environ.get("MNGS_CACHE") or Path(caches, "mngs")) / "objects"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._cache = DiskStorage(str(folder))
-        self._limit = int(os.environ.get("MNGS_CACHE_BYTES", DEFAULT_CACHE_BYTES))
+        limit = os.environ.get("MNGS_CACHE_BYTES", "").strip() or str(DEFAULT_CACHE_BYTES)
+        if not limit.isdecimal():
+            raise UsageError(f"MNGS_CACHE_BYTES must be a whole number of bytes, not {limit!r}")
+        self._limit = int(limit)
 
     def load(self, key: str, expected: int) -> Bytes:
         data = self._recall(key, expected)
@@ -136,6 +155,8 @@ class CachedBucketStorage(BucketStorage):
     def _keep(self, key: str, expected: int, data: Bytes) -> None:
         path = Path(self._cache.location, _cache_name(key, expected))
         draft = path.with_suffix(f".{secrets.token_hex(6)}")
+        if len(data) > self._limit:
+            return
         # A cache that cannot be written only costs speed.
         with contextlib.suppress(OSError):
             # Trimming lists the whole cache: do it about once for each 1/64 of it written.
