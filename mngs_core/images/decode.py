@@ -122,9 +122,11 @@ def _read(data: bytes, kind: str, needed: readers.Needed) -> Frame:
     with suppress(Image.DecompressionBombError):
         return readers.read(data, kind, needed)
     # Some plug-ins enforce Pillow's own limit, which is lower than ours and global. It is
-    # lifted only while such a file is read, and only as far as ours: Pillow refuses at twice it.
+    # lifted only while such a file is read, and only as far as ours: Pillow refuses at twice it,
+    # and AVIF at half of it.
+    lifted = 2 * MAX_PIXELS if kind == "AVIF" else MAX_PIXELS // 2
     with _PILLOW_LIMIT_LOCK:
-        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, lifted
         try:
             return readers.read(data, kind, needed)
         except Image.DecompressionBombError:

@@ -48,6 +48,8 @@ def read(data: bytes, kind: str, needed: Needed) -> Frame:
         return _read_png(data)
     image = _open(data, kind)
     stored_size = image.size
+    if kind == "AVIF" and 2 * image.width * image.height > (Image.MAX_IMAGE_PIXELS or np.inf):
+        raise Image.DecompressionBombError  # its decoder would report this as damage
     reduced = image.draft(None, needed(stored_size))
     image.decodermaxblock = max(image.decodermaxblock, len(data))  # in one piece: fewer copies
     image.load()

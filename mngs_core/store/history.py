@@ -79,7 +79,8 @@ def rollback(index: Location, version: int) -> Manifest:
     try:
         # Had `prune` missed the claim, it would have marked the version as pruned by now.
         read_version(storage, version)
-        if damage := find_damage(storage, target.bundles(), since=float("inf")):
+        since = list_versions(storage)[version].modified
+        if damage := find_damage(storage, target.bundles(), since=since):
             raise MngsError(f"version {version} cannot be restored: {damage[0]}")
         while True:
             try:

@@ -1,14 +1,13 @@
 """A run's place in the store: its claim against `prune`, its scratch and its checkpoints."""
 
 import contextlib
+import json
 import secrets
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
-
-from pydantic import ValidationError
 
 from mngs_core.store.bundle import Bundle, Record, write_bundle
 from mngs_core.store.storage import Storage, open_storage
@@ -57,7 +56,7 @@ class Workspace:
         """Note finished work. A task that ran twice leaves its first note standing."""
         with contextlib.suppress(FileExistsError):
             key = f"runs/{self.run}/{kind}/{name}.json"
-            self.storage.create(key, result.model_dump_json().encode())
+            self.storage.create(key, _dump_note(result))
 
     def records(self, kind: str) -> dict[str, str]:
         """The key of each note, by name, in this run and those that it adopted."""
@@ -85,7 +84,7 @@ def open_workspace(
     others = tuple(read_claims(storage)) if adopt else ()
     folders = tuple(bundle.folder for bundle in needed)
     claim = Claim(sources=tuple(sources), folders=folders, adopted=others)
-    storage.create(claim_key(run), claim.model_dump_json().encode())
+    storage.create(claim_key(run), _dump_note(claim))
     # Only a run that is still claimed now was protected from `prune` all along.
     still = read_claims(storage) if others else {}
     return Workspace(storage.location, run, tuple(other for other in others if other in still))
@@ -111,8 +110,13 @@ def claim_key(run: str) -> str:
     return f"runs/{run}/claim.json"
 
 
+def _dump_note(note: Record) -> bytes:
+    # Pydantic's own JSON refuses the surrogates of a path that is not UTF-8.
+    return json.dumps(note.model_dump(mode="json")).encode()
+
+
 def _read_note(storage: Storage, key: str, kind: type[Result]) -> Result | None:
     try:
-        return kind.model_validate_json(bytes(storage.get(key)))
-    except (FileNotFoundError, ValidationError):
+        return kind.model_validate(json.loads(bytes(storage.get(key))))
+    except (FileNotFoundError, ValueError):
         return None

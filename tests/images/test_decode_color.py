@@ -172,7 +172,8 @@ def test_gaps_in_floats_are_black_and_do_not_set_the_scale(gap):
 def test_other_colour_spaces(kind, mode):
     image = Image.fromarray(SCENE)
     image = image.quantize() if mode == "P" else image.convert(mode)
-    assert distance(decode(saved(image, kind)).pixels, squeezed(SCENE)) < 4
+    seen = squeezed(image if mode == "P" else SCENE)
+    assert distance(decode(saved(image, kind)).pixels, seen) < 4
 
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -218,7 +219,7 @@ def test_a_profile_applies_to_palettes_and_under_transparency():
     swapped = Image.fromarray(SCENE[..., ::-1])
     for image in (swapped.quantize(), swapped.convert("RGBA")):
         data = saved(image, "PNG", icc_profile=RED_AND_BLUE_SWAPPED)
-        assert distance(decode(data).pixels, squeezed(SCENE)) < 4
+        assert distance(decode(data).pixels, squeezed(image)[..., ::-1]) < 2
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
+import math
 import os
 import subprocess
 import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,9 +16,14 @@ from mngs_core.errors import UsageError
 from mngs_core.settings import VIEW_NAMES
 from mngs_core.views import SIDE, describe, signature, widths
 
+# With AVX-512, NumPy's own rounds otherwise, and moves the gradients that lie on a bin's edge.
+_ARCTAN2 = np.vectorize(math.atan2)
+
 
 def _assert_agrees(pictures, name):
-    found, expected = describe(pictures, [name], root=False), reference.describe(pictures, [name])
+    found = describe(pictures, [name], root=False)
+    with mock.patch.object(np, "arctan2", _ARCTAN2):
+        expected = reference.describe(pictures, [name])
     assert found.dtype == np.float32
     assert found.shape == expected.shape == (len(pictures), *widths([name]))
     assert relative_errors(found, expected).max() < (0.01 if name.startswith("gist") else 1e-6)
