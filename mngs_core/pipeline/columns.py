@@ -8,6 +8,7 @@ import pyarrow as pa
 from mngs_core import views
 from mngs_core.errors import DamagedError, MngsError
 from mngs_core.pipeline.reuse import earlier_places
+from mngs_core.pipeline.vectors import Vectors, read_vectors
 from mngs_core.search.describer import binding_of, classic_view, columns_of, model_view
 from mngs_core.settings import Settings, model_of, vectors_of
 from mngs_core.store.files import texts
@@ -15,7 +16,6 @@ from mngs_core.store.manifest import Manifest, View
 from mngs_core.store.segments import SegmentReader, places_of
 from mngs_core.store.storage import Storage
 from mngs_core.views.learned import hub, runtime
-from mngs_core.views.learned.vectors import Vectors, read_vectors
 
 _COMPARED_AT_ONCE = 4096
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from mngs_core.errors import DamagedError, MngsError
 from mngs_core.pipeline.run import Run
+from mngs_core.pipeline.vectors import Vectors, read_vectors
 from mngs_core.search.describer import columns_of
 from mngs_core.settings import vectors_of
 from mngs_core.store.files import find, flags, having, pick, read_files, texts
@@ -18,7 +19,6 @@ from mngs_core.store.manifest import Manifest, Segment, View
 from mngs_core.store.parts import read_parts
 from mngs_core.store.segments import FEATURE_TYPE, SegmentReader, places_of
 from mngs_core.store.storage import Storage
-from mngs_core.views.learned.vectors import Vectors, read_vectors
 
 _PLACE = ("id", "segment", "row", "checksum")
 

@@ -34,8 +34,8 @@ class Describer:
     def load(self) -> list[str]:
         """Get the models ready, and say how each of them runs."""
         return [
-            f"{binding.model} runs with {runtime.encoder(binding, bulk=self._bulk).runtime}"
-            for binding in self._models.values()
+            f"{view.name} runs with {runtime.encoder(binding, bulk=self._bulk).runtime}"
+            for view, binding in self._models.items()
         ]
 
     def describe(self, pictures: Sequence[decode.Decoded], among: Sequence[View]) -> np.ndarray:

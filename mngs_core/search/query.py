@@ -1,9 +1,11 @@
 """Turning what a user gives as an example into features."""
 
+import io
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from tokenize import TokenError
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -17,6 +19,8 @@ from mngs_core.store.segments import FEATURE_TYPE, content_id
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from mngs_core.images.decode import Cutter, Decoded
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,59 +52,85 @@ Query: TypeAlias = "str | os.PathLike[str] | bytes | Image | np.ndarray | Featur
 
 
 def describe(
-    query: Query, manifest: Manifest, stored: Callable[[str], np.ndarray | None] | None = None
+    query: Query,
+    manifest: Manifest,
+    stored: Callable[[str], np.ndarray | None] | None = None,
+    decoder: "Callable[[bytes, Sequence[Cutter]], Decoded] | None" = None,
 ) -> Features:
     """The features of a path, a file's bytes, a PIL image, an array of pixels or one vector.
 
-    `stored` gives an id's features if it is indexed, which spares loading a model.
+    `stored` gives an id's features if it is indexed, which spares loading a model. `decoder`
+    decodes a file's bytes in place of this process.
     """
     if isinstance(query, Features):
         if query.views != manifest.views:
             raise UsageError("these features were made for an index with other views")
         return query
-    if isinstance(query, np.ndarray) and query.ndim == 1 and _learned(manifest):
+    learned, path, id = _learned(manifest), None, None
+    if learned and isinstance(query, np.ndarray) and query.ndim == 1:
         return _describe_vector(query, manifest)
-    from mngs_core.images.decode import decode, from_memory
-    from mngs_core.search.describer import Describer
-
-    computed = [view for view in manifest.views if not vectors_of(view.name)]
-    describer = Describer(computed, root=not manifest.settings.paper)
-    path = id = None
     if isinstance(query, str | os.PathLike):
         path = os.fspath(query)
         query = read_query(path)
     if isinstance(query, bytes | bytearray | memoryview):
-        data = bytes(query)
-        id = content_id(data).hex()
-        if stored and _learned(manifest) and (values := stored(id)) is not None:
+        query = bytes(query)
+        if learned and query.startswith(np.lib.format.MAGIC_PREFIX):
+            return _describe_vector(_load_vector(query), manifest)
+        id = content_id(query).hex()
+        if learned and stored and (values := stored(id)) is not None:
             return Features(manifest.views, values.astype(np.float32), id, path)
-        try:
-            picture = decode(data, cutters=describer.recipes)
-        except ImageError as error:
-            raise ImageError(f"{path}: {error}" if path else str(error)) from None
-    else:
-        picture = from_memory(query, describer.recipes)
+    computed = [view for view in manifest.views if not vectors_of(view.name)]
     if not computed:
         raise UsageError(
-            "this index holds only your own vectors: search with an indexed image, or a vector"
+            "this index holds only your own vectors: search with an indexed image, "
+            "or with a vector in a .npy file"
         )
+    from mngs_core.images.decode import decode, from_memory
+    from mngs_core.search.describer import Describer
+
+    describer = Describer(computed, root=not manifest.settings.paper)
+    cutters = describer.recipes
+    try:
+        if not isinstance(query, bytes):
+            picture = from_memory(query, cutters)
+        else:
+            picture = decoder(query, cutters) if decoder else decode(query, cutters=cutters)
+    except ImageError as error:
+        raise ImageError(f"{path}: {error}" if path else str(error)) from None
     values = describer.describe([picture], manifest.views)[0].astype(np.float32)
     only = tuple(view.name for view in computed) if len(computed) < len(manifest.views) else ()
     return Features(manifest.views, values, id, path, only)
 
 
+def text_view(manifest: Manifest) -> View | None:
+    """The first view whose model reads text. No model is loaded."""
+    from mngs_core.search.describer import binding_of
+
+    models = (view for view in _learned(manifest) if not vectors_of(view.name))
+    return next((view for view in models if binding_of(view).text), None)
+
+
 def describe_text(text: str, manifest: Manifest) -> Features:
-    """Some words, as a vector of the first view whose model reads text."""
+    """Some words, as a vector of the view that reads text."""
     from mngs_core.search.describer import binding_of
     from mngs_core.views.learned.runtime import embed_text
 
-    for view in _learned(manifest):
-        if not vectors_of(view.name) and (binding := binding_of(view)).text:
-            return replace(_one_view(manifest, view, embed_text(binding, text)), text=True)
-    views_then = shlex.quote(",".join((*manifest.settings.views, "siglip")))
-    raise UsageError(
-        f"no view of this index reads text: add one with mngs index --views {views_then}"
-    )
+    if (view := text_view(manifest)) is None:
+        views_then = shlex.quote(",".join((*manifest.settings.views, "siglip")))
+        raise UsageError(
+            f"no view of this index reads text: add one with mngs index --views {views_then}"
+        )
+    return replace(_one_view(manifest, view, embed_text(binding_of(view), text)), text=True)
+
+
+def _load_vector(data: bytes) -> np.ndarray:
+    try:
+        vector = np.load(io.BytesIO(data), allow_pickle=False).squeeze()
+    except (ValueError, MemoryError, TokenError) as error:
+        raise UsageError(f"cannot read the .npy file: {error}") from None
+    if vector.ndim != 1:
+        raise UsageError(f"a .npy query holds one vector, not shape {vector.shape}")
+    return vector
 
 
 def _describe_vector(vector: np.ndarray, manifest: Manifest) -> Features:
@@ -111,8 +141,8 @@ def _describe_vector(vector: np.ndarray, manifest: Manifest) -> Features:
     if len(fitting) != 1:
         widths = ", ".join(f"{view.name} has {view.width}" for view in _learned(manifest))
         raise UsageError(f"a vector of {len(vector)} values must fit exactly one view: {widths}")
-    if vector.dtype.kind not in "fiu" or not np.isfinite(vector).all():
-        raise UsageError("a vector must hold finite numbers")
+    if vector.dtype.kind not in "fiu" or not (np.isfinite(vector).all() and vector.any()):
+        raise UsageError("a vector must hold finite numbers, not all of them 0")
     return _one_view(manifest, fitting[0], unit(vector).astype(FEATURE_TYPE))
 
 
