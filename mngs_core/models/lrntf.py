@@ -5,8 +5,14 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, check_random_state
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from mngs_core.errors import UsageError
 from mngs_core.models import lrntf_model, neighbours, tensor
@@ -14,7 +20,7 @@ from mngs_core.models.lrntf_model import N_NEIGHBOURS, Recipe
 from mngs_core.settings import Settings
 
 
-class LRNTF(ClusterMixin, TransformerMixin, BaseEstimator):
+class LRNTF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """Cluster aligned pictures by Laplacian regularised nonnegative tensor factorisation.
 
     A reconstruction of Wang et al. (2011), of which only the introduction was available.
@@ -48,6 +54,8 @@ class LRNTF(ClusterMixin, TransformerMixin, BaseEstimator):
         The codes.
     components_ : (n_components, h, w[, c])
         The basis images, each of rank one.
+    objective_ : (n_iter_,)
+        J after each step. It never rises.
     model_
         The fitted `LrntfModel`.
     """
@@ -76,13 +84,14 @@ class LRNTF(ClusterMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Factorise and cluster the pictures."""
         settings, recipe = self._settings(), self._recipe()
-        pictures = _checked(X)
+        pictures = self._checked(X, reset=True)
         rows, shape = lrntf_model.unit_rows(pictures), pictures.shape[1:]
         near = neighbours.nearest(rows, rows, self.n_neighbors + 1)
-        self.model_, self.embedding_ = lrntf_model.fit(rows, shape, near, settings, recipe)
+        self.model_, self.objective_ = lrntf_model.fit(rows, shape, near, settings, recipe)
+        self.embedding_, self.n_iter_ = self.model_.codes, self.max_iter
         self.labels_ = lrntf_model.predict(self.model_, self.embedding_)
         self.components_ = tensor.basis_images(self.model_.bases).T.reshape(-1, *shape)
-        self._rows = rows
+        self._rows, self._n_features_out = rows, self.model_.rank
         return self
 
     def fit_transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
@@ -91,8 +100,23 @@ class LRNTF(ClusterMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Codes for new pictures, from the bases and from their neighbours among the fitted."""
+        return self._encode(X)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The cluster of each new picture."""
+        codes = self._encode(X)
+        return lrntf_model.predict(self.model_, codes)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _encode(self, X: ArrayLike) -> np.ndarray:
+        """`transform`, as an array whatever `set_output` asks for."""
         check_is_fitted(self)
-        pictures, shape = _checked(X), self.components_.shape[1:]
+        pictures, shape = self._checked(X, reset=False), self.components_.shape[1:]
         if pictures.shape[1:] != shape:
             raise UsageError(
                 f"the model was fitted on pictures of shape {shape}, not {pictures.shape[1:]}"
@@ -101,10 +125,13 @@ class LRNTF(ClusterMixin, TransformerMixin, BaseEstimator):
         near = neighbours.nearest(rows, self._rows, self.model_.n_neighbours)
         return lrntf_model.transform(self.model_, rows, near)
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """The cluster of each new picture."""
-        codes = self.transform(X)
-        return lrntf_model.predict(self.model_, codes)
+    def _checked(self, X: ArrayLike, *, reset: bool) -> np.ndarray:
+        try:
+            return validate_data(self, X, reset=reset, allow_nd=True, ensure_non_negative=True)
+        except ValueError as error:
+            raise UsageError(
+                f"give nonnegative pictures of one size, as (n, h, w) or (n, h, w, c): {error}"
+            ) from None
 
     def _settings(self) -> Settings:
         seed = self.random_state
@@ -125,20 +152,3 @@ class LRNTF(ClusterMixin, TransformerMixin, BaseEstimator):
         if self.init not in ("spectral", "random"):
             raise UsageError(f"init must be 'spectral' or 'random', not {self.init!r}")
         return Recipe(self.graph_weight, self.one_way_weight, self.max_iter, self.init)
-
-
-def _checked(X: ArrayLike) -> np.ndarray:
-    try:
-        pictures = np.asarray(X)
-    except ValueError:
-        raise UsageError("the pictures differ in size; resize them to one") from None
-    if pictures.ndim < 2 or not pictures.size or pictures.dtype.kind not in "buif":
-        raise UsageError(
-            "give the pictures as numbers of shape (n, h, w) or (n, h, w, c), "
-            f"not {pictures.dtype} of shape {pictures.shape}"
-        )
-    if not np.isfinite(pictures).all():
-        raise UsageError("the pictures hold NaN or infinity")
-    if pictures.min() < 0:
-        raise UsageError("the pictures hold negative values; pass them without centring")
-    return pictures

@@ -4,8 +4,8 @@ Every function takes pictures as the rows that `unit_rows` makes; it works a blo
 
     rows = unit_rows(pixels)                                    # (n, h * w), float32
     near = neighbours.nearest(rows, rows, N_NEIGHBOURS + 1)     # or by blocks: see `neighbours`
-    model, codes = fit(rows, (32, 32), near, settings)          # rows: any `tensor.Pictures`
-    clusters = predict(model, codes)
+    model, history = fit(rows, (32, 32), near, settings)        # rows: any `tensor.Pictures`
+    clusters = predict(model, model.codes)
 
     near = neighbours.nearest(new_rows, rows, model.n_neighbours)    # against the fit set
     new_codes = transform(model, new_rows, near)
@@ -20,7 +20,7 @@ The method is a reconstruction from the introduction of Wang et al. (2011); see 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -121,8 +121,9 @@ def fit(
     near: Neighbours,
     settings: Settings,
     recipe: Recipe = DEFAULT_RECIPE,
+    progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[LrntfModel, np.ndarray]:
-    """The model and the pictures' codes. `near` lists their neighbours, themselves included.
+    """The model, and J after each step. `near` lists each picture's neighbours, itself included.
 
     Of `settings`, this reads ``rank``, ``clusters`` and ``seed``. There are never more clusters
     than distinct pictures.
@@ -135,12 +136,17 @@ def fit(
     start = tensor.random_start(len(first_copy), shape, rank, settings.seed)
     if recipe.init == "spectral":
         start = tensor.Factors(start.bases, spectral_codes(graph, n_clusters, rank, settings.seed))
-    factors = tensor.factorize(rows, start, recipe.n_steps, recipe.graph_weight * graph)
+    factors, history = start, np.empty(recipe.n_steps)
+    steps = tensor.descend(rows, start, len(first_copy), recipe.graph_weight * graph)
+    progress(0, recipe.n_steps)
+    for done in range(recipe.n_steps):
+        factors, history[done] = next(steps)
+        progress(done + 1, recipe.n_steps)
     # Copies differ in their start and their edges, yet must never part.
     codes = factors.codes[first_copy]
     centres = cluster_centres(codes, n_clusters, settings.seed)
     n_neighbours = max(near.indices.shape[1] - 1, 1)
-    return LrntfModel(factors.bases, codes, centres, recipe.graph_weight, n_neighbours), codes
+    return LrntfModel(factors.bases, codes, centres, recipe.graph_weight, n_neighbours), history
 
 
 def cluster_centres(codes: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:

@@ -15,7 +15,7 @@ only in their arguments:
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any, Protocol
@@ -84,10 +84,15 @@ def objective(X: np.ndarray, factors: Factors, penalty: "csr_array | None" = Non
     C = factors.codes.astype(np.float64)
     P = basis_images([basis.astype(np.float64) for basis in factors.bases])
     value = np.square(X - C @ P.T).sum()
-    if penalty is not None:
-        edges = penalty.tocoo()
-        value += edges.data @ np.square(C[edges.row] - C[edges.col]).sum(1) / 2
-    return float(value)
+    return float(value) + _roughness(C, penalty)
+
+
+def _roughness(C: np.ndarray, penalty: "csr_array | None") -> float:
+    """lambda tr(C' L C)."""
+    if penalty is None:
+        return 0.0
+    W = penalty.astype(np.float64)
+    return float(np.vdot(C, W.sum(1)[:, None] * C - W @ C))
 
 
 def rescale(factor: np.ndarray, gain: np.ndarray, loss: np.ndarray) -> np.ndarray:
@@ -96,8 +101,8 @@ def rescale(factor: np.ndarray, gain: np.ndarray, loss: np.ndarray) -> np.ndarra
     return np.maximum(updated, FLOOR).astype(factor.dtype, copy=False)
 
 
-def step(X: Pictures, factors: Factors, penalty: "csr_array | None" = None) -> Factors:
-    """Update C, then each basis. X is read twice, however many axes a picture has."""
+def _step(X: Pictures, factors: Factors, penalty: "csr_array | None") -> tuple[Factors, np.ndarray]:
+    """Update C, then each basis; also give X'C. X is read twice, however many axes it has."""
     bases, C = list(factors.bases), factors.codes
     gain, loss = X @ basis_images(bases), C @ gram(bases)
     if penalty is not None:
@@ -115,7 +120,7 @@ def step(X: Pictures, factors: Factors, penalty: "csr_array | None" = None) -> F
                 operands += [other, [other_axis, rank_axis]]
                 others = others * (other.T @ other)
         bases[axis] = rescale(basis, np.einsum(*operands, [axis, rank_axis]), basis @ others)
-    return Factors(tuple(bases), C)
+    return Factors(tuple(bases), C), T
 
 
 def factorize(
@@ -124,5 +129,17 @@ def factorize(
     """Take `n_steps` steps, none of which raises J. `penalty` is lambda W, sparse and symmetric."""
     factors = start
     for _ in range(n_steps):
-        factors = step(X, factors, penalty)
+        factors, _ = _step(X, factors, penalty)
     return factors
+
+
+def descend(
+    X: Pictures, start: Factors, squared_norm: float, penalty: "csr_array | None" = None
+) -> Iterator[tuple[Factors, float]]:
+    """Step without end, yielding the factors and J. Given |X|², J costs no further pass over X."""
+    factors = start
+    while True:
+        factors, T = _step(X, factors, penalty)
+        C, *bases = (factor.astype(np.float64) for factor in (factors.codes, *factors.bases))
+        error = squared_norm - 2 * np.vdot(T, basis_images(bases)) + gram([C, *bases]).sum()
+        yield factors, float(error) + _roughness(C, penalty)

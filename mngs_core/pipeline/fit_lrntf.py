@@ -7,16 +7,23 @@ import numpy as np
 from mngs_core.models import lrntf_model, neighbours
 from mngs_core.models.neighbours import Neighbours
 from mngs_core.pipeline.crew import Crew
+from mngs_core.pipeline.events import Notice, Progress
 from mngs_core.pipeline.matrices import RowBlocks, block_bounds
 from mngs_core.pipeline.run import Run
 from mngs_core.pipeline.samples import Stored
 from mngs_core.search.coder import PICTURE_SHAPE, picture_rows
+from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle, fields_of
 from mngs_core.store.runs import Workspace
+
+_MNGS_ONLY = ("components", "solver", "graph_weight", "orthogonality_weight")
 
 
 def link(run: Run, crew: Crew) -> Run:
     """Store the tensor, a block of flattened pictures at a time, and find their neighbours."""
+    defaults = Settings()
+    if idle := [x for x in _MNGS_ONLY if getattr(run.settings, x) != getattr(defaults, x)]:
+        crew.observer(Notice(f"model lrntf does not use these settings of mngs: {', '.join(idle)}"))
     workspace, jobs = run.workspace, [(block,) for block in run.model.fit_set]
     tensor = [one.bundle for one in crew.map_once("fuse", workspace, _pictures, jobs, unit=None)]
     starts = block_bounds(run.fitted)
@@ -28,9 +35,16 @@ def factorize(run: Run, crew: Crew) -> Run:
     shape = (run.fitted, PICTURE_SHAPE[0] * PICTURE_SHAPE[1])
     rows = RowBlocks(crew, run.workspace, run.blocks["X"], shape)
     near = neighbours.stack([one.fields(run.storage, Neighbours) for one in run.blocks["near"]])
-    model, codes = lrntf_model.fit(rows, PICTURE_SHAPE, near, run.settings)
-    pieces = {"tensor": model.to_arrays(), "factors": {"codes": codes}}
-    return run.learned(pieces, rank=model.rank, components=model.n_clusters)
+    model, history = lrntf_model.fit(
+        rows,
+        PICTURE_SHAPE,
+        near,
+        run.settings,
+        progress=lambda done, total: crew.observer(Progress("factorize", done, total, "steps")),
+    )
+    pieces = {"tensor": model.to_arrays(), "factors": {"codes": model.codes, "history": history}}
+    sizes = {"rank": model.rank, "components": model.n_clusters}
+    return run.learned(pieces, **sizes, objective=float(history[-1]))
 
 
 def _pictures(workspace: Workspace, block: Bundle) -> Stored:

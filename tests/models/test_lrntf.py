@@ -10,6 +10,7 @@ from scipy.sparse.linalg import aslinearoperator
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mngs_core.errors import UsageError
 from mngs_core.models import lrntf_model, neighbours, tensor
@@ -81,11 +82,9 @@ def test_the_plain_functions_match_the_estimator_and_survive_storage():
     estimator = LRNTF(n_clusters=4, random_state=7).fit(pictures())
     rows, new = lrntf_model.unit_rows(pictures()), lrntf_model.unit_rows(pictures(seed=1))
     near = neighbours.nearest(rows, rows, lrntf_model.N_NEIGHBOURS + 1)
-    model, codes = lrntf_model.fit(
-        aslinearoperator(rows), (8, 6), near, Settings(clusters=4, seed=7)
-    )
+    model, _ = lrntf_model.fit(aslinearoperator(rows), (8, 6), near, Settings(clusters=4, seed=7))
     model = lrntf_model.LrntfModel.from_arrays(model.to_arrays())
-    np.testing.assert_array_equal(lrntf_model.predict(model, codes), estimator.labels_)
+    np.testing.assert_array_equal(lrntf_model.predict(model, model.codes), estimator.labels_)
     np.testing.assert_allclose(
         lrntf_model.transform(model, new, neighbours.nearest(new, rows, model.n_neighbours)),
         estimator.transform(pictures(seed=1)),
@@ -96,6 +95,28 @@ def test_the_plain_functions_match_the_estimator_and_survive_storage():
 def test_applying_a_model_imports_neither_scipy_nor_scikit_learn():
     code = "import sys, mngs_core.models.lrntf_model; print({'scipy', 'sklearn'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@parametrize_with_checks(
+    [LRNTF(max_iter=3)],
+    expected_failed_checks=lambda _: {"check_clustering": "its points have negative values"},
+)
+def test_scikit_learns_own_checks_pass(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("shape", [(8, 6), (8, 6, 3)])
+@pytest.mark.parametrize("weight", [0, 1, 100])
+def test_the_reported_objective_is_the_formulas_and_never_rises(shape, weight):
+    model = LRNTF(5, 4, graph_weight=weight, max_iter=30).fit(pictures(shape))
+    X = lrntf_model.unit_rows(pictures(shape)).astype(float)
+    W = neighbours.graph(neighbours.nearest(X, X, 6), 0.1).toarray()
+    C = model.embedding_.astype(float)
+    error = np.sum((X - C @ model.components_.reshape(5, -1)) ** 2)
+    roughness = np.sum(W * np.sum((C[:, None] - C) ** 2, axis=2)) / 2
+    assert model.objective_[-1] == pytest.approx(error + weight * roughness, rel=1e-4)
+    assert len(model.objective_) == 30
+    assert (np.diff(model.objective_) < 0).all()
 
 
 def test_it_behaves_as_a_scikit_learn_estimator():
@@ -111,11 +132,12 @@ def test_it_behaves_as_a_scikit_learn_estimator():
 @pytest.mark.parametrize(
     ("options", "X", "message"),
     [
-        ({}, pictures() - 1, "negative"),
+        ({}, pictures() - 1, "Negative"),
+        ({}, np.zeros((3, 4, 0)), "zero-size"),
         ({}, pictures() * np.nan, "NaN"),
         ({}, np.zeros((0, 4, 4)), "shape"),
-        ({}, ["a.jpg"], "numbers"),
-        ({}, [np.ones((2, 2)), np.ones((3, 3))], "differ in size"),
+        ({}, ["a.jpg"], "give nonnegative pictures"),
+        ({}, [np.ones((2, 2)), np.ones((3, 3))], "of one size"),
         ({"n_clusters": 0}, pictures(), "clusters"),
         ({"n_clusters": 81}, pictures(), "cannot exceed"),
         ({"n_neighbors": 0}, pictures(), "n_neighbors"),
@@ -129,8 +151,8 @@ def test_bad_input_is_named(options, X, message):
 
 
 def test_pictures_of_another_shape_are_refused():
-    with pytest.raises(UsageError, match=r"\(8, 6\), not \(6, 8\)"):
-        LRNTF().fit(pictures()).transform(pictures((6, 8)))
+    with pytest.raises(UsageError, match=r"\(8, 6\), not \(8, 6, 3\)"):
+        LRNTF().fit(pictures()).transform(pictures((8, 6, 3)))
 
 
 def test_the_eigenvectors_of_a_graph_in_pieces_match_lapack():

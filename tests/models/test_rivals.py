@@ -64,7 +64,7 @@ class TestEveryRetriever:
             view.flags.writeable = False
         np.testing.assert_array_equal(make().fit(views).rank(queries), orders)
 
-    @pytest.mark.filterwarnings("error::RuntimeWarning")
+    @pytest.mark.filterwarnings("error")
     def test_copes_with_blank_pictures(self, method):
         make, describe, _, _ = method
         blank = describe(np.zeros_like(pictures(1)))

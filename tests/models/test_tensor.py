@@ -53,7 +53,7 @@ def test_the_objective_and_the_graph_step_match_the_dense_formulas():
     assert tensor.objective(X, start, 3 * graph) == pytest.approx(expected)
     gain = np.einsum("nij,ir,jr->nr", pictures, A, B) + W @ C
     loss = C @ ((A.T @ A) * (B.T @ B)) + D @ C
-    np.testing.assert_allclose(tensor.step(X, start, 3 * graph).codes, C * gain / loss)
+    np.testing.assert_allclose(tensor.factorize(X, start, 1, 3 * graph).codes, C * gain / loss)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -65,7 +65,7 @@ def test_the_objective_never_rises(shape, weight, dtype, rounding):
     values = []
     for _ in range(60):
         values.append(tensor.objective(X, factors, weight * graph))
-        factors = tensor.step(X, factors, weight * graph)
+        factors = tensor.factorize(X, factors, 1, weight * graph)
     assert (np.diff(values) <= rounding * np.array(values[1:])).all()
     assert values[-1] < values[1]
     assert factors.codes.dtype == dtype

@@ -66,10 +66,10 @@ class Bench:
             )
 
     @cached_property
-    def lrntf(self) -> tuple[lrntf_model.LrntfModel, np.ndarray]:
-        """The model and codes of LRNTF with its defaults."""
+    def lrntf(self) -> lrntf_model.LrntfModel:
+        """LRNTF with its defaults."""
         settings = Settings(clusters=self.n_clusters, seed=self.seed)
-        return lrntf_model.fit(self.rows, self.pictures.shape[1:], self._near, settings)
+        return lrntf_model.fit(self.rows, self.pictures.shape[1:], self._near, settings)[0]
 
     @cached_property
     def start(self) -> np.ndarray:
@@ -79,7 +79,7 @@ class Bench:
     def last_step(self, codes: np.ndarray) -> np.ndarray:
         """Cluster any codes as `lrntf` does its own."""
         centres = lrntf_model.cluster_centres(codes, self.n_clusters, self.seed)
-        return lrntf_model.predict(replace(self.lrntf[0], centres=centres), codes)
+        return lrntf_model.predict(replace(self.lrntf, centres=centres), codes)
 
     def lrntf_of(self, pictures: np.ndarray) -> np.ndarray:
         """The clusters of LRNTF with its defaults, on cleaned pictures."""
@@ -117,7 +117,7 @@ METHODS: dict[str, Callable[[Bench], np.ndarray]] = {
     "control: that recipe's diffusion alone": lambda b: b.kmeans(
         diffuse(b.plain_graph, _random_codes(b), _STEPS)
     ),
-    "LRNTF": lambda b: lrntf_model.predict(*b.lrntf),
+    "LRNTF": lambda b: lrntf_model.predict(b.lrntf, b.lrntf.codes),
     "control: its start alone": lambda b: b.last_step(b.start),
     "control: its start, diffused": lambda b: b.last_step(
         diffuse(b.weighted_graph, b.start, DEFAULT_RECIPE.n_steps)

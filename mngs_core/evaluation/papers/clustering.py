@@ -19,7 +19,10 @@ NOISE_SHARES = (0.0, 0.1, 0.2)
 _FEW = 5
 _DENOISED = [method for method in METHODS if "after" in method]
 _COMPARED = [method for method in METHODS if method not in _DENOISED]
-_STRESSED = ["NMF", "NTF", "NCut", "GNMF", "LRNTF", "control: its start alone"]
+_STRESSED = [
+    *("NMF", "NTF", "NCut", "GNMF", "LRNTF by GNMF's recipe"),
+    *("LRNTF", "control: its start alone"),
+]
 _RECONSTRUCTION = (
     "LRNTF and its experiments are a reconstruction: only its paper's introduction was available."
 )
@@ -63,7 +66,7 @@ def bases(study: Study, datasets: Sequence[str]) -> Findings:
             "NMF": bench.factors(flat=True, graph=False).bases,
             "GNMF": bench.factors(flat=True, graph=True).bases,
             "NTF": bench.factors(flat=False, graph=False).bases,
-            "LRNTF": bench.lrntf[0].bases,
+            "LRNTF": bench.lrntf.bases,
         }
         sheets[TITLES[name]] = {"pictures": pictures[np.unique(labels, return_index=True)[1]]} | {
             method: tensor.basis_images(found).T.reshape(-1, *pictures.shape[1:])

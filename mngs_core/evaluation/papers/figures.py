@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from mngs_core.evaluation.papers.report import Cell, Table
 
-_MARKERS = "osv^DP*Xp"
+_MARKERS = "osv^DP*Xph"
 _SHEET_COLUMNS = 8
 
 

@@ -16,6 +16,7 @@ from mngs_core.models.rivals.retriever import Views, nearest_first
 
 _ROUNDS = 10
 _STEPS_PER_ROUND = 30
+_ROUNDING = 1e-4
 
 
 @dataclass
@@ -34,10 +35,11 @@ class MAH:
         self.view_weights_, B, G = self._factorize(similarities)
         self._projection = nmf.projection(B)
 
-        bits = np.median(G, axis=0) < G
-        # A column without spread gives a constant bit, which has nothing to learn.
-        self.bits_ = bits[:, bits.any(0)]
-        codes = self._encode(similarities)
+        bits, codes = np.median(G, axis=0) < G, self._encode(similarities)
+        # A constant bit has nothing to learn; and where all codes are equal but for rounding, as
+        # those of equal pictures are, the bits only echo the random start.
+        distinct = np.ptp(codes, axis=0).max() > _ROUNDING * np.abs(codes).max()
+        self.bits_ = bits[:, bits.any(0) & distinct]
         self._mean, self._spread = codes.mean(0), codes.std(0) + 1e-12
         standard = (codes - self._mean) / self._spread
         self._planes = np.zeros((self.bits_.shape[1], self.n_bits + 1))
