@@ -7,11 +7,12 @@ datasets:
     sources: demo/photos
     index: demo/index
 
-  # The papers' data sets are not shipped. Put each where its `sources` says.
+  # The papers' data sets are not shipped. Put each where its `sources` says;
+  # `mngs reproduce --list` says where to get those that are missing.
 
   cifar10:
     description: >-
-      CIFAR-10: 32 x 32 colour images in ten classes, a folder for each class.
+      CIFAR-10: 32 x 32 colour images in ten classes: the binary archive, or folders of classes.
       From https://www.cs.toronto.edu/~kriz/cifar.html
     credit: Alex Krizhevsky, 2009
     sources: data/cifar10
@@ -19,7 +20,7 @@ datasets:
 
   cifar100:
     description: >-
-      CIFAR-100: 32 x 32 colour images, a folder for each class. The MNGS paper uses four classes.
+      CIFAR-100: 32 x 32 colour images, in the same forms. The MNGS paper uses four classes.
       From https://www.cs.toronto.edu/~kriz/cifar.html
     credit: Alex Krizhevsky, 2009
     sources: data/cifar100
@@ -48,27 +49,23 @@ datasets:
   coil20:
     description: >-
       COIL-20: 20 objects from 72 angles, 32 x 32 grey, as `fea` and `gnd`.
-      A copy is in the GitHub repository DUTers11717015/SDGNMF.
     credit: Columbia University; prepared by Deng Cai
     sources: data/COIL20.mat
 
   pie:
     description: >-
       PIE, pose 27: faces of 68 people under changing light, 32 x 32 grey, as `fea` and `gnd`.
-      A copy is in the GitHub repository DUTers11717015/SDGNMF.
     credit: Carnegie Mellon University; prepared by Deng Cai
     sources: data/PIE_pose27.mat
 
   orl:
     description: >-
       ORL: ten pictures each of 40 faces, 32 x 32 grey, as `fea` and `gnd`.
-      A copy is in the GitHub repository DUTers11717015/SDGNMF.
     credit: AT&T Laboratories Cambridge; prepared by Deng Cai
     sources: data/ORL_32.mat
 
   handwritten:
     description: >-
       UCI Multiple Features: 2,000 handwritten digits, as five views and `gnd`.
-      A copy is in the GitHub repository nishantrai18/MultiViewNMF.
     credit: UCI Machine Learning Repository
     sources: data/handwritten.mat

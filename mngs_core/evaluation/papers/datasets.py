@@ -26,6 +26,17 @@ TITLES = {
     "orl": "ORL",
     "handwritten": "Digits",
 }
+_CIFAR = "the binary version from https://www.cs.toronto.edu/~kriz/cifar.html"
+_CAI = "from https://github.com/DUTers11717015/SDGNMF"
+_ORIGINS = {
+    "caltech256": "256_ObjectCategories.tar from CaltechDATA (https://data.caltech.edu)",
+    "cifar10": _CIFAR,
+    "cifar100": _CIFAR,
+    "coil20": f"COIL20.mat {_CAI}",
+    "pie": f"PIE_pose27.mat {_CAI}",
+    "orl": f"ORL_32.mat {_CAI}",
+    "handwritten": "handwritten.mat from https://github.com/nishantrai18/MultiViewNMF",
+}
 # Caltech-256 numbers its folders: 224.touring-bike.
 _NUMBER = re.compile(r"^\d+\.")
 
@@ -58,16 +69,14 @@ class Photos:
 
 
 def absence(catalog: Catalog, name: str) -> str | None:
-    """Why the data set cannot be had, with the catalogue's word on where to get it; else None."""
+    """A line on where to get the data set and where to put it; None if it is at hand."""
+    advice = f"{TITLES[name]} is missing: get {_ORIGINS[name]}, and"
     if name not in catalog.datasets:
-        return (
-            f"{TITLES[name]} is missing: {catalog.path} has no data set {name!r}. "
-            "The data_catalog.yaml of the mngs checkout has an entry that says where to get it."
-        )
-    dataset = catalog.datasets[name]
-    for source in dataset.sources:
+        return f"{advice} add `{name}: {{sources: PATH}}` under `datasets:` in {catalog.path}"
+    place = "at" if ".mat" in _ORIGINS[name] else "in"
+    for source in catalog.datasets[name].sources:
         if not (s3.is_s3(source) or os.path.exists(source) or glob.glob(source, recursive=True)):
-            return f"{TITLES[name]} is missing: put it at {source}. {dataset.description}".strip()
+            return f"{advice} put it {place} {source}"
     return None
 
 

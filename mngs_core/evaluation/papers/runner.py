@@ -41,8 +41,8 @@ EXPERIMENTS = {
     "figure3": Experiment("MNGS, Figure 3: time against its rivals", "comparison", _PHOTOS),
     "jnmf": Experiment("JNMF on its own paper's digits", "clustering", ("handwritten",)),
     "lrntf": Experiment("LRNTF: clustering against its rivals", "clustering", _ALIGNED),
-    "noise": Experiment("LRNTF: clustering under noise", "clustering", ("coil20", "orl")),
-    "few": Experiment("LRNTF: clustering five images a class", "clustering", ("coil20", "orl")),
+    "noise": Experiment("LRNTF: clustering under noise", "clustering", _ALIGNED),
+    "few": Experiment("LRNTF: clustering five images a class", "clustering", _ALIGNED),
     "bases": Experiment("LRNTF: basis images", "clustering", _ALIGNED),
 }
 
@@ -87,11 +87,11 @@ def plan(study: Study, experiments: Sequence[str] | None = None) -> list[str]:
             raise UsageError(f"unknown experiment {name!r}; choose from {', '.join(EXPERIMENTS)}")
     ready = [name for name in names or EXPERIMENTS if study.at_hand(EXPERIMENTS[name].datasets)]
     if lacking := [name for name in names if name not in ready]:
-        raise MngsError(f"{lacking[0]} has no data: {' '.join(_missing(study, lacking[:1]))}")
+        raise MngsError(f"{lacking[0]} has no data. {'; '.join(_missing(study, lacking[:1]))}")
     if not ready:
         raise MngsError(
-            f"none of the papers' data sets is at hand; {study.catalog.path} and docs/papers.md "
-            f"name them all. For example, {study.absence('cifar10')}"
+            "none of the papers' data sets is at hand; `mngs reproduce --list` names them all. "
+            f"For example, {study.absence('cifar10')}"
         )
     return ready
 

@@ -19,14 +19,18 @@ PAPERS_FOUR = ["078.fried-egg", "224.touring-bike", "234.tweezer", "242.watermel
         ("cifar100", ["train.bin", "test.bin"], [[7, 7], [10, 49]], ["beetle", "mountain"]),
     ],
 )
-def test_cifars_binary_archives_load(tmp_path, catalog_of, name, members, prefixes, classes):
-    with tarfile.open(tmp_path / "cifar-binary.tar.gz", "w:gz") as archive:
+@pytest.mark.parametrize("source", ["data", "data/cifar-binary.tar.gz"])
+def test_cifars_binary_archives_load(
+    tmp_path, catalog_of, name, members, prefixes, classes, source
+):
+    (tmp_path / "data").mkdir()
+    with tarfile.open(tmp_path / "data/cifar-binary.tar.gz", "w:gz") as archive:
         for batch, member in enumerate(members):
             records = [bytes(prefixes[i % 2] + [100 * (i % 2) + batch] * 3072) for i in range(12)]
             info = tarfile.TarInfo(f"cifar-binary/{member}")
             info.size = sum(map(len, records))
             archive.addfile(info, io.BytesIO(b"".join(records)))
-    photos = datasets.list_photos(catalog_of(tmp_path, **{name: "cifar-binary.tar.gz"}), name)
+    photos = datasets.list_photos(catalog_of(tmp_path, **{name: source}), name)
     assert sorted(photos.labels) == sorted(classes * 12)
     read = dict(photos.pixels(np.arange(1, 24)))
     assert {row: classes[pixels[0, 0, 0] // 100] for row, pixels in read.items()} == {

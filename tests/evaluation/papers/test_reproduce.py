@@ -25,9 +25,8 @@ def catalog(tmp_path_factory, catalog_of, write_classes):
     rows = rng.random((3, 64))[labels] + 0.3 * rng.random((45, 64))
     matrices = {"fea": rows, "fourier": rows[:, :20], "pixel": rows[:, 20:], "gnd": labels}
     savemat(folder / "small.mat", matrices)
-    absent = {"sources": "absent", "description": "From the CIFAR page."}
     return catalog_of(
-        folder, cifar100="photos", cifar10=absent, orl="small.mat", handwritten="small.mat"
+        folder, cifar100="photos", cifar10="absent", orl="small.mat", handwritten="small.mat"
     )
 
 
@@ -56,8 +55,8 @@ def test_named_experiments_write_markdown_json_and_pictures(catalog, tmp_path):
     with Image.open(tmp_path / "table2.png") as picture:
         assert len(picture.getcolors(1 << 24)) > 20
     assert (tmp_path / "lrntf.md").read_text() in result.summary.read_text()
-    assert any("From the CIFAR page." in line for line in result.missing)
-    assert any("From the CIFAR page." in line for line in table2.notes)
+    assert any("~kriz/cifar.html" in line for line in result.missing)
+    assert any("~kriz/cifar.html" in line for line in table2.notes)
 
 
 @pytest.mark.full
@@ -112,10 +111,10 @@ def test_a_table_sets_measured_and_published_side_by_side():
 
 
 def test_faults_are_refused_before_any_work(catalog, catalog_of, tmp_path):
-    absent = catalog_of(tmp_path, cifar10={"sources": "absent", "description": "From its page."})
+    absent = catalog_of(tmp_path, cifar10="absent")
     for experiments in None, ["table1"]:
         with pytest.raises(
-            MngsError, match=r"CIFAR-10 is missing: put it at .*absent\. From its page"
+            MngsError, match=r"CIFAR-10 is missing: get .*cifar\.html, and put it in .*absent"
         ):
             papers.reproduce(absent, tmp_path / "out", experiments=experiments)
     with pytest.raises(UsageError, match="unknown experiment 'table9'; choose from table1"):
