@@ -46,7 +46,7 @@ def plain_matrices(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     S, W = np.zeros((2, len(features), len(features)), np.float32)
     for view in np.split(features, np.cumsum(widths(VIEWS))[:-1], axis=1):
         squares = np.vecdot(view, view)
-        distances = squares[:, None] + squares - 2 * view @ view.T
+        distances = squares[:, None] + squares - 2 * (view @ view.T)
         kernel = np.exp(distances / (-2 * np.median(distances[:1000, :1000])))
         S += kernel / len(VIEWS)
         W += kernel / (len(VIEWS) * kernel.sum())

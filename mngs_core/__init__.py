@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mngs_core.errors import MngsError as MngsError
+    from mngs_core.evaluation.retrieval import evaluate as evaluate
     from mngs_core.models.lrntf import LRNTF as LRNTF
     from mngs_core.models.mngs import MNGS as MNGS
     from mngs_core.pipeline.build import build_index as build_index
@@ -26,6 +27,7 @@ _HOMES = {
     "MngsError": "errors",
     "build_index": "pipeline.build",
     "diff": "store.history",
+    "evaluate": "evaluation.retrieval",
     "left_out": "store.history",
     "prune": "store.prune",
     "rollback": "store.history",

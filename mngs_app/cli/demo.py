@@ -1,5 +1,9 @@
 """`mngs demo`."""
 
+import os
+import shlex
+import shutil
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -32,4 +36,8 @@ def _demo(arguments: Namespace) -> None:
     draw_hits(index, answers, folder / "search.png")
     show()
     show(f"The contact sheet {folder / 'search.png'} shows {len(answers)} such searches.")
-    show(f"Try: mngs search {queries[-1]} --index {folder / 'index'}")
+    # After `make demo`, the command is in a virtual environment that is not on PATH.
+    program = "mngs" if shutil.which("mngs") else os.path.relpath(sys.argv[0])
+    where = ("--index", str(folder / "index"))
+    show(f"Search again:  {shlex.join([program, 'search', str(queries[-1]), *where])}")
+    show(f"Open the page: {shlex.join([program, 'serve', *where])}")
