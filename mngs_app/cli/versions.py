@@ -33,7 +33,7 @@ def files(parser: ArgumentParser) -> None:
 
 
 def _versions(arguments: Namespace) -> None:
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for number, manifest in history.versions(options.index_location(arguments)).items():
         if arguments.json:
             show_json(manifest.summary() if manifest else {"version": number, "damaged": True})

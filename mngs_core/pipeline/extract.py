@@ -19,6 +19,7 @@ from mngs_core.pipeline.shards import Shard
 from mngs_core.pipeline.survey import PENDING, take_outcomes
 from mngs_core.store.files import (
     FILES,
+    count_status,
     find,
     flags,
     having,
@@ -39,7 +40,7 @@ def extract(run: Run, crew: Crew) -> Run:
     files = run.scratch["scanned"].table(storage, "files")
     earlier, stock = earlier_files(storage, footing), read_stock(storage, footing)
     done = _Finished(run, stock)
-    unread = np.count_nonzero(is_status(files, PENDING))
+    unread = count_status(files, PENDING)
     files = done.settle(files, final=False)
     pending = having(files, PENDING)
     if len(pending) < unread:

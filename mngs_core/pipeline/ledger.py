@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mngs_core.pipeline.request import Failure
 from mngs_core.pipeline.run import Run
 from mngs_core.store.changes import compare_files
-from mngs_core.store.files import find, having, is_status, same_rows, texts
+from mngs_core.store.files import count_status, find, having, same_rows, texts
 from mngs_core.store.manifest import Counts
 
 # A file that was only touched is not a change: its size and time are left out here.
@@ -36,9 +35,9 @@ def with_tally(run: Run, earlier: pa.Table, files: pa.Table) -> Run:
     """The run with its counts and failures."""
     failed = having(files, "failed")
     counts = Counts(
-        images=np.count_nonzero(is_status(files, "indexed")),
+        images=count_status(files, "indexed"),
         contents=pc.count_distinct(files["id"]).as_py(),
-        skipped=np.count_nonzero(is_status(files, "skipped")),
+        skipped=count_status(files, "skipped"),
         failed=len(failed),
         **compare_files(earlier, files).counts(),
     )

@@ -11,7 +11,7 @@ from mngs_core.pipeline.guard import check_fit, check_losses, check_not_empty
 from mngs_core.pipeline.ledger import is_unchanged, with_tally
 from mngs_core.pipeline.run import Run
 from mngs_core.pipeline.survey import PENDING, Surveyor
-from mngs_core.store.files import is_status
+from mngs_core.store.files import count_status, is_status
 from mngs_core.store.runs import open_workspace
 from mngs_core.store.segments import id_array
 
@@ -49,10 +49,10 @@ def look(run: Run, crew: Crew) -> tuple[Run, pa.Table, pa.Table, pa.Table]:
         vanished=survey.vanished,
         out_of_reach=survey.out_of_reach,
     )
-    unread = np.count_nonzero(is_status(survey.files, PENDING))
+    unread = count_status(survey.files, PENDING)
     check_losses(run, earlier, survey.files, unread)
     if not unread:
         check_not_empty(run, survey.files)
     if run.request.refit or not footing.model_serves:
-        check_fit(run, unread + np.count_nonzero(is_status(survey.files, "indexed")))
+        check_fit(run, unread + count_status(survey.files, "indexed"))
     return run, earlier, stock, survey.files

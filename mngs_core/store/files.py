@@ -92,6 +92,10 @@ def is_status(table: pa.Table, status: str) -> np.ndarray:
     return flags(pc.equal(table["status"], status))
 
 
+def count_status(table: pa.Table, status: str) -> int:
+    return int(np.count_nonzero(is_status(table, status)))
+
+
 def flags(column: pa.ChunkedArray) -> np.ndarray:
     """A boolean column as a writable array, with null as false."""
     return np.array(pc.fill_null(column, False), bool)
