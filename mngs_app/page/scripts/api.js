@@ -33,7 +33,7 @@ export async function awaited(path, values, signal, onProgress) {
   for (;;) {
     const response = await request(path, values, { signal });
     if (response.status !== 202) return response.json();
-    onProgress(await response.json());
+    onProgress?.(await response.json());
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
 }

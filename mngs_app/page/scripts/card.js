@@ -9,9 +9,10 @@ import { openViewer } from "./viewer.js";
 export const dot = (cluster) =>
   h("span.dot", { title: `Cluster ${cluster}`, style: { background: clusterColour(cluster) } });
 
-/** `item` has an id and a path, and may have a cluster and a score. `extras` go underneath. */
+/** `item` has an id and a path, and may have a name, a cluster and a score. `extras` go underneath. */
 export function card(item, ...extras) {
-  const { id, path, cluster, score, other_paths: copies = [] } = item;
+  const { id, path, name = fileName(path), cluster, score } = item;
+  const files = item.file_count ?? 1 + (item.other_paths?.length ?? 0);
   // Out of the tab order: each has a key, and Tab should go from picture to picture.
   const action = (symbol, label, key, run) => tool(symbol, label, run, { tabindex: -1, "data-key": key });
   const actions = [
@@ -22,14 +23,14 @@ export function card(item, ...extras) {
   return h(
     "figure.card",
     {},
-    h("a", { href: link("search", freshSearch({ id })), title: path }, photo(id, fileName(path))),
+    h("a", { href: link("search", freshSearch({ id })), title: path }, photo(id, name)),
     h("div.actions", {}, actions),
     h(
       "figcaption",
       {},
       cluster != null && dot(cluster),
-      h("span.clip", {}, fileName(path)),
-      copies.length > 0 && h("span.badge", { title: "Identical files" }, `×${copies.length + 1}`),
+      h("span.clip", {}, name),
+      files > 1 && h("span.badge", { title: "Copies" }, `×${files}`),
       score != null && h("span.faint.number", { title: "Score" }, score.toFixed(2)),
     ),
     extras,

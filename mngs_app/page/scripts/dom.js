@@ -15,13 +15,16 @@ export function h(description, attributes, ...children) {
 }
 
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(2).filter((child) => child != null && child !== false));
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
 }
 
 export function heading(title, remark, ...controls) {
   const words = h("div", {}, h("h1", {}, title), h("p.faint", {}, remark));
   return h("div.heading", {}, words, h("div.row", {}, controls));
 }
+
+export const chipLink = (href, chosen, ...content) =>
+  h("a.chip", { href, "aria-current": `${Boolean(chosen)}` }, content);
 
 /** A list of [name, value] pairs, without those that have no value. */
 export function facts(pairs) {

@@ -14,7 +14,7 @@ export function paged(list, first, load, draw, signal) {
   let next;
 
   function add(page) {
-    list.append(...page.results.map(draw).filter(Boolean));
+    list.append(...page.results.map(draw));
     next = page.next;
     if (next != null) watcher.observe(end);
   }

@@ -13,11 +13,11 @@ export class Painter {
   marked = -1;
   #frame = 0;
 
-  constructor(canvas, atlas, camera, signal) {
+  constructor(canvas, atlas, camera, batch, signal) {
     Object.assign(this, { canvas, atlas, camera });
     this.levels = buildPyramid(atlas);
     this.ground = paintGround(atlas);
-    this.tiles = new Tiles(signal, () => this.invalidate());
+    this.tiles = new Tiles(batch, signal, () => this.invalidate());
     const watcher = new ResizeObserver(() => this.invalidate());
     watcher.observe(canvas);
     signal.addEventListener("abort", () => watcher.disconnect());

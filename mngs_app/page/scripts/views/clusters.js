@@ -1,7 +1,7 @@
 // All clusters as albums, or one with its components and pictures.
 import { ApiError, get, thumbnailUrl } from "../api.js";
 import { card, dot } from "../card.js";
-import { fill, h, heading } from "../dom.js";
+import { chipLink, fill, h, heading } from "../dom.js";
 import { count, number } from "../format.js";
 import { icon } from "../icons.js";
 import { paged } from "../pager.js";
@@ -9,7 +9,12 @@ import { photo } from "../photo.js";
 import { link } from "../route.js";
 
 export async function clusters({ root, params, signal }) {
-  const { results } = await get("clusters", {}, signal);
+  const results = [];
+  for (let offset = 0; offset != null; ) {
+    const page = await get("clusters", { offset }, signal);
+    results.push(...page.results);
+    offset = page.next;
+  }
   if (params.cluster == null) {
     const title = heading(count(results.length, "cluster"), "The groups that the collection falls into, each by its most typical pictures.");
     return fill(root, h("div.stack", {}, title, h("div.albums", {}, results.map(album))));
@@ -40,7 +45,7 @@ function album({ cluster, size, components, examples }) {
 
 function components({ cluster, components }, chosen) {
   const chip = (component, ...content) =>
-    h("a.chip", { href: link("clusters", { cluster, component }), "aria-current": `${`${component}` === `${chosen}`}` }, content);
+    chipLink(link("clusters", { cluster, component }), `${component}` === `${chosen}`, content);
   const one = ({ component, size, example }) =>
     chip(component, h("img", { src: thumbnailUrl(example), alt: "" }), `Component ${component}`, h("span.faint", {}, number(size)));
   return components.length > 1 && h("div.row.components", {}, chip(undefined, "All"), components.map(one));

@@ -5,6 +5,7 @@ import { photo } from "../photo.js";
 import { go, hasQuery } from "../route.js";
 import { chooseFile, uploads } from "../uploads.js";
 
+const COLUMNS_SHOWN = 24;
 const section = (title, action, ...content) =>
   h("div.stack.tight", {}, h("div.row", {}, h("h3", {}, title), action), content);
 
@@ -70,7 +71,7 @@ function filter({ where }, { columns }, change) {
     "Filter",
     null,
     field("where", "Filter", where, (text) => change({ where: text }), "width > 800 and folder = 'cats'"),
-    h("p.faint.small.path", {}, columns.join(", ")),
+    h("p.faint.small.path", {}, columns.slice(0, COLUMNS_SHOWN).join(", "), columns.length > COLUMNS_SHOWN && ", …"),
   );
 }
 

@@ -47,13 +47,10 @@ async function find({ upload, ...params }, offset, { limits }, signal) {
 }
 
 function listing(first, asking, params, load, signal) {
-  // A deeper search may reorder the shortlist a little, and so repeat a picture on its next page.
-  const seen = new Set();
-  const draw = (item) => !seen.has(item.id) && seen.add(item.id) && card(item);
   const title = asking
     ? heading("Most alike", "Best first. Steer with + and − on a picture, or click it to search from there.")
     : heading(count(first.total, params.where ? "matching picture" : "picture"), "Click one to find those most like it.");
-  return [title, paged(h("div.grid"), first, load, draw, signal)];
+  return [title, paged(h("div.grid"), first, load, (item) => card(item), signal)];
 }
 
 function nothing(params) {

@@ -35,7 +35,7 @@ function version(summary, open, index, signal) {
 }
 
 async function details(body, summary, index, signal) {
-  const entry = ({ kind, path, reason, origin }) => {
+  const entry = ({ status, kind = status, path, reason, origin }) => {
     const remark = origin ? `from ${shortPath(origin, index)}` : reason;
     const words = h("span", {}, shortPath(path, index), remark && h("span.faint", {}, ` · ${remark}`));
     return h("div.entry", {}, h(`span.badge.${kind}`, {}, kind), words);

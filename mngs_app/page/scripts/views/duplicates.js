@@ -1,0 +1,119 @@
+// Reviewing the groups of copies, and exporting the list of files to keep.
+import { awaited, request } from "../api.js";
+import { card } from "../card.js";
+import { chipLink, download, fill, h, heading } from "../dom.js";
+import { bytes, count, number } from "../format.js";
+import { icon } from "../icons.js";
+import { paged } from "../pager.js";
+import { link } from "../route.js";
+import { empty, toast, withProgress } from "../states.js";
+import { Verdicts } from "../verdicts.js";
+
+const OPTIONS = { similar: "Bursts too", companions: "RAW and JPEG pairs too" };
+const KINDS = { identical: "same bytes", variant: "edited copy", similar: "similar shot", companion: "companion" };
+
+export async function duplicates({ root, params, index, signal, redraw }) {
+  const options = { similar: params.similar, companions: params.companions };
+  const first = await withProgress(root, "Looking for copies", "duplicates", options, signal);
+  const chips = Object.entries(OPTIONS).map(([name, text]) =>
+    chipLink(link("duplicates", { ...options, [name]: options[name] ? null : true }), options[name], text),
+  );
+  if (!first.total) {
+    return fill(root, empty("check", "No duplicates", "Every picture in this version is held once.", h("div.row", {}, chips)));
+  }
+  const asked = { ...options, version: first.version };
+  const reset = h("button.link", { onclick: () => (verdicts.clear(), redraw()) });
+  const showReset = () => fill(reset, verdicts.size > 0 && `Undo my ${count(verdicts.size, "change")}`);
+  const verdicts = new Verdicts(index, showReset);
+  showReset();
+  const save = (format, ...content) =>
+    h(`button.button${format === "csv" ? ".primary" : ""}`, { onclick: () => exportList({ ...asked, format }, verdicts) }, content);
+  const title = heading(
+    `${count(first.copy_count, "copy", "copies")} of ${count(first.total, "picture")}`,
+    "Tick the files to keep, then export the list. Nothing is ever deleted.",
+    reset,
+    chips,
+    save("csv", icon("download"), "Export the keep-list"),
+    save("parquet", "As Parquet"),
+  );
+  title.classList.add("pinned");
+  const load = (offset) => awaited("duplicates", { ...options, offset }, signal);
+  const more = (group, offset) => awaited(`duplicates/${group}/copies`, { ...asked, offset }, signal);
+  const draw = (found) => group(found, verdicts, more);
+  fill(root, h("div.stack", {}, title, paged(h("div.groups"), first, load, draw, signal)));
+}
+
+function group({ group, keep, copies, copy_count: total }, verdicts, loadMore) {
+  const members = [];
+  const grid = h("div.grid");
+  const tally = h("span.faint.small");
+  const more = h("button.button", { onclick: () => showMore().catch((error) => toast(error.message)) });
+
+  function add(some) {
+    for (const member of some) {
+      const onchange = ({ target }) => decide(member, target.checked);
+      const box = h("input", { type: "checkbox", tabindex: -1, "data-key": "x", onchange });
+      members.push({ member, box, element: grid.appendChild(memberCard(member, box)) });
+    }
+    refresh();
+  }
+
+  function decide(member, kept) {
+    if (kept || members.some((other) => other.member !== member && verdicts.keeps(other.member))) {
+      verdicts.set([member], kept);
+    } else {
+      toast("One file of each group stays. Tick another one first.");
+    }
+    refresh();
+  }
+
+  function refresh() {
+    for (const { member, box, element } of members) {
+      box.checked = verdicts.keeps(member);
+      element.classList.toggle("dropped", !box.checked);
+    }
+    fill(tally, `keeping ${number(members.filter(({ box }) => box.checked).length)}`);
+    more.hidden = members.length > total;
+    fill(more, `Show more of the other ${number(total + 1 - members.length)}`);
+  }
+
+  async function showMore() {
+    more.disabled = true;
+    const page = await loadMore(group, members.length - 1).finally(() => (more.disabled = false));
+    add(page.results);
+  }
+
+  async function keepAll() {
+    while (members.length <= total) await showMore();
+    verdicts.set(members.map(({ member }) => member), true);
+    refresh();
+  }
+
+  add([keep, ...copies]);
+  const all = h("button.link.small", { onclick: () => keepAll().catch((error) => toast(error.message)) }, "Keep all");
+  const title = h("div.row", {}, h("h2", {}, count(total + 1, "file")), tally, all);
+  return h(`section.group.box.stack.tight.of${Math.min(total + 1, 5)}`, {}, title, grid, more);
+}
+
+function memberCard(member, box) {
+  const { id, path, kind, score, width, height, size } = member;
+  const badge = kind
+    ? h("span.badge", { title: `Agrees to ${Math.round(100 * score)}% with the best file` }, KINDS[kind])
+    : h("span.badge.keep", {}, "best file");
+  return card(
+    { id, path, name: path.split("/").slice(-2).join("/") },
+    h("p.faint.small.number", {}, `${width} × ${height} · ${bytes(size)}`),
+    h("label.verdict", {}, box, "Keep", badge),
+  );
+}
+
+async function exportList(values, verdicts) {
+  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(verdicts) };
+  try {
+    const response = await request("duplicates/keep-list", values, options);
+    if (response.status === 202) return toast("The server is looking for the copies again. Try in a moment.");
+    download(`keep-list.${values.format}`, await response.blob());
+  } catch (error) {
+    toast(error.message);
+  }
+}

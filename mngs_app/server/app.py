@@ -1,0 +1,74 @@
+"""The application: routes, the page, and the checks around them."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from fastapi import FastAPI, Request
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+from mngs_app.server.guard import Access, Guard
+from mngs_app.server.jobs import Unfinished
+from mngs_app.server.limits import MAX_BODY_BYTES
+from mngs_app.server.metrics import Meter
+from mngs_app.server.replies import Json, answer_errors
+from mngs_app.server.routes import curation, images, search, status, versions
+from mngs_app.server.schemas import Problem
+from mngs_app.server.service import Service
+from mngs_core import __version__
+
+PAGE = Path(__file__).parents[1] / "page"
+
+
+def create_app(location: str, name: str, access: Access) -> FastAPI:
+    """Open the index now; follow it while the application runs."""
+    service = Service(location, name, access)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        service.follower.start()
+        with service.decoder:
+            yield
+        service.follower.stop()
+
+    app = FastAPI(
+        title="mngs",
+        summary="Search, browse and clean one index of images",
+        version=__version__,
+        lifespan=lifespan,
+        # The stock pages for these load their scripts from elsewhere.
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"auto_configure": False},
+        responses={"4XX": {"model": Problem, "description": "Refused, with the reason"}},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.service = service
+    for routes in (search, images, curation, versions, status):
+        app.include_router(routes.router)
+    app.mount("/page", StaticFiles(directory=PAGE))
+
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(PAGE / "index.html")
+
+    @app.exception_handler(Unfinished)
+    async def unfinished(request: Request, job: Unfinished) -> Json:
+        return Json(job.progress, 202, {"Retry-After": "1"})
+
+    answer_errors(app)
+    app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)
+    app.add_middleware(Guard, access)
+    app.add_middleware(Meter, service.registry)
+    if access.token:
+        _describe_token(app)
+    return app
+
+
+def _describe_token(app: FastAPI) -> None:
+    description = app.openapi()
+    description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    description["security"] = [{"token": []}]
+    description["paths"]["/healthz"]["get"]["security"] = []

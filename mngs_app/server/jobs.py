@@ -1,0 +1,116 @@
+"""Work that takes longer than a request, done once for each version.
+
+A job has a process of its own, at a low priority. In a thread it would hold the interpreter's lock
+against every search, and could not be stopped when its version is replaced.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+from mngs_core.errors import MngsError, PassingError, UsageError
+from mngs_core.search.index import Index
+
+Task = Callable[..., Any]
+"""Called as ``task(index, report, *arguments)``; `report` takes what `Progress` holds."""
+
+_NICENESS = 10
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: str
+    done: int = 0
+    total: int = 0
+    """0 while it is not known."""
+
+
+class Unfinished(Exception):
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+
+
+class Jobs:
+    def __init__(self, location: str, version: int) -> None:
+        self._place = location, version
+        self._states: dict[tuple[Hashable, ...], Any] = {}
+        # One of a kind at a time: that bounds the memory, and no kind waits for a slower one.
+        self._turns: defaultdict[Task, threading.Lock] = defaultdict(threading.Lock)
+        self._running: set[BaseProcess] = set()
+        self._lock = threading.Lock()
+        self._stopped = False
+
+    def result(self, task: Task, *arguments: Hashable) -> Any:
+        """The task's result. Until there is one, `Unfinished` is raised; the first call starts."""
+        key = (task, *arguments)
+        with self._lock:
+            if key not in self._states:
+                self._states[key] = Progress("Starting")
+                threading.Thread(
+                    target=self._run, args=(self._turns[task], key), daemon=True
+                ).start()
+            state = self._states[key]
+            if isinstance(state, MngsError) and not isinstance(state, UsageError):
+                del self._states[key]  # whoever asks next tries again
+        if isinstance(state, Progress):
+            raise Unfinished(state)
+        if isinstance(state, MngsError):
+            raise state.with_traceback(None)
+        return state
+
+    def stop(self) -> None:
+        """End what is running. A request that still waits is told to ask again."""
+        with self._lock:
+            self._stopped = True
+            for process in self._running:
+                process.kill()
+
+    def _run(self, turn: threading.Lock, key: tuple[Any, ...]) -> None:
+        with turn:
+            try:
+                self._follow(key)
+            except (EOFError, OSError) as error:
+                if not self._stopped:
+                    cause = str(error) or "its process died, perhaps for lack of memory"
+                    self._states[key] = PassingError(f"the work was not finished: {cause}")
+
+    def _follow(self, key: tuple[Any, ...]) -> None:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe(duplex=False)
+        process = context.Process(target=_work, args=(theirs, *self._place, *key), daemon=True)
+        with ours:
+            with theirs, self._lock:
+                if self._stopped:
+                    return
+                process.start()
+                self._running.add(process)
+            try:
+                while isinstance(self._states[key], Progress):
+                    self._states[key] = ours.recv()
+            finally:
+                process.join()
+                with self._lock:
+                    self._running.discard(process)
+
+
+def _work(pipe: Connection, location: str, version: int, task: Task, *arguments: object) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle
+    os.nice(_NICENESS)
+
+    def report(step: str, done: int = 0, total: int = 0) -> None:
+        pipe.send(Progress(step, int(done), int(total)))
+
+    # The pipe breaks when the server is gone, and nobody is left to tell.
+    with suppress(BrokenPipeError):
+        try:
+            pipe.send(task(Index.open(location, version), report, *arguments))
+        except MngsError as error:
+            pipe.send(error)

@@ -1,0 +1,62 @@
+"""What Prometheus is told."""
+
+import time
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mngs_app.server.follower import Follower
+
+_BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+
+def measure_index(follower: Follower) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    gauges = {
+        "version": ("The version being served", lambda: follower.index.version),
+        "images": ("Its indexed files", lambda: len(follower.index)),
+        "failed_files": ("Its failed files", lambda: follower.index.manifest.counts.failed),
+        "published_timestamp_seconds": (
+            "When it was published",
+            lambda: follower.index.manifest.created.timestamp(),
+        ),
+        "current": ("0 while the newest version cannot be opened", lambda: follower.current),
+    }
+    for name, (meaning, read) in gauges.items():
+        Gauge(f"mngs_index_{name}", meaning, registry=registry).set_function(read)
+    return registry
+
+
+class Meter:
+    """Counts and times requests by their route's pattern, so no client can mint a label."""
+
+    def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
+        self._app = app
+        self._answered = Counter(
+            "mngs_http_requests", "Requests answered", ("route", "status"), registry=registry
+        )
+        self._seconds = Histogram(
+            "mngs_http_request_seconds",
+            "Time to answer",
+            ("route",),
+            buckets=_BUCKETS_S,
+            registry=registry,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status = time.perf_counter(), 500
+
+        async def send_noted(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            return await self._app(scope, receive, send_noted)
+        finally:
+            route = getattr(scope.get("route"), "path", "other")
+            self._answered.labels(route, status).inc()
+            self._seconds.labels(route).observe(time.perf_counter() - started)

@@ -1,0 +1,36 @@
+"""Pictures sharper than the stored thumbnails, made from the source files while those are there."""
+
+import io
+
+from mngs_core.errors import MngsError
+from mngs_core.images import sources
+from mngs_core.images.decode import picture
+from mngs_core.search.collection import Collection
+from mngs_core.store.files import source_name
+from mngs_core.store.segments import content_id
+
+MAX_SOURCE_BYTES = 128_000_000
+_COPIES_TRIED = 3
+_QUALITY = 85
+
+
+def preview(collection: Collection, row: int, side: int) -> bytes | None:
+    """A JPEG without the file's own metadata, or ``None`` if no source is at hand."""
+    roots = {source_name(source.location): source.root for source in collection.manifest.sources}
+    for file in collection.files_of(row)[:_COPIES_TRIED]:
+        entry = collection.files.slice(file, 1)
+        [facts] = entry.select(("source", "container", "size")).to_pylist()
+        if facts["size"] > MAX_SOURCE_BYTES or sources.is_sequential(facts["container"] or b""):
+            continue
+        [data] = sources.read(roots[facts["source"]], entry)
+        # Whatever lies at that path now, only the bytes that were indexed are decoded and shown.
+        if isinstance(data, bytes) and content_id(data).hex() == collection.id_of(row):
+            try:
+                shown = picture(data, side)
+            except MngsError:  # such as a codec that only the indexing machine has
+                return None
+            output = io.BytesIO()
+            shown.info.clear()
+            shown.save(output, "JPEG", quality=_QUALITY)
+            return output.getvalue()
+    return None

@@ -1,0 +1,1 @@
+"""The API, one subject a module. A request takes the current edition once, and keeps to it."""

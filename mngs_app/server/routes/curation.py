@@ -1,0 +1,147 @@
+"""Cleaning: duplicates with their review, outliers and wrong labels."""
+
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from mngs_app.server import tasks
+from mngs_app.server.edition import Edition
+from mngs_app.server.replies import Json, page_of
+from mngs_app.server.schemas import (
+    WAITING,
+    Duplicates,
+    Limit,
+    Member,
+    Number,
+    Offset,
+    Page,
+    Verdicts,
+)
+from mngs_app.server.service import edition_of
+from mngs_core.errors import UsageError
+from mngs_core.search.duplicates import IDENTICAL, Copy, Group, write_keep_list
+from mngs_core.search.labels import FOLDER
+from mngs_core.search.outliers import Outlier, WrongLabel
+
+COPIES_SHOWN = 11
+_MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
+
+router = APIRouter(tags=["curation"], responses=WAITING)
+
+
+@router.get("/api/duplicates", response_model=Duplicates)
+def list_duplicates(
+    request: Request,
+    similar: bool = False,
+    companions: bool = False,
+    offset: Offset = 0,
+    limit: Limit = 24,
+) -> Json:
+    """Groups of copies, largest first, each with the file to keep."""
+    edition = edition_of(request)
+    groups: list[Group] = edition.jobs.result(tasks.duplicates, similar, companions)
+
+    def show(number: int) -> dict[str, object]:
+        group = groups[number]
+        keep = {"path": group.keep, "id": group.keep_id, "kind": None, "score": None}
+        return {
+            "group": number,
+            "keep": keep | _sizes(edition, group.keep_id),
+            "copy_count": len(group.copies),
+            "copies": [_member(edition, copy) for copy in group.copies[:COPIES_SHOWN]],
+        }
+
+    about = {"version": edition.index.version, "copy_count": sum(len(g.copies) for g in groups)}
+    return page_of(range(len(groups)), offset, limit, show, **about)
+
+
+@router.get("/api/duplicates/{group}/copies", response_model=Page[Member])
+def list_copies(
+    request: Request,
+    group: Number,
+    similar: bool = False,
+    companions: bool = False,
+    version: Number | None = None,
+    offset: Offset = 0,
+    limit: Limit = 60,
+) -> Json:
+    """All the copies in one group. Groups are numbered afresh in each `version`."""
+    edition = edition_of(request)
+    groups = _groups(edition, similar, companions, version)
+    if group >= len(groups):
+        raise HTTPException(404, f"there is no group {group}")
+    return page_of(groups[group].copies, offset, limit, lambda copy: _member(edition, copy))
+
+
+@router.post(
+    "/api/duplicates/keep-list",
+    responses={200: {"content": {kind: {} for kind in _MEDIA_TYPES.values()}}},
+)
+def export_keep_list(
+    request: Request,
+    verdicts: Verdicts,
+    similar: bool = False,
+    companions: bool = False,
+    version: Number | None = None,
+    format: Literal["csv", "parquet"] = "csv",
+) -> Response:
+    """Every file that remains after the review. Nothing is deleted, or changed."""
+    edition = edition_of(request)
+    keep, drop = set(verdicts.keep), set(verdicts.drop)
+    groups = [
+        _review(group, keep, drop) for group in _groups(edition, similar, companions, version)
+    ]
+    with tempfile.TemporaryDirectory(prefix="mngs-") as folder:
+        path = Path(folder, f"keep-list.{format}")
+        write_keep_list(edition.index, groups, path)
+        headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}
+        return Response(path.read_bytes(), headers=headers, media_type=_MEDIA_TYPES[format])
+
+
+@router.get("/api/outliers", response_model=Page[Outlier])
+def list_outliers(request: Request, offset: Offset = 0, limit: Limit = 60) -> Json:
+    """The pictures that fit in least, the strangest first."""
+    return page_of(edition_of(request).jobs.result(tasks.outliers), offset, limit)
+
+
+@router.get("/api/wrong-labels", response_model=Page[WrongLabel])
+def list_wrong_labels(
+    request: Request, column: str = FOLDER, offset: Offset = 0, limit: Limit = 60
+) -> Json:
+    """Files whose neighbours mostly have another label, the clearest first."""
+    edition = edition_of(request)
+    if column not in (known := edition.label_columns):
+        raise UsageError(f"no file has the label column {column!r}; choose from {', '.join(known)}")
+    return page_of(edition.jobs.result(tasks.wrong_labels, column), offset, limit)
+
+
+def _groups(edition: Edition, similar: bool, companions: bool, version: int | None) -> list[Group]:
+    if version not in (None, edition.index.version):
+        now = f"version {edition.index.version} is being served, not {version}"
+        raise HTTPException(409, f"{now}: review its duplicates first")
+    return edition.jobs.result(tasks.duplicates, similar, companions)
+
+
+def _review(group: Group, keep: set[str], drop: set[str]) -> Group:
+    """The group with just the files to leave out as its copies."""
+    dropped = [copy for copy in group.copies if copy.path not in keep]
+    if group.keep in drop:
+        # A link would be left pointing at nothing.
+        if all(os.path.islink(copy.path) for copy in group.copies if copy.path in keep):
+            raise UsageError(f"to drop {group.keep}, keep a copy of it that is no link")
+        dropped.append(Copy(group.keep, group.keep_id, IDENTICAL, 1.0))
+    return replace(group, copies=tuple(dropped))
+
+
+def _member(edition: Edition, copy: Copy) -> dict[str, object]:
+    return vars(copy) | _sizes(edition, copy.id)
+
+
+def _sizes(edition: Edition, id: str) -> dict[str, object]:
+    collection, row = edition.collection, edition.row_of(id)
+    sides = {name: collection.contents[name][row].as_py() for name in ("width", "height")}
+    return {**sides, "size": collection.files["size"][collection.files_of(row)[0]].as_py()}

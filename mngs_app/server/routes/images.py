@@ -1,0 +1,155 @@
+"""Browsing: the pictures, their clusters and their map."""
+
+import json
+import secrets
+from typing import Annotated, Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Query, Request, Response
+
+from mngs_app.server import tasks
+from mngs_app.server.limits import MAX_PAGE, MAX_PREVIEW_SIDE, MAX_THUMBNAILS
+from mngs_app.server.previews import preview
+from mngs_app.server.replies import Json, page_of
+from mngs_app.server.schemas import (
+    WAITING,
+    Atlas,
+    ClusterSummary,
+    Details,
+    Id,
+    Limit,
+    Number,
+    Offset,
+    Page,
+    Picture,
+)
+from mngs_app.server.service import edition_of, service_of
+from mngs_core.search.clusters import Cluster
+
+FILES_SHOWN = 20
+# An id names its bytes, so its picture never changes.
+LASTING = {"Cache-Control": "private, max-age=31536000, immutable"}
+
+router = APIRouter(tags=["images"])
+
+
+class Jpeg(Response):
+    media_type = "image/jpeg"
+
+
+class Form(Response):
+    media_type = "multipart/form-data"
+
+
+# Errors are JSON whatever the route's own answer is.
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}}
+}
+
+
+@router.get("/api/images", response_model=Page[Picture])
+def list_images(
+    request: Request,
+    where: str | None = None,
+    cluster: Number | None = None,
+    component: Number | None = None,
+    offset: Offset = 0,
+    limit: Limit = 60,
+) -> Json:
+    """The pictures that pass a filter: shuffled, or in a cluster the most typical first."""
+    edition = edition_of(request)
+    collection = edition.collection
+
+    def show(file: int) -> dict[str, object]:
+        row = collection.rows_of_files[file]
+        return {
+            "id": collection.id_of(row),
+            "path": collection.path_of(file),
+            "cluster": int(collection.clusters[row]),
+            "file_count": int(collection.file_counts[row]),
+        }
+
+    return page_of(edition.listing(where, cluster, component), offset, limit, show)
+
+
+@router.get("/api/images/{id}", response_model=Details)
+def describe_image(request: Request, id: Id) -> Json:
+    """What is known of one picture and its files."""
+    edition = edition_of(request)
+    collection, row = edition.collection, edition.row_of(id)
+    names = ("width", "height", "format", "captured", "cluster", "component")
+    [facts] = collection.contents.slice(row, 1).select(names).to_pylist()
+    own = collection.files_of(row)
+    entries = collection.files.select(("size", "modified", "metadata")).take(own[:FILES_SHOWN])
+    files = [
+        {
+            "path": collection.path_of(file),
+            "size": entry["size"],
+            "modified": entry["modified"] and f"{entry['modified'].isoformat()}Z",
+            "metadata": json.loads(entry["metadata"] or "{}"),
+        }
+        for file, entry in zip(own, entries.to_pylist(), strict=False)
+    ]
+    return Json({"id": collection.id_of(row), **facts, "file_count": len(own), "files": files})
+
+
+@router.get("/api/images/{id}/thumbnail", response_class=Jpeg, responses=_ERRORS)
+def get_thumbnail(request: Request, id: Id) -> Jpeg:
+    """The stored thumbnail, at most 128 pixels a side."""
+    edition = edition_of(request)
+    return Jpeg(edition.collection.thumbnail(edition.row_of(id)), headers=LASTING)
+
+
+@router.get("/api/images/{id}/preview", response_class=Jpeg, responses=_ERRORS)
+async def get_preview(
+    request: Request, id: Id, side: Annotated[int, Query(ge=16, le=MAX_PREVIEW_SIDE)] = 1024
+) -> Jpeg:
+    """A sharper picture from the source file, or the thumbnail while that is out of reach."""
+    edition = edition_of(request)
+
+    def answer() -> Jpeg:
+        row = edition.row_of(id)
+        sharp = preview(edition.collection, row, side)
+        return Jpeg(sharp, headers=LASTING) if sharp else Jpeg(edition.collection.thumbnail(row))
+
+    return await to_thread.run_sync(answer, limiter=service_of(request).previewing)
+
+
+@router.get("/api/thumbnails", response_class=Form, responses=_ERRORS)
+def get_thumbnails(
+    request: Request, id: Annotated[list[Id], Query(min_length=1, max_length=MAX_THUMBNAILS)]
+) -> Form:
+    """Many thumbnails, as the files of a form under their ids. Unknown ids are left out."""
+    collection, boundary = edition_of(request).collection, secrets.token_hex(16)
+    parts = [
+        f'--{boundary}\r\nContent-Disposition: form-data; name="{one}"; filename="{one}.jpg"\r\n'
+        "Content-Type: image/jpeg\r\n\r\n".encode()
+        + collection.thumbnail(row)
+        + b"\r\n"
+        for one in id
+        if (row := collection.find_row(one)) is not None
+    ]
+    body = b"".join([*parts, f"--{boundary}--\r\n".encode()])
+    return Form(body, media_type=f"{Form.media_type}; boundary={boundary}")
+
+
+@router.get("/api/clusters", response_model=Page[ClusterSummary])
+def list_clusters(request: Request, offset: Offset = 0, limit: Limit = MAX_PAGE) -> Json:
+    """The clusters, each with the Gaussian components that were merged into it."""
+    edition = edition_of(request)
+
+    def show(cluster: Cluster) -> dict[str, object]:
+        components = [
+            {"component": number, "size": size, "example": edition.component_examples[number]}
+            for number, size in cluster.components.items()
+        ]
+        examples = [example.id for example in cluster.examples]
+        return {**vars(cluster), "components": components, "examples": examples}
+
+    return page_of(edition.clusters, offset, limit, show)
+
+
+@router.get("/api/map", response_model=Atlas, responses=WAITING)
+def get_map(request: Request) -> Json:
+    """A cell for each picture, near those that are like it."""
+    return Json(edition_of(request).jobs.result(tasks.atlas))

@@ -1,0 +1,103 @@
+"""Searching by upload, id, words and examples."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, HTTPException, Query, Request, UploadFile
+
+from mngs_app.server.edition import Edition
+from mngs_app.server.guard import TOO_LARGE
+from mngs_app.server.limits import MAX_UPLOAD_BYTES
+from mngs_app.server.replies import Json
+from mngs_app.server.schemas import Answer, Search
+from mngs_app.server.service import service_of
+from mngs_core.errors import MngsError
+from mngs_core.images.decode import Cutter, Decoded
+from mngs_core.images.isolation import IsolatedDecoder
+from mngs_core.search.index import Hit, Index
+from mngs_core.search.query import Features, describe
+from mngs_core.store.segments import content_id
+
+router = APIRouter(tags=["search"])
+
+
+@router.get("/api/search", response_model=Answer)
+async def search(request: Request, asked: Annotated[Search, Query()]) -> Json:
+    """Search by an indexed image, by words, or by several examples."""
+    service = service_of(request)
+    edition = service.follower.edition
+    return await to_thread.run_sync(_answer, edition, asked, limiter=service.searching)
+
+
+@router.post("/api/search", response_model=Answer)
+async def search_by_upload(
+    request: Request, asked: Annotated[Search, Query()], image: UploadFile
+) -> Json:
+    """Search by a picture of your own. It is not kept."""
+    if (image.size or 0) > MAX_UPLOAD_BYTES:
+        raise HTTPException(413, TOO_LARGE)
+    service = service_of(request)
+    edition = service.follower.edition
+
+    def answer() -> Json:
+        features = _describe_upload(edition.index, image.file.read(), service.decoder)
+        return _answer(edition, asked, [features], image.filename)
+
+    return await to_thread.run_sync(answer, limiter=service.uploading)
+
+
+def _describe_upload(index: Index, data: bytes, decoder: IsolatedDecoder) -> Features:
+    if index.collection.find_row(id := content_id(data).hex()) is not None:
+        return index.describe_id(id)
+
+    def decode(data: bytes, cutters: Sequence[Cutter]) -> Decoded:
+        [decoded] = decoder.decode_many([data], cutters)
+        if isinstance(decoded, MngsError):
+            raise decoded
+        return decoded
+
+    return describe(data, index.manifest, decoder=decode)
+
+
+def _answer(
+    edition: Edition, asked: Search, uploads: Sequence[Features] = (), name: str | None = None
+) -> Json:
+    index = edition.index
+
+    def stored(id: str) -> Features:
+        edition.row_of(id)
+        return index.describe_id(id)
+
+    ids = [asked.id, *asked.like] if asked.id else asked.like
+    find = partial(
+        index.search,
+        None,
+        like=[*uploads, *map(stored, ids)],
+        unlike=[*map(stored, asked.unlike)],
+        text=asked.text,
+        where=asked.where,
+        weights=asked.weights,
+        ranking=asked.ranking,
+        min_score=asked.min_score,
+        collapse=asked.collapse,
+    )
+    title = name or (f"id:{ids[0]}" if ids else asked.text or "")
+    hits = _page(find, asked.offset, asked.k)
+    return Json({"query": title, "results": hits}, headers={"Index-Version": str(index.version)})
+
+
+def _page(find: Callable[[int], list[Hit]], offset: int, k: int) -> list[Hit]:
+    """A deeper search has a longer shortlist, and may order its first hits differently. So the
+    list grows by doubling and never changes its start: pages of one size neither repeat nor skip.
+    """
+    listed: dict[str, Hit] = {}
+    depth = k
+    while True:
+        hits = find(depth)
+        for hit in hits:
+            listed.setdefault(hit.id, hit)
+        if len(hits) < depth or len(listed) >= offset + k:
+            return list(listed.values())[offset : offset + k]
+        depth *= 2

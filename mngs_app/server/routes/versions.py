@@ -1,0 +1,59 @@
+"""The versions, with their changes and the files that they left out."""
+
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Request
+
+from mngs_app.server.edition import Edition
+from mngs_app.server.replies import Json, page_of
+from mngs_app.server.schemas import Changes, Limit, Number, Offset, Page
+from mngs_app.server.service import edition_of
+from mngs_core.errors import DamagedError
+from mngs_core.store import versions
+from mngs_core.store.history import LeftOut
+
+router = APIRouter(tags=["versions"])
+
+
+@router.get("/api/versions", response_model=Page[dict[str, Any]])
+def list_versions(request: Request, offset: Offset = 0, limit: Limit = 20) -> Json:
+    """The versions that are kept, newest first, each as `mngs versions --json` gives it."""
+    storage = edition_of(request).collection.storage
+
+    def show(number: int) -> dict[str, object]:
+        try:
+            return versions.read_version(storage, number).summary()
+        except DamagedError:
+            return {"version": number, "damaged": True}
+
+    return page_of([*reversed(versions.list_versions(storage))], offset, limit, show)
+
+
+@router.get("/api/versions/{version}/changes", response_model=Changes)
+def list_changes(request: Request, version: Number, offset: Offset = 0, limit: Limit = 100) -> Json:
+    """The files that differ from the kept version before this one."""
+    edition = edition_of(request)
+    since = _previous(edition, version)
+    changes = [] if since is None else edition.changes(since, version)
+    names = ("kind", "path", "origin")
+    return page_of(
+        changes, offset, limit, lambda change: dict(zip(names, change, strict=True)), since=since
+    )
+
+
+@router.get("/api/versions/{version}/left-out", response_model=Page[LeftOut])
+def list_left_out(
+    request: Request, version: Number, offset: Offset = 0, limit: Limit = 100
+) -> Json:
+    """The files that failed, and then those that were skipped, each with its reason."""
+    edition = edition_of(request)
+    _previous(edition, version)
+    return page_of(edition.left_out(version), offset, limit)
+
+
+def _previous(edition: Edition, version: int) -> int | None:
+    """The kept version before this one, which must itself be kept."""
+    kept = versions.list_versions(edition.collection.storage)
+    if version not in kept:
+        raise HTTPException(404, f"version {version} does not exist, or has been pruned")
+    return max((number for number in kept if number < version), default=None)

@@ -1,0 +1,167 @@
+"""The shapes of the API, for checking requests and for the OpenAPI description."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+from fastapi import Query
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from mngs_app.server.jobs import Progress
+from mngs_app.server.limits import MAX_K, MAX_PAGE, MAX_SEARCH_OFFSET, MAX_TEXT
+from mngs_core.search.collection import MIN_ID_DIGITS
+from mngs_core.search.index import Hit
+from mngs_core.search.target import MAX_EXAMPLES
+
+Item = TypeVar("Item")
+
+Id = Annotated[str, StringConstraints(pattern=rf"^[0-9a-f]{{{MIN_ID_DIGITS},32}}$")]
+Number = Annotated[int, Field(ge=0, lt=2**31)]
+Offset = Annotated[int, Query(ge=0, lt=2**31, description="How many to skip")]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+
+WAITING: dict[int | str, dict[str, Any]] = {
+    202: {"model": Progress, "description": "Still at work: ask again"}
+}
+
+
+class Problem(BaseModel):
+    error: str
+
+
+class Page(BaseModel, Generic[Item]):
+    total: int
+    next: int | None = Field(description="The offset of the next page, if there is one")
+    results: list[Item]
+
+
+class Search(BaseModel):
+    """A misspelt filter must not pass for none, so unknown names are refused."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    id: Id | None = Field(None, description="An indexed image, by its id or the start of it")
+    text: str | None = Field(None, max_length=MAX_TEXT, description="Words, if a view reads them")
+    like: list[Id] = Field([], max_length=MAX_EXAMPLES, description="More examples")
+    unlike: list[Id] = Field([], max_length=MAX_EXAMPLES, description="Examples to avoid")
+    where: str | None = Field(None, description="A filter", examples=["width > 50"])
+    weights: str | None = Field(None, description="The views' shares", examples=["color=3"])
+    ranking: str | None = None
+    min_score: float | None = Field(None, ge=-2, le=1)
+    collapse: bool = Field(False, description="Fold edited copies into their best hit")
+    k: int = Field(10, ge=1, le=MAX_K)
+    offset: int = Field(0, ge=0, le=MAX_SEARCH_OFFSET, description="How many hits to skip")
+
+
+class Answer(BaseModel):
+    query: str
+    results: list[Hit]
+
+
+class Picture(BaseModel):
+    id: str
+    path: str
+    cluster: int
+    file_count: int = Field(description="Files with these bytes")
+
+
+class File(BaseModel):
+    path: str
+    size: int
+    modified: str | None
+    metadata: dict[str, Any]
+
+
+class Details(BaseModel):
+    id: str
+    width: int
+    height: int
+    format: str
+    captured: str | None
+    cluster: int
+    component: int
+    file_count: int
+    files: list[File] = Field(description="The first of them")
+
+
+class Component(BaseModel):
+    component: int
+    size: int
+    example: str
+
+
+class ClusterSummary(BaseModel):
+    cluster: int
+    size: int
+    components: list[Component]
+    examples: list[str] = Field(description="Ids of its most typical pictures")
+
+
+class Atlas(BaseModel):
+    """Picture i lies in the cell (columns[i], lines[i]) of a square grid."""
+
+    side: int
+    total: int = Field(description="More than there are ids, if these are a sample")
+    ids: list[str]
+    columns: list[int]
+    lines: list[int]
+    clusters: list[int]
+
+
+class Member(BaseModel):
+    path: str
+    id: str
+    kind: str | None = Field(description="How it relates to the file to keep; null for that one")
+    score: float | None
+    width: int
+    height: int
+    size: int
+
+
+class DuplicateGroup(BaseModel):
+    group: int
+    keep: Member
+    copy_count: int
+    copies: list[Member] = Field(description="The first of them")
+
+
+class Duplicates(Page[DuplicateGroup]):
+    version: int
+    copy_count: int
+
+
+class Verdicts(BaseModel):
+    """Where the reviewer differs from the suggestion. Paths in no group are ignored."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    keep: list[str] = Field([], description="Copies to keep")
+    drop: list[str] = Field([], description="Files that were suggested for keeping")
+
+
+class Change(BaseModel):
+    kind: str
+    path: str
+    origin: str | None = Field(description="Where a moved file was")
+
+
+class Changes(Page[Change]):
+    since: int | None = Field(description="The kept version before this one")
+
+
+class About(BaseModel):
+    name: str
+    version: int
+    images: int
+    roots: list[str] = Field(description="The folders that the sources' paths start from")
+    views: list[str]
+    weights: dict[str, float]
+    rankings: list[str] = Field(description="The default comes first")
+    text: bool = Field(description="Whether it can be searched by words")
+    columns: list[str] = Field(description="What a filter can ask about")
+    labels: list[str] = Field(description="Those of them that may hold labels")
+    limits: dict[str, int]
+
+
+class Health(BaseModel):
+    status: str
+    version: int
+    current: bool = Field(description="False while the newest version cannot be opened")

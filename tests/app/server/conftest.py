@@ -1,0 +1,17 @@
+import pytest
+from fastapi.testclient import TestClient
+
+from mngs_app.server.app import create_app
+from mngs_app.server.guard import Access
+from tests.app.server.gallery import gallery  # noqa: F401
+
+
+def client_of(location, access=None):
+    app = create_app(str(location), "gallery", access or Access())
+    return TestClient(app, base_url="http://localhost")
+
+
+@pytest.fixture(scope="session")
+def client(gallery):  # noqa: F811
+    with client_of(gallery.location) as client:
+        yield client

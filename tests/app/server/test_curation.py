@@ -1,0 +1,104 @@
+"""The routes that work in the background, and the review of duplicates."""
+
+import csv
+import io
+import json
+import os
+import time
+
+import pyarrow.parquet as pq
+import pytest
+
+from mngs_app.server.jobs import Jobs, Progress, Unfinished
+from mngs_app.server.routes.curation import _review
+from mngs_core.errors import PassingError, UsageError
+from mngs_core.search.duplicates import Copy, Group
+from mngs_core.search.outliers import find_outliers
+from tests.app.server.gallery import COPIES, finished
+
+
+@pytest.fixture(scope="module")
+def groups(client):
+    return finished(client, "/api/duplicates").json()["results"]
+
+
+def keep_list(client, verdicts, query=""):
+    headers = {"Content-Type": "application/json"}
+    url = f"/api/duplicates/keep-list{query}"
+    return client.post(url, content=json.dumps(verdicts), headers=headers)
+
+
+def escaped(paths):
+    return {os.fsencode(path).decode(errors="backslashreplace") for path in paths}
+
+
+def test_groups_come_with_their_sizes_and_further_copies(client, gallery, groups):
+    largest = groups[0]
+    assert (largest["keep"]["path"], largest["copy_count"]) == (str(gallery.paths[2]), COPIES)
+    assert largest["keep"]["size"] == gallery.paths[2].stat().st_size
+    rest = client.get("/api/duplicates/0/copies", params={"offset": len(largest["copies"])}).json()
+    copies = [copy["path"] for copy in largest["copies"] + rest["results"]]
+    assert sorted(copies) == sorted(map(str, gallery.copies))
+    assert client.get(f"/api/duplicates/{len(groups)}/copies").status_code == 404
+
+
+def test_the_keep_list_follows_the_verdicts(client, gallery, groups):
+    copies = {copy["path"] for group in groups[1:] for copy in group["copies"]}
+    suggested = set(gallery.index.paths()) - copies - set(map(str, gallery.copies))
+    rows = csv.DictReader(io.StringIO(keep_list(client, {}).content.decode("utf-8-sig")))
+    assert {row["path"] for row in rows} == escaped(suggested)
+
+    keep, drop = [str(gallery.latin_twin), str(gallery.copies[0])], [str(gallery.latin)]
+    verdicts = {"keep": keep, "drop": [*drop, "in no group", str(gallery.paths[0])]}
+    table = pq.read_table(io.BytesIO(keep_list(client, verdicts, "?format=parquet").content))
+    assert set(table["path"].to_pylist()) == escaped((suggested | set(keep)) - set(drop))
+
+
+def test_a_review_that_would_lose_a_picture_is_refused(client, gallery, groups, tmp_path):
+    response = keep_list(client, {"drop": [str(gallery.marked)]})
+    assert (response.status_code, "keep a copy" in response.json()["error"]) == (400, True)
+    assert keep_list(client, {}, "?version=1").status_code == 409
+    (link := tmp_path / "link.jpg").symlink_to(gallery.marked)
+    group = Group(str(gallery.marked), "0", (Copy(str(link), "0", "identical", 1),))
+    with pytest.raises(UsageError, match="no link"):
+        _review(group, {str(link)}, {group.keep})
+
+
+def test_outliers_and_wrong_labels(client, gallery):
+    odd = finished(client, "/api/outliers", limit=5).json()["results"]
+    assert [one["id"] for one in odd] == [one.id for one in find_outliers(gallery.index, 5)]
+    wrong = finished(client, "/api/wrong-labels").json()["results"]
+    relabelled = {one["path"]: (one["label"], one["suggested"]) for one in wrong}
+    assert relabelled[str(gallery.misfiled)] == ("kind2", "kind3")
+    assert "choose from folder" in client.get("/api/wrong-labels?column=x").json()["error"]
+
+
+def _sleep_until_killed(index, report):
+    report("Asleep", os.getpid(), index.version)
+    time.sleep(600)
+
+
+def until_changed(jobs, known):
+    while True:
+        try:
+            return jobs.result(_sleep_until_killed)
+        except Unfinished as job:
+            if job.progress != known:
+                return job.progress
+        time.sleep(0.02)
+
+
+@pytest.mark.full
+def test_a_job_that_dies_is_reported_and_tried_again_and_can_be_stopped(gallery):
+    import psutil
+
+    jobs = Jobs(str(gallery.location), 1)
+    first = until_changed(jobs, Progress("Starting"))
+    assert (first.step, first.total) == ("Asleep", 1)
+    psutil.Process(first.done).kill()
+    with pytest.raises(PassingError, match="died"):
+        until_changed(jobs, first)
+    second = psutil.Process(until_changed(jobs, Progress("Starting")).done)
+    jobs.stop()
+    while second.is_running():
+        time.sleep(0.02)

@@ -1,0 +1,125 @@
+"""Moving to a new version, and the real server as a process."""
+
+import gc
+import os
+import shutil
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+
+from benchmarks.serve import put_under_load, serving
+from mngs_app.server.follower import Follower
+from mngs_core import build_index, prune, rollback
+from tests.app.server.gallery import finished, id_of
+from tests.minio import minio  # noqa: F401
+from tests.photos import write_photos
+
+
+def test_the_follower_moves_on_and_lets_go(gallery, tmp_path):
+    location = shutil.copytree(gallery.location, tmp_path / "index")
+    follower = Follower(str(location))
+    old = weakref.ref(follower.index)
+    follower.catch_up()
+    assert follower.index is old()
+    rollback(location, 1)
+    follower.catch_up()
+    gc.collect()
+    assert (follower.index.version, follower.index.manifest.restores, old()) == (3, 1, None)
+
+
+def test_a_version_that_cannot_be_opened_is_not_served(gallery, tmp_path, capsys):
+    location = shutil.copytree(gallery.location, tmp_path / "index")
+    follower = Follower(str(location))
+    (location / "versions" / "00000003.json").write_text("{ damaged")
+    follower.catch_up()
+    follower.catch_up()
+    assert (follower.index.version, follower.current) == (2, False)
+    assert capsys.readouterr().err.count("still serving version 2") == 1
+    rollback(location, 2)
+    follower.catch_up()
+    assert (follower.index.version, follower.current) == (4, True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("place", ["disk", "s3"])
+def test_no_request_fails_across_a_publish(place, request, tmp_path, monkeypatch):
+    monkeypatch.setenv("MNGS_CACHE", str(tmp_path / "cache"))
+    location = tmp_path / "index"
+    if place == "s3":
+        location = f"{request.getfixturevalue('minio').new_bucket()}/index"
+    ids = [id_of(path) for path in write_photos(tmp_path / "photos", 40)]
+    build_index(tmp_path / "photos", location, workers=1)
+
+    def update():
+        [added, *_] = write_photos(tmp_path / "photos", 20, seed=1)
+        build_index(None, location, workers=1)
+        return added
+
+    with serving(location) as (url, server), ThreadPoolExecutor() as pool:
+        updating, versions = pool.submit(update), set()
+        while 2 not in versions:
+            load = put_under_load(url, [f"/api/search?id={id}" for id in ids], 0.5)
+            assert load.errors == 0
+            assert not (updating.done() and updating.exception())
+            versions |= load.versions
+        assert versions == {1, 2}
+        with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+            added = updating.result()
+            prune(location, keep=1, grace_s=0)
+            [hit] = client.get(f"/api/search?k=1&id={id_of(added)}").json()["results"]
+            assert hit["path"] == str(added)
+            assert finished(client, "/api/outliers").json()["total"] == 60
+        server.terminate()
+        assert server.wait() == 0
+
+
+@pytest.mark.full
+def test_a_data_set_is_served_by_name_with_the_token(gallery, tmp_path):
+    catalog = tmp_path / "catalog.yaml"
+    catalog.write_text(
+        f"datasets:\n  shop:\n    sources: [photos]\n    index: {gallery.location}\n"
+    )
+    variables = {
+        **os.environ,
+        "MNGS_TOKEN": "a-token\n",
+        "MNGS_ALLOWED_HOSTS": "a.example, b.example",
+    }
+    with (
+        serving("shop", "--catalog", str(catalog), env=variables) as (url, _),
+        httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
+    ):
+        assert url.startswith("http://127.0.0.1:")
+        assert client.get("/api/index").status_code == 401
+        headers = {"Authorization": "Bearer a-token", "Host": "b.example"}
+        assert client.get("/api/index", headers=headers).json()["name"] == "shop"
+
+
+@pytest.mark.full
+def test_schemathesis_finds_no_server_error(gallery, tmp_path):
+    ids = [id_of(path) for path in (gallery.latin, gallery.marked, gallery.noted)]
+    # Left to itself, it would never hit upon an id, and so never get past the 404.
+    (tmp_path / "schemathesis.toml").write_text(
+        f"[dictionaries.ids]\nvalues = {ids}\n[parameters]\n"
+        + "".join(
+            f'"{place}.id" = {{ dictionary = "ids", probability = 0.8 }}\n'
+            for place in ("path", "query")
+        )
+    )
+    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
+    with (
+        serving(gallery.location) as (url, _),
+        httpx.Client(base_url=url, trust_env=False) as client,
+    ):
+        for path in ("/api/duplicates", "/api/outliers", "/api/wrong-labels", "/api/map"):
+            assert finished(client, path).status_code == 200
+        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}openapi.json"]
+        command += ["--checks", f"{checks},content_type_conformance", "--seed", "0"]
+        command += ["--phases", "examples,coverage,fuzzing", "--max-examples", "30"]
+        run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout[-6000:] + run.stderr
+        assert 'route="/api/images/{id}/preview",status="200"' in client.get("/metrics").text
