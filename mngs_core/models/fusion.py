@@ -40,6 +40,11 @@ class Fusion:
     def columns(self) -> list[slice]:
         return [slice(*pair) for pair in zip(self.bounds[:-1], self.bounds[1:], strict=True)]
 
+    @cached_property
+    def constants(self) -> np.ndarray:
+        """Each view's bandwidth, c and weight, (n_views, 3), for compiled code."""
+        return np.stack([self.bandwidths, self.centring, self.weights], axis=1, dtype=np.float64)
+
     def place(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rows as offsets from the mean in bandwidths, and their e(x), (n, n_views)."""
         offsets = features.astype(np.float32)
@@ -51,11 +56,6 @@ class Fusion:
     def lengths(self, closeness: np.ndarray) -> np.ndarray:
         """n(x) from e(x)."""
         return np.sqrt(1 + self.centring * (self.centring - 2 * closeness))
-
-    def view_scores(self, kernels: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """Scores from eq. 8's kernels and both sides' e(x); the last axis is the views'."""
-        centred = kernels - self.centring * (left + right - self.centring)
-        return centred / (self.lengths(left) * self.lengths(right))
 
     def scores(
         self, queries: np.ndarray, features: np.ndarray, weights: np.ndarray | None = None

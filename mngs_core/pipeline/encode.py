@@ -11,6 +11,7 @@ from mngs_core.pipeline import tuning
 from mngs_core.pipeline.assembly import assemble_parts, write_part
 from mngs_core.pipeline.crew import Crew
 from mngs_core.pipeline.fit import fit_ids
+from mngs_core.pipeline.linking import link_parts
 from mngs_core.pipeline.run import Run
 from mngs_core.pipeline.samples import Lottery, Stored, gather
 from mngs_core.search import sketches
@@ -18,6 +19,7 @@ from mngs_core.search.coder import open_coder
 from mngs_core.store.bundle import Bundle, Record, fields_of
 from mngs_core.store.files import find
 from mngs_core.store.manifest import Model, Part, Segment
+from mngs_core.store.parts import read_parts
 from mngs_core.store.runs import Workspace
 from mngs_core.store.segments import SegmentReader, id_array, places_of, read_contents
 
@@ -47,8 +49,21 @@ def encode(run: Run, crew: Crew) -> Run:
         unit="images",
     )
     parts = assemble_parts(run, crew, kept, [one.part for one in encoded], contents["id"])
-    run = replace(run, parts=parts)
-    return replace(run, tuning=tuning.tune(run, crew, [one.answers for one in encoded]))
+    job = (parts, run.scratch["settled"])
+    [census] = crew.map_once("encode", run.workspace, _take_census, [job], unit=None)
+    answers = [one.answers for one in encoded]
+    return replace(
+        run,
+        parts=link_parts(run, crew, parts, census.bundle),
+        tuning=tuning.tune(run, crew, parts, census.bundle, answers),
+    )
+
+
+def _take_census(workspace: Workspace, parts: tuple[Part, ...], settled: Bundle) -> Stored:
+    """The id of each row of the parts, and whether a file still has it."""
+    ids = read_parts(workspace.storage, parts, ("id",))["id"]
+    live = find(ids, settled.table(workspace.storage, "contents", ("id",))["id"]) >= 0
+    return Stored(bundle=workspace.scratch({"ids": id_array(ids), "live": live}))
 
 
 def _prepare_search(run: Run, crew: Crew) -> Run:

@@ -1,5 +1,6 @@
 """The fuse stage: choose the fit set, measure the bandwidths, and compare it with itself."""
 
+from bisect import bisect_left
 from dataclasses import replace
 from itertools import pairwise
 
@@ -13,10 +14,12 @@ from mngs_core.pipeline.guard import fit_count
 from mngs_core.pipeline.matrices import block_bounds
 from mngs_core.pipeline.run import Run
 from mngs_core.pipeline.samples import Lottery, gather
+from mngs_core.pipeline.weighing import Labelled, draw_labelled, fit_weights, view_weights
 from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle, Record, fields_of
 from mngs_core.store.manifest import Model, View
 from mngs_core.store.runs import Workspace
+from mngs_core.store.segments import SegmentReader
 
 
 class Pieces(Record):
@@ -27,10 +30,12 @@ def fuse(run: Run, crew: Crew) -> Run:
     if not run.refit:
         return run
     workspace, lottery = run.workspace, Lottery(run)
+    labelled = draw_labelled(run, lottery)
     count = fit_count(run.settings, len(lottery))
     jobs = [lottery.draw(slice(*span)) for span in pairwise(block_bounds(count))]
     fit_set = tuple(one.bundle for one in crew.map_once("fuse", workspace, gather, jobs, unit=None))
-    job = (fit_set[:2], run.footing.views, run.settings)
+    head = fit_set[: bisect_left(block_bounds(count), kernel.MEDIAN_ROWS)]
+    job = (head, run.footing.views, run.settings, labelled)
     [measured] = crew.map_once("fuse", workspace, _measure, [job], unit=None)
     model = Model(
         fit_set=fit_set, pieces=measured.pieces, facts={"fitted": count}, population=len(lottery)
@@ -39,22 +44,26 @@ def fuse(run: Run, crew: Crew) -> Run:
     return compare(replace(run, model=model), crew)
 
 
-def view_weights(views: tuple[View, ...], settings: Settings) -> list[float]:
-    """Equal, but for a view that is only there because the model needs it."""
-    return [float(view.name in settings.views) for view in views]
-
-
 def _measure(
-    workspace: Workspace, blocks: tuple[Bundle, ...], views: tuple[View, ...], settings: Settings
+    workspace: Workspace,
+    blocks: tuple[Bundle, ...],
+    views: tuple[View, ...],
+    settings: Settings,
+    labelled: Labelled | None,
 ) -> Pieces:
     """The bandwidths of eq. 8 and the centre for ranking, from the head of the fit set."""
     sample = np.vstack([block.array(workspace.storage, "features") for block in blocks])
     sample = sample[: kernel.MEDIAN_ROWS].astype(np.float32)
-    widths = tuple(view.width for view in views)
-    fitted = kernel.fit_kernel(sample, widths, settings.seed, view_weights(views, settings))
-    bandwidths, weights = np.float32(fitted.bandwidths), np.float32(fitted.weights)
-    fusion = fit_fusion(sample, widths, bandwidths, weights, centred=not settings.paper)  # type: ignore[arg-type]
-    learned = {"kernel": fitted, "fusion": fusion}
+    widths, weights = tuple(view.width for view in views), view_weights(views, settings)
+    fitted = kernel.fit_kernel(sample, widths, settings.seed)
+    bandwidths = np.array(fitted.bandwidths, np.float32)
+    fusion = fit_fusion(sample, widths, bandwidths, weights, centred=not settings.paper)
+    if labelled:
+        labels, segments, places = labelled
+        features = SegmentReader(workspace.storage, segments, sum(widths)).features(places)
+        fusion = replace(fusion, weights=fit_weights(fusion, features, labels))
+    shares = kernel.normalize_weights(fusion.weights.tolist(), len(views))
+    learned = {"kernel": replace(fitted, weights=shares), "fusion": fusion}
     return Pieces(
         pieces={name: workspace.write("models", fields_of(one)) for name, one in learned.items()}
     )

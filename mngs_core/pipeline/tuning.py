@@ -8,13 +8,9 @@ import numpy as np
 
 from mngs_core.pipeline.crew import Crew
 from mngs_core.pipeline.run import Run
-from mngs_core.search.shortlist import Shortlist
 from mngs_core.store.bundle import Bundle, Record
-from mngs_core.store.files import find
 from mngs_core.store.manifest import Effort, Model, Part, Tuning
-from mngs_core.store.parts import read_parts
 from mngs_core.store.runs import Workspace
-from mngs_core.store.segments import id_array
 from mngs_core.store.storage import Storage
 
 PROBES = 512
@@ -48,9 +44,11 @@ def best_answers(scores: np.ndarray, keys: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def tune(run: Run, crew: Crew, answers: list[Bundle]) -> Tuning:
+def tune(
+    run: Run, crew: Crew, parts: tuple[Part, ...], census: Bundle, answers: list[Bundle]
+) -> Tuning:
     earlier = None if run.refit or not run.footing.base else run.footing.base.tuning
-    job = (run.model, run.parts, run.scratch["settled"], answers, earlier)
+    job = (run.model, parts, census, answers, earlier)
     return crew.map_once("encode", run.workspace, _tune, [job], unit=None)[0].tuning
 
 
@@ -58,14 +56,12 @@ def _tune(
     workspace: Workspace,
     model: Model,
     parts: tuple[Part, ...],
-    settled: Bundle,
+    census: Bundle,
     fresh: list[Bundle],
     earlier: Tuning | None,
 ) -> Tuned:
     storage = workspace.storage
-    ids = read_parts(storage, parts, ("id",))["id"]
-    live = find(ids, settled.table(storage, "contents", ("id",))["id"]) >= 0
-    keys = id_array(ids)[:, 0]
+    keys, live = census.array(storage, "ids")[:, 0], census.array(storage, "live")
     answers = _merge_answers(storage, fresh, earlier, keys[live])
     trial = _Trial(storage, model, parts, live, keys, answers)
     choosing, checking = trial.probes[::2], trial.probes[1::2]
@@ -111,9 +107,13 @@ class _Trial:
         keys: np.ndarray,
         answers: dict[str, np.ndarray],
     ) -> None:
+        from mngs_core.search.shortlist import Shortlist
+
         self._shortlist = shortlist = Shortlist(storage, model, parts)
         self._selection, self._keys = shortlist.select(live), keys
-        self._points = shortlist.project(shortlist.fusion.place(read_probes(storage, model)))
+        weights = shortlist.fusion.weights[None]
+        probes = read_probes(storage, model).astype(np.float32)
+        self._points = [shortlist.project(probe[None], weights) for probe in probes]
         own = model.pieces["probes"].array(storage, "ids")[:, 0]
         self._wanted = []
         for key, scores, found in zip(own, answers["scores"], answers["keys"], strict=True):
@@ -129,7 +129,7 @@ class _Trial:
         ranks: list[int] = []
         for probe in probes:
             rows = self._shortlist.candidates(
-                self._points[probe], self._selection, scanned, int(scored[-1])
+                self._points[probe], self._selection, scanned, int(scored[-1]), ordered=True
             )
             matches = self._keys[rows] == self._wanted[probe][:, None]
             ranks.extend(np.where(matches.any(axis=1), matches.argmax(axis=1), scored[-1]))

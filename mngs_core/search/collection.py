@@ -1,7 +1,7 @@
 """One version's contents and files, joined. Contents are known by their row in the parts."""
 
-import os
 import re
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from mngs_core.store.segments import SegmentReader, id_array, places_of
 from mngs_core.store.storage import Storage
 
 MIN_ID_DIGITS = 8
+_FILE_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _ID = re.compile(rf"[0-9a-f]{{{MIN_ID_DIGITS},32}}")
 
 
@@ -53,7 +54,7 @@ class Collection:
         return np.vstack([part.bundle.array(self.storage, "codes") for part in self.manifest.parts])
 
     def features(self, rows: np.ndarray) -> np.ndarray:
-        return self._segments.features(self.places[rows])
+        return self._segments.features(self.places.take(rows))
 
     def feature_blocks(
         self, rows: np.ndarray, size: int = 2048
@@ -77,7 +78,14 @@ class Collection:
         return order[starts[row] : starts[row + 1]]
 
     def path_of(self, file: int) -> str:
-        return os.fsdecode(self.addresses[file].as_py())
+        ends, data = self._address_bytes
+        return str(data[ends[file] : ends[file + 1]], *_FILE_NAMES)
+
+    def paths_of(self, rows: np.ndarray, mask: np.ndarray | None = None) -> list[list[str]]:
+        """The paths of each content's files, of those that the mask flags."""
+        order, starts = (values.data for values in self._files_by_row)
+        groups = (order[starts[row] : starts[row + 1]] for row in rows.tolist())
+        return [[self.path_of(f) for f in files if mask is None or mask[f]] for files in groups]
 
     def find_row(self, id: str) -> int | None:
         """The row of the indexed content with this id, or with the only id that starts so."""
@@ -102,6 +110,12 @@ class Collection:
         # Sorting one integer is several times quicker than a stable sort by row.
         keys = (self.rows_of_files.astype(np.int64) << 32) | np.arange(len(self.rows_of_files))
         return np.sort(keys) & 0xFFFFFFFF, np.concatenate([[0], np.cumsum(self.file_counts)])
+
+    @cached_property
+    def _address_bytes(self) -> tuple[memoryview, memoryview]:
+        """Arrow's own buffers: a scalar for each path would cost a search a tenth of its time."""
+        _, ends, data = self.addresses.buffers()
+        return memoryview(ends).cast("B").cast("q")[self.addresses.offset :], memoryview(data)
 
     @cached_property
     def _by_id(self) -> tuple[np.ndarray, np.ndarray]:

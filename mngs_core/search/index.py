@@ -2,11 +2,11 @@
 
 import math
 import os
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,15 +14,20 @@ from mngs_core.errors import UsageError
 from mngs_core.models.weights import reweigh
 from mngs_core.search.clusters import Cluster, list_clusters
 from mngs_core.search.collection import Collection
-from mngs_core.search.query import Features, Query, describe
-from mngs_core.search.rankings import DEFAULT_RANKING, RANKINGS, Ask, Ranked, Ranker
-from mngs_core.search.scopes import Scopes
-from mngs_core.search.target import MAX_EXAMPLES, Target, make_target
+from mngs_core.search.query import Features, Query, describe, describe_text
+from mngs_core.search.target import MAX_EXAMPLES, Target, Words, make_target
 from mngs_core.settings import Settings, parse_weights
 from mngs_core.store.manifest import Manifest
 from mngs_core.store.storage import Storage, locate_index, open_storage
 from mngs_core.store.versions import read_version
 
+if TYPE_CHECKING:
+    from mngs_core.search.rankings import Ranker
+    from mngs_core.search.scopes import Scopes
+    from mngs_core.search.scoring import Ranked
+
+# The first is the default.
+RANKINGS = ("manifold", "fused", "cluster", "paper")
 ONE_EXAMPLE_RANKINGS = ("cluster", "paper")
 # Float32 leaves the same picture this short of 1.
 SCORE_ROUNDING = 1e-6
@@ -76,11 +81,11 @@ class Index:
     @property
     def rankings(self) -> tuple[str, ...]:
         """The names that `search` takes as `ranking`, the default first."""
-        return tuple(RANKINGS)
+        return RANKINGS
 
     @property
     def default_ranking(self) -> str:
-        return DEFAULT_RANKING
+        return RANKINGS[0]
 
     @property
     def weights(self) -> dict[str, float]:
@@ -88,12 +93,14 @@ class Index:
         return dict(zip(self.views, self.ranker.fusion.weights.tolist(), strict=True))
 
     @cached_property
-    def ranker(self) -> Ranker:
+    def ranker(self) -> "Ranker":
+        from mngs_core.search.rankings import Ranker
+
         return Ranker(self.collection)
 
     def describe(self, query: Query) -> Features:
         """The views of a path, a file's bytes, a PIL image or an array, to search with later."""
-        return describe(query, self.manifest)
+        return describe(query, self.manifest, self._stored)
 
     def describe_id(self, id: str) -> Features:
         """The stored views of an indexed image."""
@@ -125,9 +132,9 @@ class Index:
         copies into their best hit. `exact` scores every picture instead of a shortlist.
         """
         _check_numbers(k, min_score)
-        rank = self._ranking(ranking)
+        ranking = self._ranking(ranking)
         shares, scope = self._weights(weights), self._scopes.scope(where, mask)
-        like = self._examples([*(() if query is None else (query,)), *_listed(like)])
+        like = self._examples(_listed(like) if query is None else [query, *_listed(like)])
         unlike = self._examples(_listed(unlike))
         target = self._target(shares, like, unlike, text)
         if ranking in ONE_EXAMPLE_RANKINGS and not target.single:
@@ -136,16 +143,13 @@ class Index:
         refused = {self._row(one) for one in unlike} - {self._row(one) for one in like} - {None}
         count, floor = int(k) + len(refused), -math.inf if min_score is None else min_score
         while True:
-            count = min(count, scope.selection.count)
-            if not count:
-                return []
-            ranked = rank(self.ranker, Ask(target, count, scope.selection, own, exact))
+            ranked = self.ranker.rank(ranking, target, scope.selection, count, own, exact)
             hits = self._hits(ranked, floor, refused, scope.files, like[0].path if like else None)
             if not collapse:
                 return hits[:k]
             from mngs_core.search import duplicates
 
-            exhausted = count == scope.selection.count or len(hits) + len(refused) < count
+            exhausted = count >= scope.selection.count or len(hits) + len(refused) < count
             hits = duplicates.collapse(self, hits)
             # With a hit to spare, the copies of the last one have had their turn.
             if len(hits) > k or exhausted:
@@ -160,13 +164,13 @@ class Index:
         ranking: str | None = None,
         mask: np.ndarray | None = None,
         exact: bool = False,
-    ) -> Ranked:
+    ) -> "Ranked":
         """`search` for one example, as rows of `collection`. No hit is built, so `k` may be all."""
         _check_numbers(k, None)
         features, selection = self.describe(query), self._scopes.scope(None, mask).selection
         target = self._target(self.ranker.fusion.weights, [features], [], None)
-        ask = Ask(target, min(int(k), selection.count), selection, self._row(features), exact)
-        return self._ranking(ranking)(self.ranker, ask)
+        own = self._row(features)
+        return self.ranker.rank(self._ranking(ranking), target, selection, int(k), own, exact)
 
     def search_by_id(self, id: str, k: int = 10, **options: Any) -> list[Hit]:
         """`search` for an indexed image. Nothing is decoded, and its source may be offline."""
@@ -203,13 +207,15 @@ class Index:
         return self.collection.thumbnail(self.collection.row_of(id))
 
     @cached_property
-    def _scopes(self) -> Scopes:
+    def _scopes(self) -> "Scopes":
+        from mngs_core.search.scopes import Scopes
+
         return Scopes(self.collection, self.ranker.shortlist, self.ranker.everything)
 
-    def _ranking(self, name: str | None) -> Callable[[Ranker, Ask], Ranked]:
-        if rank := RANKINGS.get(name or self.default_ranking):
-            return rank
-        raise UsageError(f"unknown ranking {name!r}; choose from {', '.join(RANKINGS)}")
+    def _ranking(self, name: str | None) -> str:
+        if name and name not in RANKINGS:
+            raise UsageError(f"unknown ranking {name!r}; choose from {', '.join(RANKINGS)}")
+        return name or self.default_ranking
 
     def _weights(self, given: Mapping[str, float] | str | None) -> np.ndarray:
         if not given:
@@ -224,41 +230,55 @@ class Index:
     def _row(self, features: Features) -> int | None:
         return self.collection.find_row(features.id) if features.id else None
 
+    def _stored(self, id: str) -> np.ndarray | None:
+        row = self.collection.find_row(id)
+        return None if row is None else self.collection.features(np.array([row]))[0]
+
     def _target(
         self, weights: np.ndarray, like: list[Features], unlike: list[Features], text: str | None
     ) -> Target:
-        if text is not None and text.strip():
-            raise UsageError("this index has no view that understands text")
-        if not like:
-            raise UsageError("give something to search for: an example picture, or text")
-        return make_target(self.ranker.fusion, weights, like, unlike)
+        if text is not None and not isinstance(text, str):
+            raise UsageError(f"text takes words, not {type(text).__name__}")
+        if not (text and text.strip()):
+            if not like:
+                raise UsageError("give something to search for: an example picture, or text")
+            return make_target(self.ranker.fusion, weights, like, unlike)
+        described = describe_text(text, self.manifest)
+        [view], sample = described.only, None
+        if like or unlike:
+            sample = self.manifest.model.pieces["probes"].array(self.collection.storage, "features")
+        words = Words(self.views.index(view), described[view])
+        return make_target(self.ranker.fusion, weights, like, unlike, words, sample)
 
     def _hits(
         self,
-        ranked: Ranked,
+        ranked: "Ranked",
         floor: float,
         refused: Container[int | None],
         mask: np.ndarray | None,
         asked: str | None,
     ) -> list[Hit]:
-        collection, hits = self.collection, []
-        asked = asked and locate_index(asked)
-        columns = ranked.rows.tolist(), ranked.scores.tolist(), ranked.view_scores.tolist()
-        for row, score, by_view in zip(*columns, strict=True):
-            if score < floor - SCORE_ROUNDING or row in refused:
+        collection, rows, hits = self.collection, ranked.rows, []
+        ids, clusters = collection.ids[rows].tobytes().hex(), collection.clusters[rows].tolist()
+        columns = rows.tolist(), ranked.table.tolist(), clusters, collection.paths_of(rows, mask)
+        for at, (row, scores, cluster, paths) in enumerate(zip(*columns, strict=True)):
+            if scores[0] < floor - SCORE_ROUNDING or row in refused:
                 continue
-            files = collection.files_of(row)
-            files = files if mask is None else files[mask[files]]
-            paths = [collection.path_of(file) for file in files.tolist()]
-            paths.sort(key=lambda path: (path != asked, path))
-            scores = dict(zip(self.views, by_view, strict=True))
-            cluster = int(collection.clusters[row])
-            hits.append(Hit(paths[0], collection.id_of(row), score, cluster, scores, (*paths[1:],)))
+            if len(paths) > 1:
+                first = asked and locate_index(asked)
+                paths.sort(key=lambda path: (path != first, path))
+            id, by_view = (
+                ids[32 * at : 32 * at + 32],
+                dict(zip(self.views, scores[1:], strict=True)),
+            )
+            hits.append(Hit(paths[0], id, scores[0], cluster, by_view, tuple(paths[1:])))
         return hits
 
 
 def _listed(queries: Iterable[Query]) -> list[Query]:
     """A lone example stands for a list of one, not for its letters or its rows of pixels."""
+    if isinstance(queries, list | tuple):
+        return list(queries)
     lone = isinstance(queries, str | bytes | bytearray | memoryview) or not isinstance(
         queries, Iterable
     )
@@ -270,7 +290,7 @@ def _listed(queries: Iterable[Query]) -> list[Query]:
 
 
 def _check_numbers(k: object, min_score: object) -> None:
-    if isinstance(k, bool) or not isinstance(k, Integral) or k < 1:
+    if isinstance(k, bool) or not isinstance(k, int | Integral) or k < 1:
         raise UsageError(f"k must be a whole number of 1 or more, not {k!r}")
     if min_score is not None and not (isinstance(min_score, Real) and -2 <= float(min_score) <= 1):
         raise UsageError(f"the minimum score must be a number from -2 to 1, not {min_score!r}")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mngs_core.models.fusion import Fusion
-from mngs_core.search.sketches import Sketcher
+from mngs_core.search import loops
+from mngs_core.search.sketches import WIDTH, Sketcher
 from mngs_core.store.manifest import Model, Part
 from mngs_core.store.storage import Storage
 
@@ -17,8 +18,15 @@ class Selection:
 
     allowed: np.ndarray
     """One flag for each row of the parts."""
+    rows: np.ndarray
+    """The flagged rows, rising."""
+    starts: list[np.ndarray]
+    """For each part, where each of its cells starts in `rows`."""
     by_cell: np.ndarray
-    count: int
+
+    @property
+    def count(self) -> int:
+        return len(self.rows)
 
 
 class Shortlist:
@@ -26,40 +34,60 @@ class Shortlist:
         self.fusion = model.pieces["fusion"].fields(storage, Fusion)
         self._sketcher = model.pieces["sketcher"].fields(storage, Sketcher)
         self._half_squares = np.vecdot(self._sketcher.centres, self._sketcher.centres) / 2
-        names = ("sketches", "terms", "cell_starts")
-        self._parts = [tuple(part.bundle.array(storage, name) for name in names) for part in parts]
-        self._first_rows = np.cumsum([0, *(part.rows for part in parts)]).tolist()
+        self._parts, self._cell_starts, first = [], [], 0
+        for part in parts:
+            sketches, terms, starts = (
+                part.bundle.array(storage, name) for name in ("sketches", "terms", "cell_starts")
+            )
+            self._parts.append((sketches, terms, first))
+            self._cell_starts.append((first + starts).astype(np.int32))
+            first += part.rows
 
     def select(self, allowed: np.ndarray) -> Selection:
-        before = np.concatenate([[0], np.cumsum(allowed)])
-        by_cell = np.zeros(len(self._half_squares), np.int64)
-        for (_, _, starts), first in zip(self._parts, self._first_rows, strict=False):
-            by_cell += np.diff(before[first + starts])
-        return Selection(np.array(allowed, bool), by_cell, int(before[-1]))
+        rows = np.flatnonzero(allowed).astype(np.int32)
+        starts = [rows.searchsorted(own) for own in self._cell_starts]
+        return Selection(allowed, rows, starts, np.diff(starts).sum(axis=0))
 
-    def project(
-        self, placed: tuple[np.ndarray, np.ndarray], weights: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Queries, as `Fusion.place` gives them, among the sketches."""
-        rows = self.fusion.linearise(*placed)
-        if weights is not None:
-            factors = weights / np.maximum(self.fusion.weights, 1e-12)
-            rows *= np.concatenate([np.repeat(factors, self.fusion.widths), factors])
-        return rows @ self._sketcher.axes
+    def project(self, examples: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The point whose products with the sketches follow the sum of some examples' scores."""
+        fusion, axes = self.fusion, self._sketcher.axes
+        row = np.zeros(len(axes), np.float32)
+        loops.aim(examples, weights, fusion.bounds, fusion.mean, fusion.constants, row)
+        return row @ axes
+
+    def project_direction(self, view: int, vector: np.ndarray) -> np.ndarray:
+        """The point whose products with the sketches follow `vector`'s with one view."""
+        bandwidth, centring, weight = self.fusion.constants[view]
+        # The inverse of `linearise`'s factor, at the usual e(x), which is c.
+        scale = bandwidth * np.sqrt((1 - centring**2) / weight) / max(centring, 0.5)
+        return np.float32(scale) * vector @ self._sketcher.axes[self.fusion.columns[view]]
+
+    def points(self, part: int, rows: slice) -> np.ndarray:
+        """Some sketches of a part, as points."""
+        sketches, terms, _ = self._parts[part]
+        return sketches[rows] * terms[rows, :1]
 
     def candidates(
-        self, point: np.ndarray, selection: Selection, scanned: int, count: int
+        self,
+        point: np.ndarray,
+        selection: Selection,
+        scanned: int,
+        count: int,
+        *,
+        ordered: bool = False,
     ) -> np.ndarray:
-        """The best `count` rows, best first, of at least `scanned` that the selection allows."""
-        from mngs_core.search.loops import scan_cells
-
-        cells = np.argsort(self._half_squares - self._sketcher.centres @ point)
-        enough = np.searchsorted(np.cumsum(selection.by_cell[cells]), max(scanned, count))
-        cells = cells[: enough + 1]
-        scores, rows = np.full(count, -np.inf, np.float32), np.full(count, -1)
-        step = np.float32(max(np.abs(point).max(), 1e-20) / 32000)
-        query = (point / step).astype(np.int16), step
-        for part, first in zip(self._parts, self._first_rows, strict=False):
-            scan_cells(part, first, cells, selection.allowed, query, scores, rows)
-        rows = rows[np.argsort(-scores)]
-        return rows[rows >= 0]
+        """The best `count` rows of at least `scanned` that the selection allows."""
+        cells = (self._half_squares - self._sketcher.centres @ point).argsort()
+        query, wanted = np.empty(WIDTH, np.int16), max(scanned, count)
+        taken, total, step = loops.plan_scan(point, cells, selection.by_cell, wanted, query)
+        cells, entries, filled = cells[:taken], np.empty(total, np.int64), 0
+        for part, starts in zip(self._parts, selection.starts, strict=True):
+            filled = loops.scan_cells(
+                *part, selection.rows, starts, cells, query, step, entries, filled
+            )
+        if count < total:
+            entries.partition(count)
+            entries = entries[:count]
+        if ordered:
+            entries.sort()
+        return entries & 0xFFFFFFFF

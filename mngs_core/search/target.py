@@ -1,5 +1,6 @@
 """What a search looks for: examples to be like and unlike, words, and the views' weights."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ UNLIKE_SHARE = 0.5
 # A text's cosines lie in a narrow band. Beside pictures they are stretched to this deviation,
 # which is about that of a picture's scores over a collection.
 TEXT_DEVIATION = 0.15
+_WHOLE = np.ones(1, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,8 @@ def make_target(
     sample: np.ndarray | None = None,
 ) -> Target:
     """Words count as one positive example. Beside pictures they need a `sample` of features."""
+    if len(like) == 1 and not (unlike or words):
+        return Target(_values(like[0])[None], _WHOLE, _usable(weights, like[0])[None])
     positives = len(like) + (words is not None)
     shares = [1 / positives] * len(like) + [-UNLIKE_SHARE / max(len(unlike), 1)] * len(unlike)
     examples = [*like, *unlike]
@@ -59,16 +63,25 @@ def make_target(
         factor = TEXT_DEVIATION / max(float(cosines.std()), 1e-3) / positives
         words = Words(words.view, words.vector, factor, -factor * float(cosines.mean()))
     return Target(
-        np.array([one.values for one in examples], np.float32).reshape(-1, len(fusion.mean)),
+        np.array([_values(one) for one in examples], np.float32).reshape(-1, len(fusion.mean)),
         np.array(shares, np.float32),
         np.array([_usable(weights, one) for one in examples], np.float32).reshape(-1, len(weights)),
         words,
     )
 
 
+def _values(features: Features) -> np.ndarray:
+    """Compiled code checks no bounds, and `Features` can be made by hand."""
+    values = np.array(features.values, np.float32)
+    if values.shape != (sum([view.width for view in features.views]),):
+        raise UsageError("these features are not as long as their views")
+    if not math.isfinite(values @ values):
+        raise UsageError("features must be finite numbers")
+    return values
+
+
 def _usable(weights: np.ndarray, features: Features) -> np.ndarray:
-    only = getattr(features, "only", ())
-    if not only:
+    if not (only := features.only):
         return weights
     kept = weights * [view.name in only for view in features.views]
     if not kept.any():

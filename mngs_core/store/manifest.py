@@ -43,6 +43,8 @@ class Part(Record):
     rows: int
     segments: tuple[Segment, ...]
     """What the ``segment`` column of its table counts through."""
+    graph: Bundle | None = None
+    """Each row's nearest contents. A part gets them once it is assembled."""
 
 
 class Model(Record):

@@ -1,0 +1,55 @@
+"""The neighbour graph: for each content, the keys of its nearest, nearest first.
+
+A key is the first four bytes of an id, so an edge stays true when its ends move to other parts,
+and leads nowhere once its end is removed. A list is written with its part and never changed:
+diffusion follows edges both ways, so a new content's own list joins it to the older ones.
+Two ids may share a key. Among the thousand contents that one query looks at, that happens once
+in 10,000 queries, and misplaces a few edges.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mngs_core.search.shortlist import Selection, Shortlist
+from mngs_core.store.manifest import Part
+from mngs_core.store.storage import Storage
+
+NEIGHBOURS = 12
+SCANNED = 4096
+
+
+def keys_of(ids: np.ndarray) -> np.ndarray:
+    """The key of each row of an `id_array`."""
+    return ids.view(np.uint32)[:, 0]
+
+
+def nearest_rows(
+    shortlist: Shortlist, selection: Selection, points: np.ndarray, first_row: int
+) -> np.ndarray:
+    """The neighbours of successive rows. A row stands in for those that it lacks."""
+    found = np.empty((len(points), NEIGHBOURS), np.int64)
+    for row, (point, own) in enumerate(zip(points, found, strict=True), first_row):
+        rows = shortlist.candidates(point, selection, SCANNED, NEIGHBOURS + 1, ordered=True)
+        rows = rows[rows != row][:NEIGHBOURS]
+        own[: len(rows)], own[len(rows) :] = rows, row
+    return found
+
+
+class Graph:
+    def __init__(self, storage: Storage, parts: Sequence[Part], ids: np.ndarray) -> None:
+        self.keys = keys_of(ids)
+        self._bounds = np.cumsum([0, *(part.rows for part in parts)])
+        self._lists = {
+            number: part.graph.array(storage, "neighbours")
+            for number, part in enumerate(parts)
+            if part.graph
+        }
+
+    def neighbours(self, rows: np.ndarray) -> np.ndarray:
+        """The keys of the nearest to each of some rising rows, (n, NEIGHBOURS)."""
+        found, ends = np.zeros((len(rows), NEIGHBOURS), np.uint32), rows.searchsorted(self._bounds)
+        for number, lists in self._lists.items():
+            own = slice(ends[number], ends[number + 1])
+            lists.take(rows[own] - self._bounds[number], axis=0, out=found[own], mode="clip")
+        return found
