@@ -7,7 +7,7 @@ TensorLy runs with its stopping test off, and with the faster of its two MTTKRP 
 
 import argparse
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -17,6 +17,7 @@ from tensorly.decomposition import non_negative_parafac
 from tensorly.tenalg.core_tenalg import mttkrp
 from threadpoolctl import threadpool_limits
 
+from benchmarks.measure import show_table
 from mngs_core.models import tensor
 
 
@@ -49,10 +50,12 @@ def main() -> None:
     for name, default in ("images", 1440), ("rank", 20), ("steps", 100), ("repeats", 3):
         parser.add_argument(f"--{name}", type=int, default=default)
     args = parser.parse_args()
-    products = mttkrp.unfolding_dot_khatri_rao, mttkrp.unfolding_dot_khatri_rao_memory
+    header = "tensor", "type", "mngs, s", "TensorLy, s", "ratio", "relative gap in the error"
+    show_table(header, compare(args))
 
-    print("| tensor | type | mngs, s | TensorLy, s | ratio | relative gap in the error |")
-    print("|---|---|---:|---:|---:|---:|")
+
+def compare(args: argparse.Namespace) -> Iterator[tuple[object, ...]]:
+    products = mttkrp.unfolding_dot_khatri_rao, mttkrp.unfolding_dot_khatri_rao_memory
     for shape in (32, 32), (32, 32, 3):
         truth = tensor.random_start(args.images, shape, 2 * args.rank, 1, np.float64)
         X = truth.codes**4 @ tensor.basis_images(truth.bases).T ** 2
@@ -66,9 +69,14 @@ def main() -> None:
                 partial(tensorly, pictures, start, args.steps, product), args.repeats
             )
             errors = [tensor.objective(X / X.max(), factors) for factors in (found, expected)]
-            print(
-                f"| {' x '.join(map(str, pictures.shape))} | {pictures.dtype} | {own:.3f} "
-                f"| {peer:.3f} | {peer / own:.1f} | {abs(errors[0] / errors[1] - 1):.0e} |"
+            size, gap = " x ".join(map(str, pictures.shape)), abs(errors[0] / errors[1] - 1)
+            yield (
+                size,
+                pictures.dtype,
+                f"{own:.3f}",
+                f"{peer:.3f}",
+                f"{peer / own:.1f}",
+                f"{gap:.0e}",
             )
 
 

@@ -104,13 +104,13 @@ def rescale(factor: np.ndarray, gain: np.ndarray, loss: np.ndarray) -> np.ndarra
 def _step(X: Pictures, factors: Factors, penalty: "csr_array | None") -> tuple[Factors, np.ndarray]:
     """Update C, then each basis; also give X'C. X is read twice, however many axes it has."""
     bases, C = list(factors.bases), factors.codes
-    gain, loss = X @ basis_images(bases), C @ gram(bases)
+    gain, loss = _product(X, basis_images(bases)), C @ gram(bases)
     if penalty is not None:
         gain, loss = gain + penalty @ C, loss + penalty.sum(1)[:, None] * C
     C = rescale(C, gain, loss)
 
     # T_r = sum_n C_nr X_n holds all that the bases need to know of the pictures.
-    T = (X.T @ C).reshape(*(len(basis) for basis in bases), -1)
+    T = _product(X.T, C).reshape(*(len(basis) for basis in bases), -1)
     rank_axis, overlap = len(bases), C.T @ C
     for axis, basis in enumerate(bases):
         operands: list[Any] = [T, range(rank_axis + 1)]
@@ -121,6 +121,13 @@ def _step(X: Pictures, factors: Factors, penalty: "csr_array | None") -> tuple[F
                 others = others * (other.T @ other)
         bases[axis] = rescale(basis, np.einsum(*operands, [axis, rank_axis]), basis @ others)
     return Factors(tuple(bases), C), T
+
+
+def _product(X: Pictures, thin: np.ndarray) -> np.ndarray:
+    if isinstance(X, np.ndarray) and X.dtype == np.float32:
+        # In single precision, OpenBLAS is a sixth faster with the thin factor on the left.
+        return (thin.T @ X.T).T
+    return X @ thin
 
 
 def factorize(

@@ -93,8 +93,8 @@ def _compare(study: Study, name: str) -> dict[str, list[Trial]]:
             "JNMF": (JNMF(_JNMF_RANK, seed), "classic"),
             "MAH": (MAH(chosen(name).rank, seed), "classic"),
             "eq. 30 alone": (FusedRanking(seed, centred=False), "classic"),
-            "mngs, cluster": (ClusterRanking(defaults, FusedRanking(seed)), "roots"),
-            "mngs, fused (default)": (FusedRanking(seed), "roots"),
+            "mngs, ranking cluster": (ClusterRanking(defaults, FusedRanking(seed)), "roots"),
+            "mngs, ranking fused": (FusedRanking(seed), "roots"),
         }
         for label, method in methods.items():
             run = partial(run_trial, corpus, seed, *method)
