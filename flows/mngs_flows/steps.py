@@ -52,11 +52,12 @@ class Steps:
         self._watcher(Notice(f"Prefect flow run {flow_run.name} on {server_address()}"))
 
     def run(self, name: str, purpose: str, work: Callable[[], Result]) -> Result:
-        """`work` is opaque to Prefect, which would otherwise walk through all that it is given."""
+        """Prefect sees neither `work` nor its result: it would walk through both for futures."""
+        results: list[Result] = []
 
-        def step() -> Result:
+        def step() -> None:
             try:
-                return work()
+                results.append(work())
             except PassingError as error:
                 self._watcher(Notice(f"{name} met a fault that may pass: {error}"))
                 raise
@@ -74,7 +75,8 @@ class Steps:
         )
         state = step_task(wait_for=self._last and [self._last], return_state=True)
         self._last = state if state.is_completed() else None
-        return state.result()
+        state.result()  # raises what the step raised
+        return results[0]
 
     def __call__(self, event: Event) -> None:
         self._watcher(event)

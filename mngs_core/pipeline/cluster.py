@@ -27,6 +27,8 @@ NO_WORKER_TIMEOUT_S = 300
 TASKS_PER_THREAD = 2
 PASSING_TRIES = 3
 COUNT_EVERY_S = 1.0
+# A connection that breaks during the TLS handshake gives the second.
+_BROKEN = (OSError, ValueError)
 
 
 class Cluster:
@@ -93,14 +95,15 @@ class Cluster:
             ) from None
         finally:
             if running and not self.is_lost:
-                with contextlib.suppress(OSError):
+                with contextlib.suppress(*_BROKEN):
                     self._client.cancel(list(running))
 
     def _submit(self, stage: str, task: Callable[..., Any], job: tuple[Any, ...]) -> Future:
         # The dashboard groups tasks by what comes before the dash.
         key = f"{stage}-{secrets.token_hex(16)}"
+        call = pickle.dumps(_Call(task, job))
         with self._naming_faults():
-            return self._client.submit(pickle.loads, pickle.dumps(_Call(task, job)), key=key)
+            return self._client.submit(pickle.loads, call, key=key)
 
     def _collect(self, stage: str, future: Future) -> Any:
         try:
@@ -140,7 +143,7 @@ class Cluster:
             yield
         except MngsError:
             raise
-        except (OSError, ClosedClientError):
+        except (*_BROKEN, ClosedClientError):
             raise lost from None
 
 
@@ -184,8 +187,16 @@ def open_cluster(scheduler: str | None, workers: int) -> Iterator[Cluster]:
             # Only silence may pass: a wrong address or certificate stays wrong.
             kind = PassingError if str(error).startswith("Timed out") else MngsError
             raise kind(f"cannot join the Dask scheduler {scheduler}: {cause}") from None
-        stack.callback(client.close)
+        stack.callback(_leave, client)
         yield Cluster(client, local.tend) if local else Cluster(client)
+
+
+def _leave(client: Client) -> None:
+    """A scheduler that is lost by now must not fail the work that was done."""
+    try:
+        client.close()
+    except _BROKEN:
+        client.status = "closed"  # or it tries again when it is collected
 
 
 def _drain(finished: "queue.SimpleQueue[Future]") -> Iterator[Future]:

@@ -100,7 +100,7 @@ class BucketStorage(Storage):
         self._ask(lambda: self._bucket.put(path, body, mode=mode, use_multipart=False))  # type: ignore[arg-type]
 
     def _ask(self, request: Callable[[], Result]) -> Result:
-        """The client does not repeat a write or a listing that broke off midway; here it is safe."""
+        """The client does not repeat every request that broke off midway; ours are all safe to."""
         deadline = time.monotonic() + BROKEN_OFF_S
         while True:
             try:

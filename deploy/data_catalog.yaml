@@ -1,0 +1,8 @@
+# What the deployments index. docs/catalog.md describes every key.
+datasets:
+  photos:
+    sources: s3://mngs/photos
+    index: s3://mngs/indexes/photos
+    schedule: {interval: 15m}
+    gate: {max_failed_share: 0.05}
+    keep_versions: 10
