@@ -7,6 +7,7 @@ Anchors are images of the fit set, and their coordinates are the slowest modes o
 between neighbouring anchors.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +17,12 @@ NEIGHBOURS = 24
 WHITENING = 0.85
 """0 leaves the principal components their variances; 1 makes them equal."""
 _CLIFF = 1.5
-_NEAR_COPY = 0.9
+_NEAR_COPY = 0.88, 0.92
+_GOOD_SHARE = 0.05, 0.07
+_GROUP = 16
 _WALK_STEPS = 20
 _SPARE_MODES = 24
+_SAMPLE = 1500
 _ROWS = 256
 
 
@@ -31,7 +35,7 @@ class Embedding:
     transform: np.ndarray
     """(D, r), applied next."""
     anchors: np.ndarray | None
-    """(A, r), unit directions."""
+    """(A, r), directions; shorter than 1 for an anchor that is almost a copy of another."""
     coordinates: np.ndarray | None
     """(A, d)."""
 
@@ -40,7 +44,21 @@ class Embedding:
         mapped = (codes - self.origin) @ self.transform
         if self.anchors is None or self.coordinates is None:
             return mapped
-        return _blend(self.coordinates, *_nearest(unit_rows(mapped), self.anchors))
+        return unit_rows(_blend(self.coordinates, *_nearest(unit_rows(mapped), self.anchors)))
+
+    def ties(self, shares: Callable[[np.ndarray], np.ndarray]) -> np.ndarray | None:
+        """How strongly neighbouring anchors tie two groups together, (K, K).
+
+        ``shares`` gives points' membership (n, K) in the groups. ``None`` without anchors.
+        """
+        if self.anchors is None or self.coordinates is None:
+            return None
+        members, sample = shares(unit_rows(self.coordinates)), self.anchors[:_SAMPLE]
+        numbers, weights = _nearest(unit_rows(sample), self.anchors)
+        weights *= np.linalg.norm(sample, axis=1, keepdims=True)
+        ties = members[: len(sample)].T @ _blend(members, numbers, weights)
+        np.fill_diagonal(ties, 0)
+        return ties + ties.T
 
 
 def fit_identity(codes: np.ndarray) -> tuple[Embedding, np.ndarray]:
@@ -58,11 +76,13 @@ def fit_diffusion(
     transform = kernel_axes(centred, basis)
     directions = unit_rows(centred @ transform).astype(np.float32)
     rows = rng.permutation(len(codes))[:MAX_ANCHORS]
-    rows = rows[_first_of_their_kind(directions[rows])]
-    anchors = directions[rows]
+    novelty = _novelty(directions[rows])
+    rows, novelty = rows[novelty > 0], novelty[novelty > 0, None]
+    anchors = directions[rows] * novelty
     numbers, weights = _nearest(directions, anchors)
-    coordinates = _slow_modes(numbers[rows], weights[rows], anchors, dimensions, rng)
-    return Embedding(origin, transform, anchors, coordinates), _blend(coordinates, numbers, weights)
+    coordinates = _slow_modes(numbers[rows], weights[rows] * novelty, anchors, dimensions, rng)
+    points = unit_rows(_blend(coordinates, numbers, weights))
+    return Embedding(origin, transform, anchors, coordinates), points
 
 
 def kernel_axes(centred: np.ndarray, basis: np.ndarray, whitening: float = WHITENING) -> np.ndarray:
@@ -90,17 +110,25 @@ def unit_rows(points: np.ndarray) -> np.ndarray:
     return points / np.maximum(np.linalg.norm(points, axis=-1, keepdims=True), 1e-30)
 
 
-def _first_of_their_kind(directions: np.ndarray) -> np.ndarray:
-    """Which rows have no near copy above them.
+def _novelty(directions: np.ndarray) -> np.ndarray:
+    """0 for a row with a near copy above it, rising to 1 without a jump that rounding could cross.
 
     A burst of near copies would be its own only neighbours: an island that takes up a whole mode.
+    One that is a good share of the collection deserves that, and is spared.
     """
-    first = np.empty(len(directions), bool)
+    novelty = np.empty(len(directions), np.float32)
     for top in range(0, len(directions), _ROWS):
-        cosines = directions[top : top + _ROWS] @ directions[: top + _ROWS].T
+        rows = slice(top, top + _ROWS)
+        share = _ramp(directions[rows] @ directions[:_SAMPLE].T, *_NEAR_COPY).mean(axis=1)
+        cosines = directions[rows] @ directions[: rows.stop].T
         cosines[:, top:] = np.tril(cosines[:, top:], -1)
-        first[top : top + _ROWS] = cosines.max(axis=1) < _NEAR_COPY
-    return first
+        copied = _ramp(cosines.max(axis=1), *_NEAR_COPY)
+        novelty[rows] = np.maximum(1 - copied, _ramp(share, *_GOOD_SHARE))
+    return novelty
+
+
+def _ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return np.clip((values - low) / (high - low), 0, 1)
 
 
 def _nearest(directions: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -109,18 +137,33 @@ def _nearest(directions: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, n
     A weight is the cosine. Past the nearest third it fades, to 0 at the last, so that nothing jumps
     when rounding swaps one neighbour for another.
     """
-    k = min(NEIGHBOURS, max(len(anchors) // 40, 6), len(anchors))
+    n = len(anchors)
+    k = min(NEIGHBOURS, max(n // 40, min(n // 5, 10), 5), n)
     numbers = np.empty((len(directions), k), np.intp)
     cosines = np.empty((len(directions), k), np.float32)
+    padded = np.pad(anchors, ((0, -n % _GROUP), (0, 0)))
     for top in range(0, len(directions), _ROWS):
         rows = slice(top, top + _ROWS)
-        block = directions[rows].astype(np.float32) @ anchors.T
-        numbers[rows] = np.argpartition(block, -k, axis=1)[:, -k:]
+        block = directions[rows].astype(np.float32) @ padded.T
+        block[:, n:] = -np.inf
+        numbers[rows] = _largest(block, k)
         cosines[rows] = np.take_along_axis(block, numbers[rows], axis=1)
     ranked = np.sort(cosines, axis=1)
     last, third = ranked[:, :1], ranked[:, [-max(k // 3, 1)]]
     fading = np.minimum((cosines - last + 1e-6) / (third - last + 1e-6), 1)
     return numbers, fading * np.maximum(cosines, 0.01)
+
+
+def _largest(block: np.ndarray, k: int) -> np.ndarray:
+    """The columns of each row's k largest values. They lie in the k groups with the best maxima."""
+    groups = block.shape[1] // _GROUP
+    if groups <= 2 * k:
+        return np.argpartition(block, -k, axis=1)[:, -k:]
+    maxima = block.reshape(len(block), _GROUP, groups).max(axis=1)
+    best = np.argpartition(maxima, -k, axis=1)[:, -k:]
+    columns = (best[:, None] + groups * np.arange(_GROUP)[:, None]).reshape(len(block), -1)
+    values = block.take(columns + block.shape[1] * np.arange(len(block))[:, None])
+    return np.take_along_axis(columns, np.argpartition(values, -k, axis=1)[:, -k:], axis=1)
 
 
 def _slow_modes(
@@ -161,4 +204,4 @@ def _blend(coordinates: np.ndarray, numbers: np.ndarray, weights: np.ndarray) ->
     points = np.zeros((len(numbers), coordinates.shape[1]))
     for number, weight in zip(numbers.T, weights.T, strict=True):
         points += weight[:, None] * coordinates[number]
-    return unit_rows(points)
+    return points

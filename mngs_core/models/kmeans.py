@@ -23,6 +23,32 @@ def kmeans(
     return best
 
 
+def soft_kmeans(
+    points: np.ndarray, k: int, rng: np.random.Generator, *, steps: int = 20
+) -> np.ndarray:
+    """Each point's shares (n, at most k) in the centres, nearly all of it in the nearest.
+
+    In `kmeans`, a point that rounding moves across a border sets off an avalanche of others.
+    Here the result changes smoothly with the points.
+    """
+    centres = _seeds(points, np.ones(len(points)), k, rng)
+    spread = np.square(points - centres[_nearest(points, centres)]).mean()
+    # Much softer shares would let neighbouring centres fall together.
+    sharpness = 2 / (spread + 1e-6 * points.var(axis=0).mean() + 1e-30)
+    for _ in range(steps):
+        shares = softmax(_closeness(points, centres) * sharpness)
+        centres = shares.T @ points / shares.sum(axis=0)[:, None]
+    return shares
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """Rows of ``exp(scores)`` scaled to sum to 1. A floor keeps every column's sum above 0."""
+    shares = scores - scores.max(axis=1, keepdims=True)
+    np.exp(np.maximum(shares, -100, out=shares), out=shares)
+    shares /= shares.sum(axis=1, keepdims=True)
+    return shares
+
+
 def _seeds(points: np.ndarray, mass: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     """Greedy k-means++. Draws are races of exponential clocks, which rounding seldom upsets."""
     norms = np.vecdot(points, points)
@@ -58,6 +84,11 @@ def _lloyd(
 
 
 def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return _closeness(points, centres).argmax(axis=1)
+
+
+def _closeness(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """-|point - centre|²/2, but for a constant in each row."""
     scores = points @ centres.T
     scores -= np.vecdot(centres, centres) / 2
-    return scores.argmax(axis=1)
+    return scores

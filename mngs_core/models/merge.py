@@ -7,6 +7,11 @@ from mngs_core.models.kmeans import kmeans
 from mngs_core.models.mixture import Mixture
 from mngs_core.settings import Settings
 
+# An eigenvalue of a random walk is about the chance that a step stays within the group that its
+# vector marks. A group that keeps `_KEEPS` of its steps counts as a cluster.
+_KEEPS = 0.6
+_CLOSED = 0.9
+_GAP = 0.12
 # The widest scale, in nats a dimension, when clusters are counted. Without a limit, groups that
 # are all equally far apart would count as one.
 _APART = 3.5
@@ -17,19 +22,9 @@ def merge_components(mixture: Mixture, settings: Settings) -> np.ndarray:
 
     There are fewer than ``settings.clusters`` only if the images are too much alike to fill them.
     """
-    k = len(mixture.counts)
-    if k <= (settings.clusters or 1):
-        labels = np.arange(k)
-    else:
-        distances = component_distances(mixture)
-        clusters = settings.clusters or _count_clusters(distances, mixture)
-        rng = np.random.default_rng(settings.seed)
-        if settings.paper:
-            laplacian = np.diag(distances.sum(axis=1)) - distances
-            labels = kmeans(np.linalg.eigh(laplacian)[1][:, 1:3], clusters, rng, starts=10)
-        else:
-            points = unit_rows(_walk_spectrum(distances, mixture.weights)[1][:, :clusters])
-            labels = kmeans(points, clusters, rng, weights=mixture.weights, starts=10)
+    labels = np.arange(len(mixture.counts))
+    if len(labels) > (settings.clusters or 1):
+        labels = _merge(mixture, settings)
     by_size = np.argsort(-np.bincount(labels, mixture.counts), kind="stable")
     return np.argsort(by_size)[labels].astype(np.int32)
 
@@ -41,35 +36,67 @@ def component_distances(mixture: Mixture) -> np.ndarray:
     return np.divide(forward * forward.T, both, out=np.zeros_like(both), where=both > 0)
 
 
-def _count_clusters(distances: np.ndarray, mixture: Mixture) -> int:
-    """C from the eigenvalues of a random walk over the components.
+def _merge(mixture: Mixture, settings: Settings) -> np.ndarray:
+    distances, weights = component_distances(mixture), mixture.weights
+    rng, ties = np.random.default_rng(settings.seed), mixture.ties(mixture.posteriors)
+    clusters = settings.clusters or _count_clusters(mixture, distances, ties, rng)
+    if settings.paper:
+        laplacian = np.diag(distances.sum(axis=1)) - distances
+        return kmeans(np.linalg.eigh(laplacian)[1][:, 1:3], clusters, rng, starts=10)
+    affinity = _affinity(distances, weights)
+    values, vectors = _walk_spectrum(affinity, ties)
+    if values[clusters - 1] < _KEEPS:  # where clusters overlap, ties only blur the divergences
+        vectors = _walk_spectrum(affinity)[1]
+    return _split(vectors[:, :clusters], weights, rng)
 
-    An eigenvalue is about the chance that a step stays within the group that its vector marks.
-    Groups that are nearly closed, with a wide gap to the next, are taken as they are. Photographs
-    seldom show such a gap; then every group counts that keeps 60% of its steps.
+
+def _count_clusters(
+    mixture: Mixture, distances: np.ndarray, ties: np.ndarray | None, rng: np.random.Generator
+) -> int:
+    """C. Groups that are nearly closed, with a gap to the next, are taken as they are.
+
+    Photographs seldom show such a gap; then every group counts that keeps enough of its steps.
     """
-    eigenvalues = _walk_spectrum(distances, mixture.weights, _APART * mixture.means.shape[1])[0]
-    closed = np.count_nonzero(eigenvalues > 0.9)
-    if 2 < closed < len(eigenvalues) and eigenvalues[closed - 1] - eigenvalues[closed] > 0.2:
-        return int(closed)
-    return int(np.count_nonzero(eigenvalues > 0.6))
+    affinity = _affinity(distances, mixture.weights, _APART * mixture.means.shape[1])
+    values, vectors = _walk_spectrum(affinity, ties)
+    closed = np.count_nonzero(values > _CLOSED)
+    if closed < len(values) and values[closed - 1] - values[closed] > _GAP:
+        islands = _split(vectors[:, :closed], mixture.weights, rng)
+        # A few islands off one mainland are no reason to leave the mainland whole.
+        if np.bincount(islands, mixture.weights).max() < 2 / 3:
+            return int(closed)
+    return int(np.count_nonzero(_walk_spectrum(affinity)[0] > _KEEPS))
 
 
-def _walk_spectrum(
-    distances: np.ndarray, weights: np.ndarray, widest: float = np.inf
-) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues and vectors, largest first, of the normalised affinity between components."""
+def _affinity(distances: np.ndarray, weights: np.ndarray, widest: float = np.inf) -> np.ndarray:
+    """A heat kernel on eq. 29, summed over the components' images."""
     k = len(weights)
     reach = np.sort(distances, axis=1)[:, np.clip(k // 6, 1, 3)] + 1e-12
     # Wholly local scales would cut up tight groups; one global scale would strand loose ones.
     scales = np.minimum(np.sqrt(reach * np.median(reach)), widest)
     closeness = np.exp(-np.square(distances) / np.outer(scales, scales))
-    # Summed over the components' images. The constant ties a few stray images to the rest, where
-    # they would otherwise claim a cluster.
-    affinity = (closeness + 0.05 / k) * np.outer(weights, weights)
+    # The constant ties a few stray images to the rest, where they would otherwise claim a cluster.
+    return (closeness + 0.05 / k) * np.outer(weights, weights)
+
+
+def _walk_spectrum(
+    affinity: np.ndarray, ties: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues and vectors of the normalised affinity, largest first.
+
+    A divergence is as large between the ends of one long group as between two groups. ``ties``
+    tell these apart, and are given half the steps.
+    """
+    if ties is not None:
+        affinity = affinity / affinity.sum() + ties / (ties.sum() + 1e-9)
     roots = np.sqrt(affinity.sum(axis=1))
     values, vectors = np.linalg.eigh(affinity / np.outer(roots, roots))
     return values[::-1], vectors[:, ::-1]
+
+
+def _split(vectors: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As many groups as there are eigenvectors."""
+    return kmeans(unit_rows(vectors), vectors.shape[1], rng, weights=weights, starts=10)
 
 
 def cluster_order(log_densities: np.ndarray, cluster_of: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from mngs_core.models.embedding import Embedding, fit_diffusion, fit_identity
-from mngs_core.models.kmeans import kmeans
+from mngs_core.models.kmeans import soft_kmeans, softmax
 from mngs_core.settings import Settings
 
 DIMENSIONS = 16
@@ -56,6 +56,10 @@ class Mixture(Embedding):
         np.fill_diagonal(divergences, 0)
         return np.maximum(divergences, 0)
 
+    def posteriors(self, points: np.ndarray) -> np.ndarray:
+        """Eq. 21, (n, K), for embedded points."""
+        return softmax(self._log_densities(points) + np.log(self.weights))
+
     @cached_property
     def _precisions(self) -> np.ndarray:
         diagonal = self.covariances.ndim == 2
@@ -89,7 +93,8 @@ def fit_mixture(
         return fit_gaussians(*fit_identity(codes), components, rng, full=True, steps=PAPER_EM_STEPS)
     # C clusters need about C modes; a small collection has few that are more than noise.
     dimensions = max(min(DIMENSIONS, len(codes) // 12), 3 * (settings.clusters or 2) // 2)
-    return fit_gaussians(*fit_diffusion(codes, basis, dimensions, rng), components, rng)
+    [own] = rng.spawn(1)  # how much the map draws depends on the data
+    return fit_gaussians(*fit_diffusion(codes, basis, dimensions, own), components, rng)
 
 
 def fit_gaussians(
@@ -103,17 +108,13 @@ def fit_gaussians(
 ) -> Mixture:
     """EM on an embedding's points, from k-means. Components that end with no image are dropped."""
     build = partial(Mixture, **vars(embedding))
-    labels = kmeans(points, components, rng)
-    posteriors = np.equal.outer(labels, np.arange(labels.max() + 1)).astype(np.float64)
+    posteriors = soft_kmeans(points, components, rng)
     ridge = RIDGE * points.var(axis=0).mean() + 1e-12
     for _ in range(steps):
         weights, means, covariances = _maximize(points, posteriors, ridge, full)
         mixture = build(weights=weights, means=means, covariances=covariances, counts=weights)
-        scores = mixture._log_densities(points) + np.log(weights)
-        # Eq. 21. The floor keeps a deserted component's sums above 0.
-        posteriors = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -100))
-        posteriors /= posteriors.sum(axis=1, keepdims=True)
-    counts = np.bincount(scores.argmax(axis=1), minlength=len(weights))
+        posteriors = mixture.posteriors(points)
+    counts = np.bincount(posteriors.argmax(axis=1), minlength=len(weights))
     used = counts > 0
     return build(
         weights=weights[used] / weights[used].sum(),

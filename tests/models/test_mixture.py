@@ -9,8 +9,8 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import KernelPCA
 from sklearn.mixture import GaussianMixture
 
-from mngs_core.models.embedding import fit_identity, kernel_axes
-from mngs_core.models.kmeans import kmeans
+from mngs_core.models.embedding import _largest, fit_identity, kernel_axes
+from mngs_core.models.kmeans import kmeans, soft_kmeans
 from mngs_core.models.mixture import RIDGE, Mixture, fit_gaussians, fit_mixture
 from mngs_core.settings import Settings
 
@@ -106,6 +106,22 @@ def test_kmeans_stops_at_the_distinct_points():
     labels = kmeans(np.repeat(blobs(3), 10, axis=0), 8, np.random.default_rng(0))
     assert np.bincount(labels).tolist() == [10, 10, 10]
     assert np.ptp(labels.reshape(3, 10), axis=1).max() == 0
+
+
+def test_soft_kmeans_moves_smoothly_with_its_points():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(3000, 6))
+    nudged = points + 1e-5 * rng.normal(size=points.shape)
+    first, second = (soft_kmeans(x, 20, np.random.default_rng(1)) for x in (points, nudged))
+    assert np.abs(first - second).max() < 1e-3
+    assert first.max(axis=1).mean() > 0.6
+    assert np.bincount(first.argmax(axis=1), minlength=20).min() > 50
+
+
+@pytest.mark.parametrize("width", [32, 1600])
+def test_the_largest_values_are_found_through_their_groups(width):
+    block = np.random.default_rng(0).random((50, width))
+    np.testing.assert_array_equal(np.sort(_largest(block, 9)), np.sort(block.argsort()[:, -9:]))
 
 
 def test_what_a_search_imports_is_light():

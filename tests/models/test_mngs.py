@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+from sklearn.metrics import adjusted_rand_score, homogeneity_score, normalized_mutual_info_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -15,6 +15,7 @@ from mngs_core.images.decode import decode
 from mngs_core.models import embedding
 from mngs_core.models.mngs import MNGS
 from mngs_core.settings import PRESETS
+from tests.photos import photo_bytes
 
 
 def groups(n=300, noise=0.6):
@@ -36,6 +37,34 @@ def test_classes_that_no_single_view_shows_are_found(options):
     assert adjusted_rand_score(labels, model.fit_predict(views)) > 0.95
     np.testing.assert_array_equal(model.predict(views), model.labels_)
     np.testing.assert_allclose(model.transform(views), model.codes_, atol=0.02)
+
+
+def views_of(files):
+    pixels = np.stack([decode(data).pixels for data in files])
+    return [descriptors.describe(pixels, [name], root=True) for name in PRESETS["classic"]]
+
+
+@pytest.mark.parametrize("sizes", [(30, 30), (30, 30, 30, 30), (10, 10, 10, 40), (20,) * 6])
+def test_plain_kinds_of_photo_are_found_counted_and_never_mixed(sizes):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    views = views_of(photo_bytes(number, kind) for number, kind in enumerate(labels))
+    counts = []
+    for seed in range(3):
+        given = MNGS(n_clusters=len(sizes), random_state=seed).fit_predict(views)
+        assert adjusted_rand_score(labels, given) == 1
+        chosen = MNGS(random_state=seed).fit_predict(views)
+        assert homogeneity_score(labels, chosen) == pytest.approx(1)
+        counts.append(chosen.max() + 1)
+    assert min(counts) == len(sizes)
+
+
+def test_islands_do_not_leave_the_mainland_whole():
+    rng = np.random.default_rng(0)
+    islands = 20 * np.eye(20)[np.arange(100) % 2] + rng.normal(size=(100, 20))
+    mainland = rng.normal(size=(500, 20)) * np.r_[1, 1, 4, 4, [0.3] * 16]
+    found = MNGS(random_state=0).fit_predict(np.vstack([islands, mainland]))
+    assert not set(found[:100]) & set(found[100:])
+    assert np.bincount(found).max() < 300
 
 
 def test_new_samples_join_their_class_also_with_few_anchors(monkeypatch):
@@ -156,10 +185,9 @@ def test_other_widths_are_refused():
 
 @pytest.mark.full
 def test_corel_clusters_beat_k_means(corel):
-    paths, names = sorted(corel.rglob("*.jpg")), PRESETS["classic"]
+    paths = sorted(corel.rglob("*.jpg"))
     labels = [path.parent.name for path in paths]
-    pixels = np.stack([decode(path.read_bytes()).pixels for path in paths])
-    views = [descriptors.describe(pixels, [name], root=True) for name in names]
+    views = views_of(path.read_bytes() for path in paths)
     model = MNGS(n_clusters=10, random_state=0).fit(views)
     scaled = np.hstack(views) / np.repeat(model.kernel_.bandwidths, model.kernel_.widths)
     baseline = normalized_mutual_info_score(labels, KMeans(10, random_state=0).fit_predict(scaled))

@@ -77,8 +77,12 @@ def test_the_rules_descend_under_the_papers_penalties(alpha, beta):
 
 
 def test_theorem_1_fails_under_a_strong_penalty():
-    problem = in_float64(problem_of(50, alpha=500, beta=0))
-    assert np.diff(descent(nmf.multiplicative_step, problem, 200)).max() > 1e-3
+    """Its proof leaves out that B is normalised, which tells only once progress has stalled."""
+    problem = in_float64(problem_of(8, alpha=50, beta=0))
+    history = descent(nmf.multiplicative_step, problem, 400)
+    assert np.diff(history)[-20:].min() > 0
+    assert history[-1] > 1.002 * history.min()
+    assert np.diff(descent(nmf.coordinate_step, problem, 400)).max() <= 1e-12
 
 
 def test_the_fast_solver_beats_the_rules_and_both_report_their_objective():
