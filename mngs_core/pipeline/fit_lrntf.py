@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from mngs_core.models import lrntf_model, neighbours
+from mngs_core.models.lrntf_pictures import PICTURE_SHAPE, picture_rows
 from mngs_core.models.neighbours import Neighbours
 from mngs_core.pipeline.crew import Crew
 from mngs_core.pipeline.events import Notice, Progress
 from mngs_core.pipeline.matrices import RowBlocks, block_bounds
 from mngs_core.pipeline.run import Run
 from mngs_core.pipeline.samples import Stored
-from mngs_core.search.coder import PICTURE_SHAPE, picture_rows
 from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle, fields_of
 from mngs_core.store.runs import Workspace

@@ -7,6 +7,7 @@ import numpy as np
 from mngs_core.models import kernel, nmf
 from mngs_core.models.merge import merge_components
 from mngs_core.models.mixture import Mixture, fit_mixture
+from mngs_core.models.shortcut import find_shortcut
 from mngs_core.models.sizes import choose_sizes
 from mngs_core.pipeline.crew import Crew
 from mngs_core.pipeline.events import Progress
@@ -74,7 +75,25 @@ def mix(run: Run) -> Run:
     codes, basis = (run.model.pieces["factors"].array(run.storage, n) for n in ("codes", "basis"))
     components = choose_sizes(run.fitted, run.settings).components
     mixture = fit_mixture(codes, basis, components, run.settings)
-    return run.learned({"mixture": fields_of(mixture)}, components=len(mixture.weights))
+    run = run.learned({"mixture": fields_of(mixture)}, components=len(mixture.weights))
+    return _add_shortcut(run, codes, mixture)
+
+
+def _add_shortcut(run: Run, codes: np.ndarray, mixture: Mixture) -> Run:
+    """A cheaper eq. 30 and 32, where enough images await them to repay its fit and its check."""
+    storage, model = run.storage, run.model
+    if run.settings.paper or len(model.fit_set) < 2 or model.population < 2 * run.fitted:
+        return run
+    found = find_shortcut(
+        model.pieces["kernel"].fields(storage, kernel.Kernel),
+        [block.array(storage, "features") for block in model.fit_set],
+        model.pieces["factors"].array(storage, "projection"),
+        codes,
+        lambda some: mixture.assign(some)[0],
+    )
+    if found is None:
+        return run
+    return run.learned({"shortcut": fields_of(found[0])}, shortcut_agreement=found[1])
 
 
 def merge(run: Run) -> np.ndarray:

@@ -6,17 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from mngs_core.models import kernel, lrntf_model, neighbours
+from mngs_core.models.lrntf_pictures import picture_rows
 from mngs_core.models.mixture import Mixture
+from mngs_core.models.shortcut import Shortcut
 from mngs_core.store.manifest import Model
 from mngs_core.store.storage import Storage
-
-# LRNTF's `pixels` view is the last of an index's views.
-PICTURE_SHAPE = (32, 32)
-
-
-def picture_rows(features: np.ndarray) -> np.ndarray:
-    """What LRNTF sees of some features."""
-    return lrntf_model.unit_rows(features[:, -PICTURE_SHAPE[0] * PICTURE_SHAPE[1] :])
 
 
 class Coder(ABC):
@@ -51,6 +45,8 @@ class MngsCoder(Coder):
 
     def encode(self, features: np.ndarray) -> np.ndarray:
         projection = self._model.pieces["factors"].array(self._storage, "projection")
+        if self._shortcut:
+            return self._shortcut.encode(self._kernel, features, projection)
         codes, start = np.zeros((len(features), len(projection)), np.float32), 0
         rows = kernel.prepare(self._kernel, features)
         for block in self._prepared:
@@ -72,6 +68,11 @@ class MngsCoder(Coder):
     @cached_property
     def _mixture(self) -> Mixture:
         return self._model.pieces["mixture"].fields(self._storage, Mixture)
+
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        stored = self._model.pieces.get("shortcut")
+        return stored.fields(self._storage, Shortcut) if stored else None
 
     @cached_property
     def _prepared(self) -> list[np.ndarray | kernel.Prepared]:
