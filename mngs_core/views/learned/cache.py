@@ -14,7 +14,7 @@ import xxhash
 
 from mngs_core.errors import MngsError
 
-_FORMAT = 1
+_FORMAT = 2
 
 
 def entry(name: str, make: Callable[[Path], dict[str, Any]]) -> tuple[Path, dict[str, Any]]:

@@ -20,12 +20,12 @@ _CONTRIBUTED = {"DynamicQuantizeMatMul", "FusedMatMul", "QAttention", "QuickGelu
 
 
 def write(tower: Tower, size: tuple[int, int] | None, path: Path, *, integer: bool) -> None:
-    """`size` is a picture's width and height. The last block is always in float32."""
-    graph = _Graph(tower, integer)
+    """`size` is a picture's width and height. The first and last blocks are in float32."""
+    graph = _Graph(tower)
     states = graph.embed(size)
     for number, block in enumerate(tower.blocks[:-1]):
-        # Flat and hard-edged patches drive the first block's activation far past its usual range.
-        states = graph.block(block.levelled() if integer else block, states, wild=number == 0)
+        # Flat and hard-edged patches drive the first block far past its usual ranges.
+        states = graph.block(block, states, integer and number > 0)
     vector = graph.norm(tower.last_norm, graph.pooling_block(tower.blocks[-1], states))
     if tower.projection:
         vector = graph.linear(tower.projection, vector)
@@ -43,8 +43,8 @@ def write(tower: Tower, size: tuple[int, int] | None, path: Path, *, integer: bo
 
 
 class _Graph:
-    def __init__(self, tower: Tower, integer: bool) -> None:
-        self.tower, self.integer = tower, integer
+    def __init__(self, tower: Tower) -> None:
+        self.tower = tower
         self.tokens, self.width = tower.constants.shape
         self.depth = self.width // tower.heads
         self.nodes: list[onnx.NodeProto] = []
@@ -65,14 +65,12 @@ class _Graph:
             tokens = self.op("Pad", tokens, [self.tokens - rows * columns, 0, 0, 0])
         return self.norm(self.tower.first_norm, self.op("Add", tokens, self.tower.constants))
 
-    def block(self, block: Block, states: str, *, wild: bool) -> str:
-        normed = self.norm(block.first, states)
-        if self.integer:
-            mixed = self._integer_attention(block.qkv, normed)
-        else:
-            mixed = self._attention(block.qkv, normed)
-        states = self.op("Add", states, self.linear(block.out, mixed, self.integer))
-        return self._feed_forward(block, states, self.integer, wild)
+    def block(self, block: Block, states: str, integer: bool) -> str:
+        block = block.levelled() if integer else block
+        attention = self._integer_attention if integer else self._attention
+        mixed = attention(block.qkv, self.norm(block.first, states))
+        states = self.op("Add", states, self.linear(block.out, mixed, integer))
+        return self._feed_forward(block, states, integer)
 
     def pooling_block(self, block: Block, states: str) -> str:
         """The last block for the one token that is kept.
@@ -130,9 +128,7 @@ class _Graph:
         )
         return self.op("Reshape", mixed, [self.tokens, -1])
 
-    def _feed_forward(
-        self, block: Block, states: str, integer: bool = False, wild: bool = False
-    ) -> str:
+    def _feed_forward(self, block: Block, states: str, integer: bool = False) -> str:
         hidden = self.linear(block.up, self.norm(block.second, states), integer)
         if self.tower.activation == "quick_gelu":
             hidden = self.op("QuickGelu", hidden)
@@ -142,7 +138,7 @@ class _Graph:
             hidden = self.op("Gelu", hidden, approximate="none" if exact else "tanh")
         if block.gains is not None:
             hidden = self.op("Mul", hidden, block.gains)
-        change = self.linear(block.down, hidden, integer and not wild, _SPARSE_LIMIT)
+        change = self.linear(block.down, hidden, integer, _SPARSE_LIMIT)
         return self.op("Add", states, change)
 
     def _node(self, kind: str, inputs: Any, outputs: int, attributes: dict[str, Any]) -> list[str]:

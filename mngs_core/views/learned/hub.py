@@ -1,6 +1,7 @@
 """Finding a model's files: in a folder, in Hugging Face's cache, or on the Hub."""
 
 import json
+import logging
 from pathlib import Path
 
 import xxhash
@@ -18,6 +19,8 @@ _FILES = (
     "model.safetensors.index.json",
     "model-*.safetensors",
 )
+
+log = logging.getLogger(__name__)
 
 
 def current_revision(model: str) -> str:
@@ -48,6 +51,7 @@ def _snapshot(model: str, revision: str | None) -> Path:
         cached = try_to_load_from_cache(model, "config.json", revision=revision)
         if isinstance(cached, str) and _is_whole(Path(cached).parent):
             return Path(cached).parent
+        log.warning("fetching %s from the Hugging Face Hub, once", model)
         folder = snapshot_download(model, revision=revision, allow_patterns=list(_FILES))
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
         raise MngsError(

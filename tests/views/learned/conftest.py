@@ -61,6 +61,12 @@ def extra():
 
     if not all(map(find_spec, ("torch", "transformers", "onnx", "onnxruntime"))):
         pytest.skip("the 'learned' extra is not installed")
+    from mngs_core.views.learned import compiler, stock
+
+    with pytest.MonkeyPatch.context() as patch:
+        # No clock decides which form is tested: a graph always counts as quicker.
+        patch.setattr(compiler, "_seconds", lambda form, _: float(isinstance(form, stock.Stock)))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -46,16 +46,20 @@ def test_the_rewritten_transformer_is_the_same_function(tiny, tmp_path, family, 
 
 
 @pytest.mark.parametrize(
-    ("limit", "slowness", "kept"), [(90, 0, "int8"), (1, 0, "float32"), (90, 2, None)]
+    ("error", "slowness", "kept"), [(1, 0, "int8"), (-5, 0, "float32"), (1, 2, None)]
 )
 def test_a_form_that_is_wrong_or_slower_is_not_kept(
-    tiny, tmp_path, monkeypatch, limit, slowness, kept
+    tiny, tmp_path, monkeypatch, error, slowness, kept
 ):
     binding = runtime.bind(tiny("vit"))
-    from mngs_core.views.learned import compiler, graph, stock
+    from mngs_core.views.learned import compiler, layers, stock
+
+    def rounded(layer, limit, exact=layers.Linear.rounded):
+        integers, steps, bias = exact(layer, limit)
+        return integers, steps * error, bias
 
     model = stock.Stock("vit", Path(binding.model), binding.recipe)
-    monkeypatch.setattr(graph, "_SPARSE_LIMIT", limit)
+    monkeypatch.setattr(layers.Linear, "rounded", rounded)
     monkeypatch.setattr(compiler, "_seconds", lambda form, _: 1 if form is model else slowness)
     assert compiler.compile_pictures(model, tmp_path / "model.onnx") == kept
     assert (tmp_path / "model.onnx").exists() == (kept is not None)
@@ -111,8 +115,8 @@ assert not {{"torch", "transformers", "huggingface_hub"}} & set(sys.modules)
 
 
 def test_other_weights_in_a_bound_folder_are_refused(extra, tmp_path):
-    before = runtime.bind(save_model("resnet", tmp_path, seed=1))
-    after = runtime.bind(save_model("resnet", tmp_path, seed=2))
+    before = runtime.bind(save_model("resnet", tmp_path, seed=3))
+    after = runtime.bind(save_model("resnet", tmp_path, seed=4))
     assert before.signature != after.signature
     with pytest.raises(MngsError, match="has changed since"):
         runtime.encoder(before)
