@@ -9,6 +9,7 @@ from mngs_core.pipeline.columns import views_for
 from mngs_core.pipeline.events import Notice, Observer
 from mngs_core.pipeline.request import Request
 from mngs_core.pipeline.run import Footing
+from mngs_core.pipeline.weighing import view_weights
 from mngs_core.settings import Settings
 from mngs_core.store.files import FILES, ID, read_files, with_addresses
 from mngs_core.store.integrity import find_damage
@@ -28,6 +29,7 @@ def find_footing(storage: Storage, request: Request, observer: Observer) -> Foot
     remembered = base.exclude if base else ()
     exclude = remembered if request.exclude is None else tuple(filter(None, request.exclude))
     version, wanted = max(kept, default=0) + 1, views_for(storage, settings, base)
+    view_weights(wanted, settings)  # refuses impossible weights before anything is extracted
     if base is None:
         return Footing(version, None, settings, wanted, exclude)
 
