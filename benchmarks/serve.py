@@ -26,7 +26,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import psutil
 
-from benchmarks.measure import MNGS
+from benchmarks.measure import MNGS, show_table
 from mngs_core import Index
 
 CLIENTS = 16
@@ -50,6 +50,7 @@ def serving(index: object, *words: str, **options: Any) -> Iterator[tuple[str, p
 @dataclass
 class Load:
     seconds: float = 0
+    cpu_s: float = 0
     latencies: list[float] = field(default_factory=list)
     errors: int = 0
     versions: set[int] = field(default_factory=set)
@@ -87,24 +88,21 @@ def put_under_load(url: str, paths: list[str], seconds: float) -> Load:
 
 
 def _in_process(index: Index, ids: list[str]) -> Load:
-    load = Load(versions={index.version})
+    load, before = Load(versions={index.version}), time.process_time()
     for id in ids:
         started = time.perf_counter()
         index.search_by_id(id)
         load.latencies.append(time.perf_counter() - started)
-    load.seconds = sum(load.latencies)
+    load.seconds, load.cpu_s = sum(load.latencies), time.process_time() - before
     return load
 
 
-def _row(name: str, load: Load, cpu_s: float, baseline: Load) -> str:
+def _row(name: str, load: Load, baseline: Load) -> list[object]:
     count = len(load.latencies)
     rate, usual = count / load.seconds, len(baseline.latencies) / baseline.seconds
-    p50, p99 = 1000 * np.percentile(load.latencies, (50, 99))
-    versions = ", ".join(map(str, sorted(load.versions)))
-    return (
-        f"| {name} | {rate:,.0f} | {rate / usual:.2f} | {p50:.1f} | {p99:.1f} "
-        f"| {1000 * cpu_s / count:.2f} | {load.errors} | {versions} |"
-    )
+    times = [*np.percentile(load.latencies, (50, 99)), load.cpu_s / count]
+    figures = [f"{rate:,.0f}", f"{rate / usual:.2f}", *(f"{1000 * one:.1f}" for one in times)]
+    return [name, *figures, load.errors, ", ".join(map(str, sorted(load.versions)))]
 
 
 def measure(location: Path, seconds: float) -> None:
@@ -113,27 +111,26 @@ def measure(location: Path, seconds: float) -> None:
     ids = [index.collection.id_of(row) for row in rows[:50_000]]
     searches = [f"/api/search?id={id}&k=10" for id in ids]
     _in_process(index, ids[-200:])
-    started = time.process_time()
     baseline = _in_process(index, ids[:1000])
-    print(f"{len(index):,} images, ranking {index.rankings[0]}, {CLIENTS} clients\n")
-    print("| | requests a second | ratio | p50, ms | p99, ms | CPU, ms each | errors | versions |")
-    print("|---|---|---|---|---|---|---|---|")
-    print(_row("the library alone, one thread", baseline, time.process_time() - started, baseline))
+    loads = {"the library alone, one thread": baseline}
     with serving(location, stderr=subprocess.DEVNULL) as (url, server):
 
-        def report(name: str, paths: list[str], seconds: float) -> Load:
+        def load(paths: list[str], seconds: float) -> Load:
             before = sum(server.cpu_times()[:2])
-            load = put_under_load(url, paths, seconds)
-            print(_row(name, load, sum(server.cpu_times()[:2]) - before, baseline), flush=True)
-            return load
+            found = put_under_load(url, paths, seconds)
+            found.cpu_s = sum(server.cpu_times()[:2]) - before
+            return found
 
-        put_under_load(url, searches[::-1], 1)
-        report("`/healthz`", ["/healthz"], seconds / 10)
-        report("search by id", searches, seconds / 2)
+        load(searches[::-1], 1)
+        loads["`/healthz`"] = load(["/healthz"], seconds / 10)
+        loads["search by id"] = load(searches, seconds / 2)
         command = [MNGS, "rollback", str(index.version), "--index", str(location)]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL):
-            load = report("search by id, across a publish", searches[::-1], seconds)
-    if load.errors or len(load.versions) != 2:
+            across = loads["search by id, across a publish"] = load(searches[::-1], seconds)
+    print(f"{len(index):,} images, ranking {index.rankings[0]}, {CLIENTS} clients\n")
+    header = ("", "requests/s", "ratio", "p50, ms", "p99, ms", "CPU, ms", "errors", "versions")
+    show_table(header, (_row(name, found, baseline) for name, found in loads.items()))
+    if across.errors or len(across.versions) != 2:
         raise SystemExit("requests failed, or the new version was not reached in time")
 
 

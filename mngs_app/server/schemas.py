@@ -96,9 +96,10 @@ class ClusterSummary(BaseModel):
 
 
 class Atlas(BaseModel):
-    """Picture i lies in the cell (columns[i], lines[i]) of a square grid."""
+    """Picture i lies in the cell (columns[i], lines[i]) of a grid."""
 
-    side: int
+    width: int
+    height: int
     total: int = Field(description="More than there are ids, if these are a sample")
     ids: list[str]
     columns: list[int]

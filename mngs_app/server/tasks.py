@@ -42,7 +42,8 @@ def atlas(index: Index, report: Report) -> bytes:
     collection = index.collection
     drawn = draw_atlas(collection)
     answer = {
-        "side": drawn.side,
+        "width": drawn.width,
+        "height": drawn.height,
         "total": int(collection.live.sum()),
         "ids": [collection.id_of(row) for row in drawn.rows],
         "columns": drawn.cells[:, 0].tolist(),

@@ -1,4 +1,4 @@
-"""A map of the collection: every picture gets a cell of a square grid, near those like it.
+"""A map of the collection: every picture gets a cell of a grid, near those like it.
 
 A sample of landmarks is laid out by t-SNE, every other picture settles among the landmarks that
 are most like it, and the points are then moved apart until no two share a cell. Only the first
@@ -19,6 +19,8 @@ PERPLEXITY = 30
 STEPS, EXAGGERATED_STEPS = 400, 100
 # The spare cells are what keeps islands apart.
 CELLS_PER_PICTURE = 3.2
+# As wide as a screen.
+ASPECT = 1.7
 _ANCHORS = 8
 _BLOCK = 4096
 
@@ -29,7 +31,8 @@ class Atlas:
     """The contents that are shown: all of them, or a sample of `MAX_PICTURES`."""
     cells: np.ndarray
     """(n, 2): each one's column and line, all different."""
-    side: int
+    width: int
+    height: int
 
 
 def draw_atlas(collection: Collection, seed: int = 0) -> Atlas:
@@ -37,8 +40,10 @@ def draw_atlas(collection: Collection, seed: int = 0) -> Atlas:
     rows = np.flatnonzero(collection.live)
     if len(rows) > MAX_PICTURES:
         rows = np.sort(rng.choice(rows, MAX_PICTURES, replace=False))
-    side = math.ceil(math.sqrt(CELLS_PER_PICTURE * len(rows)))
-    return Atlas(rows, snap_to_grid(lay_out(_sketches(collection, rows), rng), side), side)
+    height = math.ceil(math.sqrt(CELLS_PER_PICTURE * len(rows) / ASPECT))
+    width = math.ceil(ASPECT * height)
+    points = lay_out(_sketches(collection, rows), rng)
+    return Atlas(rows, snap_to_grid(points, width, height), width, height)
 
 
 def lay_out(vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -53,16 +58,15 @@ def lay_out(vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return _settle(vectors, landmarks, _tsne(landmarks, rng))
 
 
-def snap_to_grid(points: np.ndarray, side: int) -> np.ndarray:
+def snap_to_grid(points: np.ndarray, width: int, height: int) -> np.ndarray:
     """A cell of its own for each point. The grid is halved again and again, and a half that
     cannot hold its points hands the nearest ones to the other."""
     points = points - points.min(axis=0)
-    points = points / max(points.max(), 1e-20)
-    points = (points + (1 - points.max(axis=0)) / 2) * side
+    points = points / np.maximum(points.max(axis=0), 1e-20) * (width, height)
     ranks = np.argsort(np.argsort(points, axis=0), axis=0)
-    low, size = np.zeros((len(points), 2), np.int64), np.full((len(points), 2), side)
-    for axis in (0, 1) * math.ceil(math.log2(side)):
-        boxes = low[:, 0] * side + low[:, 1]
+    low, size = np.zeros((len(points), 2), np.int64), np.tile((width, height), (len(points), 1))
+    for axis in (0, 1) * math.ceil(math.log2(max(width, height))):
+        boxes = low[:, 0] * height + low[:, 1]
         order = np.argsort(boxes * len(points) + ranks[:, axis])
         starts = np.flatnonzero(np.diff(boxes[order], prepend=-1))
         counts = np.diff(starts, append=len(points))

@@ -1,10 +1,10 @@
 // Pictures that are dropped, pasted or chosen. They stay in this tab, under a key in the address.
-import { h } from "./dom.js";
 import { bytes } from "./format.js";
 import { freshSearch, go } from "./route.js";
 import { toast } from "./states.js";
 
 export const uploads = new Map();
+const chooser = document.getElementById("chooser");
 let largest = Infinity;
 
 function searchWith(file) {
@@ -15,12 +15,14 @@ function searchWith(file) {
   go("search", freshSearch({ upload }));
 }
 
-export function chooseFile() {
-  h("input", { type: "file", onchange: (event) => searchWith(event.target.files[0]) }).click();
-}
+export const chooseFile = () => chooser.click();
 
 export function acceptUploads(limit) {
   largest = limit;
+  chooser.addEventListener("change", () => {
+    searchWith(chooser.files[0]);
+    chooser.value = "";
+  });
   const cover = (shown) => document.body.classList.toggle("dragging", shown);
   addEventListener("dragover", (event) => {
     event.preventDefault();

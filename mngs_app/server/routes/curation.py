@@ -27,7 +27,7 @@ from mngs_core.search.duplicates import IDENTICAL, Copy, Group, write_keep_list
 from mngs_core.search.labels import FOLDER
 from mngs_core.search.outliers import Outlier, WrongLabel
 
-COPIES_SHOWN = 11
+COPIES_SHOWN = 5
 _MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
 router = APIRouter(tags=["curation"], responses=WAITING)

@@ -13,12 +13,15 @@ from mngs_app.server.limits import MAX_UPLOAD_BYTES
 from mngs_app.server.replies import Json
 from mngs_app.server.schemas import Answer, Search
 from mngs_app.server.service import service_of
+from mngs_core import s3
 from mngs_core.errors import MngsError
 from mngs_core.images.decode import Cutter, Decoded
 from mngs_core.images.isolation import IsolatedDecoder
 from mngs_core.search.index import Hit, Index
 from mngs_core.search.query import Features, describe
 from mngs_core.store.segments import content_id
+
+PLAIN_K = 20
 
 router = APIRouter(tags=["search"])
 
@@ -28,6 +31,9 @@ async def search(request: Request, asked: Annotated[Search, Query()]) -> Json:
     """Search by an indexed image, by words, or by several examples."""
     service = service_of(request)
     edition = service.follower.edition
+    # Handing a millisecond's work to a thread would cost half as much again.
+    if _is_plain(asked) and not s3.is_s3(edition.index.location):
+        return _answer(edition, asked)
     return await to_thread.run_sync(_answer, edition, asked, limiter=service.searching)
 
 
@@ -46,6 +52,11 @@ async def search_by_upload(
         return _answer(edition, asked, [features], image.filename)
 
     return await to_thread.run_sync(answer, limiter=service.uploading)
+
+
+def _is_plain(asked: Search) -> bool:
+    options = (asked.text, asked.like, asked.unlike, asked.where, asked.weights, asked.ranking)
+    return not (any(options) or asked.collapse or asked.offset) and asked.k <= PLAIN_K
 
 
 def _describe_upload(index: Index, data: bytes, decoder: IsolatedDecoder) -> Features:

@@ -70,12 +70,12 @@ def test_browse_click_and_steer(page, url, gallery):
 @pytest.mark.parametrize("way", ["drop", "paste", "choose"])
 def test_search_with_a_picture_of_ones_own(page, url, gallery, way):
     data = photo_bytes(4242, 3)
+    file = {"name": MARKED_NAME, "mimeType": "image/jpeg", "buffer": data}
+    page.on("filechooser", lambda chooser: chooser.set_files(file))
     page.goto(f"{url}#/clusters")
     expect(page.locator(".album")).to_have_count(4)
     if way == "choose":
-        with page.expect_file_chooser() as asked:
-            page.keyboard.press("u")
-        asked.value.set_files({"name": MARKED_NAME, "mimeType": "image/jpeg", "buffer": data})
+        page.keyboard.press("u")
     else:
         page.evaluate(HAND_OVER, [way, list(data)])
     expect_hits(page, gallery.index.search(data, 60))

@@ -50,7 +50,7 @@ def test_neighbours_survive_better_than_on_the_principal_plane():
 def test_pictures_beyond_the_landmarks_settle_among_their_like(monkeypatch):
     monkeypatch.setattr(atlas, "LANDMARKS", 256)
     vectors, labels = blobs(5000)
-    cells = atlas.snap_to_grid(atlas.lay_out(vectors, np.random.default_rng(0)), 127)
+    cells = atlas.snap_to_grid(atlas.lay_out(vectors, np.random.default_rng(0)), 165, 97)
     assert agreement(cells, labels) > 0.95
 
 
@@ -59,11 +59,11 @@ def test_pictures_beyond_the_landmarks_settle_among_their_like(monkeypatch):
 def test_every_picture_has_a_cell_of_its_own(count, spread):
     rng = np.random.default_rng(0)
     points = atlas.lay_out(1 + spread * rng.normal(size=(count, 8)), rng)
-    side = int(np.ceil(np.sqrt(count)))
-    cells = atlas.snap_to_grid(points, side)
+    width, height = 7, -(-count // 7)
+    cells = atlas.snap_to_grid(points, width, height)
     assert np.isfinite(points).all()
     assert len(np.unique(cells, axis=0)) == count
-    assert 0 <= cells.min() <= cells.max() < side
+    assert ((cells >= 0) & (cells < (width, height))).all()
 
 
 def test_an_index_is_mapped_whole_or_as_a_sample(gallery, monkeypatch):

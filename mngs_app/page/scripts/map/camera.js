@@ -7,8 +7,8 @@ export class Camera {
   y = 0;
   scale = 1;
 
-  constructor(canvas, side, onChange) {
-    Object.assign(this, { canvas, side, onChange });
+  constructor(canvas, { width, height }, onChange) {
+    Object.assign(this, { canvas, width, height, onChange });
   }
 
   /** The place on the map under a point of the canvas. */
@@ -17,9 +17,9 @@ export class Camera {
     return [this.x + (x - clientWidth / 2) / this.scale, this.y + (y - clientHeight / 2) / this.scale];
   }
 
-  fit([left, top, right, bottom] = [0, 0, this.side, this.side]) {
+  fit([left, top, right, bottom] = [0, 0, this.width, this.height]) {
     const { clientWidth, clientHeight } = this.canvas;
-    const scale = 0.94 * Math.min(clientWidth / (right - left), clientHeight / (bottom - top));
+    const scale = 0.9 * Math.min(clientWidth / (right - left), clientHeight / (bottom - top));
     this.#set((left + right) / 2, (top + bottom) / 2, scale);
   }
 
@@ -48,12 +48,12 @@ export class Camera {
   }
 
   #allowed(scale) {
-    const whole = Math.min(this.canvas.clientWidth, this.canvas.clientHeight) / this.side;
+    const whole = Math.min(this.canvas.clientWidth / this.width, this.canvas.clientHeight / this.height);
     return clamp(scale, whole / 2, LARGEST_CELL);
   }
 
   #set(x, y, scale) {
-    Object.assign(this, { x: clamp(x, 0, this.side), y: clamp(y, 0, this.side), scale: this.#allowed(scale) });
+    Object.assign(this, { x: clamp(x, 0, this.width), y: clamp(y, 0, this.height), scale: this.#allowed(scale) });
     this.onChange();
   }
 }

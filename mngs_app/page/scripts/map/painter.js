@@ -33,8 +33,7 @@ export class Painter {
   /** The picture that is drawn at a point of the canvas, or -1. */
   pictureAt(x, y) {
     const [column, line] = this.camera.toMap(x, y).map(Math.floor);
-    const { side } = this.atlas;
-    if (column < 0 || line < 0 || column >= side || line >= side) return -1;
+    if (column < 0 || line < 0 || column >= this.atlas.width || line >= this.atlas.height) return -1;
     const level = this.pictures ? this.#level() : 0;
     const tiled = this.#tileOf(level, column >> level, line >> level);
     return tiled >= 0 ? tiled : this.#tileOf(0, column, line);
@@ -97,8 +96,8 @@ export class Painter {
 }
 
 /** One pixel a cell. */
-function paintGround({ side, columns, lines, clusters }) {
-  const ground = new OffscreenCanvas(side, side);
+function paintGround({ width, height, columns, lines, clusters }) {
+  const ground = new OffscreenCanvas(width, height);
   const context = ground.getContext("2d", { willReadFrequently: true });
   const palette = new Map();
   for (const cluster of new Set(clusters)) {
@@ -106,8 +105,8 @@ function paintGround({ side, columns, lines, clusters }) {
     context.fillRect(0, 0, 1, 1);
     palette.set(cluster, context.getImageData(0, 0, 1, 1).data);
   }
-  const pixels = context.createImageData(side, side);
-  clusters.forEach((cluster, at) => pixels.data.set(palette.get(cluster), 4 * (lines[at] * side + columns[at])));
+  const pixels = context.createImageData(width, height);
+  clusters.forEach((cluster, at) => pixels.data.set(palette.get(cluster), 4 * (lines[at] * width + columns[at])));
   context.putImageData(pixels, 0, 0);
   return ground.transferToImageBitmap();
 }

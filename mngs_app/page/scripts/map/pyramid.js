@@ -4,8 +4,9 @@
  * At level n a block spans 2^n cells each way. `shown` is the picture that stands for it, or -1:
  * that of its fullest quarter, so a picture stays in sight as one zooms towards it.
  */
-export function buildPyramid({ side, columns, lines }) {
-  const blank = (width) => ({ side: width, shown: new Int32Array(width ** 2).fill(-1), counts: new Int32Array(width ** 2) });
+export function buildPyramid({ width, height, columns, lines }) {
+  const side = Math.max(width, height);
+  const blank = (side) => ({ side, shown: new Int32Array(side ** 2).fill(-1), counts: new Int32Array(side ** 2) });
   const levels = [blank(side)];
   columns.forEach((column, at) => {
     levels[0].shown[lines[at] * side + column] = at;

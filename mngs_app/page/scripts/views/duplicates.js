@@ -74,7 +74,7 @@ function group({ group, keep, copies, copy_count: total }, verdicts, loadMore) {
     }
     fill(tally, `keeping ${number(members.filter(({ box }) => box.checked).length)}`);
     more.hidden = members.length > total;
-    fill(more, `Show more of the other ${number(total + 1 - members.length)}`);
+    fill(more, `${number(total + 1 - members.length)} more`);
   }
 
   async function showMore() {

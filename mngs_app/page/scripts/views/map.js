@@ -15,7 +15,7 @@ export async function map({ root, params, index, signal }) {
   const atlas = await withProgress(root, "Drawing the map", "map", {}, signal);
   const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": "Map of the collection" });
   const peek = h("div.box.peek", { hidden: true });
-  const camera = new Camera(canvas, atlas.side, moved);
+  const camera = new Camera(canvas, atlas, moved);
   const painter = new Painter(canvas, atlas, camera, index.limits.thumbnails, signal);
   painter.pictures = params.show !== "clusters";
   painter.marked = atlas.ids.indexOf(params.id);
