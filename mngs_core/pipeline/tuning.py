@@ -16,11 +16,11 @@ from mngs_core.store.storage import Storage
 PROBES = 512
 # The probe itself, ten answers, one more to see a tie, and some for later removals.
 ANSWERS = 16
-PROMISED_RECALL, AIMED_RECALL = 0.985, 0.993
+PROMISED_RECALL, AIMED_RECALL = 0.982, 0.99
 MIN_SCANNED = 4096
-SCORED = np.array([32, 40, 48, 64, 80, 96, 128, 192, 256, 384, 512, 1024])
+SCORED = np.array([32, 40, 48, 56, 64, 80, 96, 128, 192, 256, 384, 512, 1024])
 # Scoring one candidate takes as long as comparing this many sketches.
-SKETCHES_PER_SCORE = 200
+SKETCHES_PER_SCORE = 150
 TIE = 1e-5
 
 
@@ -147,5 +147,5 @@ class _Trial:
                 best, least = Effort(scanned=scanned, scored=int(enough[0])), cost
             if scanned >= total or len(self._selection.by_cell) == 1:
                 break
-            scanned = scanned * 3 // 2
+            scanned = scanned * 4 // 3
         return best or Effort(scanned=scanned, scored=int(SCORED[-1]))

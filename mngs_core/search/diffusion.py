@@ -17,7 +17,7 @@ import numpy as np
 from mngs_core.views.jit import kernel, routine
 
 FADING = 4.0
-ONE_WAY = 0.05
+ONE_WAY = 0.1
 DAMPING = 0.99
 # Conjugate gradients, stopped early: each step reaches one edge further.
 STEPS = 10

@@ -15,8 +15,9 @@ from mngs_core.views.jit import kernel, routine
 # A float16's bits, moved into a float32's places, are short by this power of two.
 _HALF_TO_SINGLE = 2.0**112
 _SIGN_AND_MAGNITUDE = 0x8FFFE000 - 2**32
-# Under a filter, sketches lie apart. Asking for one this many turns early hides the wait for it.
-_AHEAD = 16
+# Asking for a sketch this many turns early hides the wait for memory.
+_AHEAD = 48
+_LINE = 64
 
 
 @intrinsic
@@ -65,18 +66,25 @@ def _dot(context: Any, sketches: Any, row: Any, query: Any) -> Any:
 
 
 @intrinsic
-def _prefetch(context: Any, sketches: Any, row: Any) -> Any:
+def _prefetch(context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word, array = ir.IntType(32), context.make_array(signature.args[0])
-        start = builder.bitcast(array(context, builder, arguments[0]).data, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
+        word, pointer = ir.IntType(32), builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
         prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        first = builder.mul(arguments[1], arguments[1].type(WIDTH))
-        for line in range(0, WIDTH, 64):
-            address = builder.gep(start, [builder.add(first, first.type(line))])
-            builder.call(prefetch, [address, word(0), word(3), word(1)])
+        builder.call(prefetch, [pointer, word(0), word(3), word(1)])
 
-    return types.void(sketches, row), generate
+    return types.void(types.int64), generate
+
+
+@intrinsic
+def _halves_at(context: Any, address: Any) -> Any:
+    """A pointer to float16 values, seen as int16."""
+    pointer = types.CPointer(types.int16)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
+
+    return pointer(types.int64), generate
 
 
 @routine
@@ -116,38 +124,46 @@ def aim(
 
 
 @kernel
-def add_scores(
-    halves: np.ndarray,
-    query: np.ndarray,
-    share: float,
+def score_rows(
+    addresses: np.ndarray,
+    examples: np.ndarray,
+    shares: np.ndarray,
     weights: np.ndarray,
     bounds: np.ndarray,
     mean: np.ndarray,
     constants: np.ndarray,
+    closeness: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Add one example's `share` to `out`: each row's fused score, then its score in each view.
+    """Add to `out` the fused score of the features at each address, then their score in each view.
 
-    `halves` are float16 rows seen as int16: converting them in NumPy would cost more than all this.
+    `closeness` is room for the examples' e(x), (n_examples, n_views).
     """
     for view in range(len(constants)):
-        exponent, c = -0.5 / constants[view, 0] ** 2, constants[view, 1]
-        start, stop = bounds[view], bounds[view + 1]
-        y, centre = query[start:stop], mean[start:stop]
-        own = _closeness(y, centre, exponent)
-        for i in range(len(halves)):
-            x = halves[i, start:stop]
-            to_query = to_mean = np.float32(0)
-            for j in range(len(x)):
-                value = _from_half(x[j])
-                to_query = _add(to_query, (value - y[j]) * (value - y[j]))
-                to_mean = _add(to_mean, (value - centre[j]) * (value - centre[j]))
-            other = math.exp(to_mean * exponent)
-            centred = math.exp(to_query * exponent) - c * (own + other - c)
-            squares = (1 + c * (c - 2 * own)) * (1 + c * (c - 2 * other))
-            score = share * min(centred / math.sqrt(squares), 1.0)
-            out[i, 0] += weights[view] * score
-            out[i, 1 + view] += score
+        start, stop, exponent = bounds[view], bounds[view + 1], -0.5 / constants[view, 0] ** 2
+        for n in range(len(examples)):
+            closeness[n, view] = _closeness(examples[n, start:stop], mean[start:stop], exponent)
+    for i in range(len(addresses)):
+        following = addresses[min(i + 1, len(addresses) - 1)]
+        for view in range(len(constants)):
+            start, stop, c = bounds[view], bounds[view + 1], constants[view, 1]
+            for line in range(2 * start, 2 * stop, _LINE):
+                _prefetch(following + line)
+            x, centre = _halves_at(addresses[i] + 2 * start), mean[start:stop]
+            exponent = -0.5 / constants[view, 0] ** 2
+            for n in range(len(examples)):
+                y, own = examples[n, start:stop], closeness[n, view]
+                to_query = to_mean = np.float32(0)
+                for j in range(len(y)):
+                    value = _from_half(x[j])
+                    to_query = _add(to_query, (value - y[j]) * (value - y[j]))
+                    to_mean = _add(to_mean, (value - centre[j]) * (value - centre[j]))
+                other = math.exp(to_mean * exponent)
+                centred = math.exp(to_query * exponent) - c * (own + other - c)
+                squares = (1 + c * (c - 2 * own)) * (1 + c * (c - 2 * other))
+                score = shares[n] * min(centred / math.sqrt(squares), 1.0)
+                out[i, 0] += weights[n, view] * score
+                out[i, 1 + view] += score
 
 
 @kernel
@@ -197,7 +213,10 @@ def scan_cells(
         filled += len(listed)
     entries, factor = out[first:filled], np.float32(step)
     for i in range(len(entries)):
-        _prefetch(sketches, entries[np.uint64(min(i + _AHEAD, len(entries) - 1))])
+        ahead = entries[np.uint64(min(i + _AHEAD, len(entries) - 1))]
+        for line in range(0, WIDTH, _LINE):
+            _prefetch(np.int64(sketches.ctypes.data) + WIDTH * ahead + line)
+        _prefetch(np.int64(terms.ctypes.data) + terms.strides[0] * ahead)
         row = np.uint64(entries[i])
         loss = terms[row, 1] - np.float32(_dot(sketches, row, query)) * factor * terms[row, 0]
         bits = np.int64(np.float32(loss).view(np.int32))

@@ -14,7 +14,6 @@ from mngs_core.search.scoring import Ranked, Scorer
 from mngs_core.search.shortlist import Selection
 
 REGION = 1024
-SEEDS = (1 / (1 + np.arange(6) / 2)).astype(np.float32)
 # The diffusion's share of the score.
 SHARE = 0.9
 # A match leads, with its fused score, if it is the best, scores this much, or is this much
@@ -22,6 +21,8 @@ SHARE = 0.9
 COPY_SCORE, COPY_DISTANCE = 0.9, 0.6
 # Hits are settled in pages, each this many times as far as the last.
 FIRST_PAGE, GROWTH = 10, 4
+# What each of the best fused matches puts into the diffusion.
+SEEDS = (1 / (1 + np.arange(FIRST_PAGE) / 2)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,7 @@ def _surroundings(scorer: Scorer, everything: Selection) -> tuple[Ranked, np.nda
 
 def _spread(scorer: Scorer, graph: Graph, best: Ranked, region: np.ndarray) -> Spread:
     seeds, places = np.zeros(len(region), np.float32), region.searchsorted(best.rows)
-    seeds[places[: len(SEEDS)]] = SEEDS[: len(places)]
+    seeds[places] = SEEDS[: len(places)]
     reach = np.maximum(diffuse(graph.keys[region], graph.neighbours(region), seeds), 0)
     scores = best.scores
     ceiling = min(float(scores[0]), COPY_SCORE, 1 - COPY_DISTANCE * (1 - float(scores[-1])))

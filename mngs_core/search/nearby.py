@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
+from mngs_core.search.sketches import closeness, fit_centres, nearest_centres
 from mngs_core.views.jit import kernel
 
 # Up to here, comparing with every point costs little, and misses nothing.
 EXACT_UP_TO = 4096
-_BLOCK = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +25,8 @@ class Cells:
     def of(cls, points: np.ndarray, seed: int = 0) -> Self:
         count = 1 if len(points) <= EXACT_UP_TO else round(math.sqrt(len(points)))
         drawn = np.random.default_rng(seed).permutation(len(points))[: 32 * count]
-        sample = points[drawn].astype(np.float32)
-        centres = sample[:count].copy()
-        for _ in range(5):
-            labels = _closeness(sample, centres).argmax(axis=1)
-            for label in np.unique(labels):
-                centres[label] = sample[labels == label].mean(axis=0)
-        blocks = (points[at : at + _BLOCK] for at in range(0, len(points), _BLOCK))
-        labels = np.concatenate([_closeness(block, centres).argmax(axis=1) for block in blocks])
+        centres = fit_centres(points[drawn].astype(np.float32), count)
+        labels = nearest_centres(points, centres)
         # A crowd of equal points is cut up: comparing it with itself would take quadratic time.
         order, most = np.argsort(labels, kind="stable"), max(1024, 2 * count)
         most = most if count > 1 else EXACT_UP_TO
@@ -55,7 +49,7 @@ class Cells:
         probes = forms if cells == 1 else min(probes, forms * cells)
         chosen = np.empty((count, probes), np.int64)
         for at in range(0, count, 256):
-            near = _closeness(flat[at * forms : (at + 256) * forms], self.centres)
+            near = closeness(flat[at * forms : (at + 256) * forms], self.centres)
             near = near.reshape(-1, forms * cells)
             chosen[at : at + 256] = np.argpartition(near, -probes, axis=1)[:, -probes:]
         form, cell = np.divmod(chosen, cells)
@@ -69,12 +63,6 @@ class Cells:
                 some = asking[at : at + 512]
                 _offer(flat[some] @ points.T, halves, some, members, forms, scores, found)
         return np.divmod(found[:, ::-1], forms)
-
-
-def _closeness(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    products = points.astype(np.float32, copy=False) @ centres.T
-    products -= np.vecdot(centres, centres) / 2
-    return products
 
 
 @kernel

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from mngs_core.search.collection import Collection
 from mngs_core.search.graph import Graph
 from mngs_core.search.manifold import rank_by_manifold
+from mngs_core.search.rows import FeatureRows
 from mngs_core.search.scoring import Ranked, Scorer
 from mngs_core.search.shortlist import Selection, Shortlist
 from mngs_core.search.target import Target
@@ -19,6 +20,7 @@ class Ranker:
         self.collection, manifest = collection, collection.manifest
         self.shortlist = Shortlist(collection.storage, manifest.model, manifest.parts)
         self.fusion = self.shortlist.fusion
+        self._features = FeatureRows(collection)
         self.everything = self.shortlist.select(collection.live)
 
     @cached_property
@@ -41,7 +43,7 @@ class Ranker:
         exact: bool,
     ) -> Ranked:
         """The best `count` rows of a selection, or all of them, by the ranking of this name."""
-        scorer = Scorer(self.collection, self.shortlist, target, own_row, exact)
+        scorer = Scorer(self._features, self.shortlist, target, own_row, exact)
         if not selection.count:
             return scorer.score(selection.rows)
         return getattr(self, f"_{name}")(scorer, selection, min(count, selection.count))

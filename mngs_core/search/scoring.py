@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from mngs_core.search import loops
-from mngs_core.search.collection import Collection
+from mngs_core.search.rows import FeatureRows
 from mngs_core.search.shortlist import Selection, Shortlist
 from mngs_core.search.target import Target
 
 # A search for k hits compares at least this many sketches for each candidate that it scores.
 SCANNED_PER_CANDIDATE = 16
-SCORED_AT_ONCE = 128
+SCORED_AT_ONCE = 512
 # Sketches were made for pictures. A text lies far from all of them, and needs this much more care.
 TEXT_CARE = 32
 # Lengthening the point of a text alone keeps its order, and drowns the sketches' length penalty.
@@ -43,7 +43,7 @@ class Scorer:
 
     def __init__(
         self,
-        collection: Collection,
+        features: FeatureRows,
         shortlist: Shortlist,
         target: Target,
         own_row: int | None = None,
@@ -51,7 +51,7 @@ class Scorer:
     ) -> None:
         """`own_row` is the content with the query's very bytes; `exact` skips the shortlist."""
         self.target, self.own_row = target, own_row
-        self._collection, self._shortlist = collection, shortlist
+        self._features, self._collection, self._shortlist = features, features.collection, shortlist
         usual, weights = shortlist.fusion.weights.tolist(), target.weights.tolist()
         self.shift = max([sum(map(_gap, usual, own)) / 2 for own in weights], default=0.0)
         """How much of the weight lies on other views than in the index, from 0 to 1."""
@@ -85,14 +85,15 @@ class Scorer:
         """The exact scores of some rows, in their order."""
         target, fusion = self.target, self._shortlist.fusion
         table = np.zeros((len(rows), 1 + len(fusion.widths)), np.float32)
-        model = fusion.bounds, fusion.mean, fusion.constants
+        examples = target.values, target.shares, target.weights
+        model = fusion.bounds, fusion.mean, fusion.constants, np.empty(target.weights.shape)
         for start in range(0, len(rows), SCORED_AT_ONCE):
-            features = self._collection.features(rows[start : start + SCORED_AT_ONCE])
-            halves, out = features.view(np.int16), table[start : start + SCORED_AT_ONCE]
-            for i, share in enumerate(target.shares.tolist()):
-                loops.add_scores(halves, target.values[i], share, target.weights[i], *model, out)
+            some, out = rows[start : start + SCORED_AT_ONCE], table[start : start + SCORED_AT_ONCE]
+            addresses, _held = self._features.locate(some)
+            loops.score_rows(addresses, *examples, *model, out)
             if words := target.words:
-                cosines = np.vecdot(features[:, fusion.columns[words.view]], words.vector)
+                vectors = self._collection.features(some)[:, fusion.columns[words.view]]
+                cosines = np.vecdot(vectors, words.vector)
                 out[:, [0, 1 + words.view]] += (words.factor * cosines + words.offset)[:, None]
         return Ranked(rows, np.minimum(table, 1, out=table))
 

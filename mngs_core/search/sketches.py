@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mngs_core.models.kmeans import kmeans
-
 WIDTH = 128
 # Below this, comparing a query with every sketch is as quick as choosing cells.
 CELLS_FROM = 16_384
-MAX_CELLS = 2048
+MAX_CELLS = 4096
 MIN_SAMPLE = 4096
 SAMPLE_PER_CELL = 16
 # A sketch misses part of its row. Between neighbours those parts are partly alike, so the best
 # estimate lies between the sketches' product (0) and their distance (0.5).
 LENGTH_PENALTY = 0.35
+_LLOYD_STEPS = 6
+_BLOCK = 1024
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,15 @@ class Sketcher:
         points = rows @ self.axes
         steps = np.maximum(np.abs(points).max(axis=1), 1e-20) / 127
         penalties = LENGTH_PENALTY * np.vecdot(points, points)
-        nearness = points @ self.centres.T - np.vecdot(self.centres, self.centres) / 2
         return {
             "sketches": np.rint(points / steps[:, None]).astype(np.int8),
             "terms": np.stack([steps, penalties], axis=1),
-            "cells": nearness.argmax(axis=1).astype(np.int32),
+            "cells": nearest_centres(points, self.centres).astype(np.int32),
         }
 
 
 def count_cells(population: int) -> int:
-    return 1 if population < CELLS_FROM else min(round(math.sqrt(population)), MAX_CELLS)
+    return 1 if population < CELLS_FROM else min(round(3 * math.sqrt(population)), MAX_CELLS)
 
 
 def sample_size(population: int) -> int:
@@ -56,10 +55,32 @@ def fit_sketcher(blocks: Iterator[np.ndarray], n_cells: int, seed: int) -> Sketc
     rng, first = np.random.default_rng(seed), next(blocks)
     axes = _principal_axes(first, rng)
     points = np.vstack([block @ axes for block in itertools.chain([first], blocks)])
-    labels = kmeans(points, n_cells, rng, steps=8) if n_cells > 1 else np.zeros(len(points), int)
-    centres = np.zeros((labels.max() + 1, WIDTH), np.float32)
-    np.add.at(centres, labels, points)
-    return Sketcher(axes, centres / np.bincount(labels)[:, None].astype(np.float32))
+    return Sketcher(axes, fit_centres(points, n_cells))
+
+
+def fit_centres(sample: np.ndarray, count: int) -> np.ndarray:
+    """A few steps of k-means from the first points of a shuffled sample.
+
+    Careful seeding would take longer than all the steps, and give cells of less even size.
+    """
+    centres = sample[:count].copy()
+    for _ in range(_LLOYD_STEPS):
+        labels = nearest_centres(sample, centres)
+        order, (used, sizes) = np.argsort(labels, stable=True), np.unique_counts(labels)
+        centres[used] = np.add.reduceat(sample[order], sizes.cumsum() - sizes) / sizes[:, None]
+    return centres
+
+
+def nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    blocks = (points[start : start + _BLOCK] for start in range(0, len(points), _BLOCK))
+    return np.concatenate([closeness(block, centres).argmax(axis=1) for block in blocks])
+
+
+def closeness(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """-|point - centre|²/2, but for a constant in each row."""
+    products = points.astype(np.float32, copy=False) @ centres.T
+    products -= np.vecdot(centres, centres) / 2
+    return products
 
 
 def _principal_axes(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
