@@ -1,17 +1,19 @@
 """A map of the collection: every picture gets a cell of a grid, near those like it.
 
 A sample of landmarks is laid out by t-SNE, every other picture settles among the landmarks that
-are most like it, and the points are then moved apart until no two share a cell. Only the first
-step is quadratic, and its size is fixed.
+are most like it, and the points are moved apart until no two share a cell. Near pictures then trade
+cells, which orders what lies between the landmarks. Only the first step is quadratic, and its size
+is fixed.
 """
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
+from scipy.ndimage import uniform_filter
 
 from mngs_core.search.collection import Collection
+from mngs_core.views.jit import kernel
 
 MAX_PICTURES = 250_000
 LANDMARKS = 2048
@@ -23,6 +25,7 @@ CELLS_PER_PICTURE = 3.2
 ASPECT = 1.7
 _ANCHORS = 8
 _BLOCK = 4096
+_TIDY_AXES, _TIDY_PARTNERS, _TIDY_SHRINK = 32, 16, 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +45,24 @@ def draw_atlas(collection: Collection, seed: int = 0) -> Atlas:
         rows = np.sort(rng.choice(rows, MAX_PICTURES, replace=False))
     height = math.ceil(math.sqrt(CELLS_PER_PICTURE * len(rows) / ASPECT))
     width = math.ceil(ASPECT * height)
-    points = lay_out(_sketches(collection, rows), rng)
-    return Atlas(rows, snap_to_grid(points, width, height), width, height)
+    vectors = principal_directions(_sketches(collection, rows))
+    cells = snap_to_grid(lay_out(vectors, rng), width, height)
+    if len(rows) > LANDMARKS:
+        cells = tidy(vectors, cells, rng)
+    return Atlas(rows, cells, width, height)
+
+
+def principal_directions(vectors: np.ndarray) -> np.ndarray:
+    """Centred, at unit length, and turned so that the axes with the most variance come first."""
+    vectors = (vectors - vectors.mean(axis=0)).astype(np.float32)
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-20)
+    return vectors @ np.linalg.eigh(vectors.T @ vectors)[1][:, ::-1].copy()
 
 
 def lay_out(vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(n, 2) points whose neighbours are those of the vectors, by cosine."""
+    """(n, 2) points whose neighbours are those of the `principal_directions`."""
     if len(vectors) < 4:
         return rng.random((len(vectors), 2))
-    vectors = (vectors - vectors.mean(axis=0)).astype(np.float32)
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-20)
     if len(vectors) <= LANDMARKS:
         return _tsne(vectors, rng)
     landmarks = vectors[rng.choice(len(vectors), LANDMARKS, replace=False)]
@@ -82,6 +93,28 @@ def snap_to_grid(points: np.ndarray, width: int, height: int) -> np.ndarray:
     return low
 
 
+def tidy(vectors: np.ndarray, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The same cells, dealt anew. Each wishes for a picture like the average of those around it,
+    and trades with its neighbours, within a radius that shrinks from the landmarks' spacing to 1.
+    """
+    vectors = np.ascontiguousarray(vectors[:, :_TIDY_AXES])
+    held = np.lexsort(cells.T[::-1])
+    seats, shape = cells[held], cells.max(axis=0) + 1
+    taken, seat_at = tuple(seats.T), np.full(shape, -1)
+    seat_at[taken] = np.arange(len(seats))
+    grid = np.zeros((*shape, vectors.shape[1]), np.float32)
+    radius = 3 * math.sqrt(len(cells) / LANDMARKS)
+    while (reach := round(radius)) >= 1:
+        grid[taken] = vectors[held]
+        wishes = uniform_filter(grid, (2 * reach + 1, 2 * reach + 1, 1), mode="constant")[taken]
+        wishes /= np.maximum(np.linalg.norm(wishes, axis=1, keepdims=True), 1e-20)
+        steps = rng.integers(-reach, reach + 1, (2, len(seats), _TIDY_PARTNERS), np.int32)
+        partners = np.ravel_multi_index((*(steps + seats.T[..., None]),), (*shape,), "clip")
+        _trade(vectors, wishes, held, seat_at.take(partners))
+        radius *= _TIDY_SHRINK
+    return seats[np.argsort(held)]
+
+
 def _sketches(collection: Collection, rows: np.ndarray) -> np.ndarray:
     """The shortlist's sketches follow the search's own score, and are already computed."""
     blocks, first = [], 0
@@ -97,13 +130,13 @@ def _tsne(vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Exact t-SNE. Starting from the principal plane keeps far groups far apart."""
     count = len(vectors)
     neighbours, affinities = _affinities(vectors)
-    points = vectors @ np.linalg.eigh(vectors.T @ vectors)[1][:, -2:]
+    points = vectors[:, :2]
     points = points / max(points.std(), 1e-20) + 0.01 * rng.standard_normal(points.shape)
     points = np.ascontiguousarray(1e-4 * points.T, np.float32)
-    velocity, gradient = np.zeros_like(points), np.zeros_like(points)
+    velocity = np.zeros_like(points)
     for step in range(STEPS):
         exaggeration, momentum = (12.0, 0.5) if step < EXAGGERATED_STEPS else (1.0, 0.8)
-        _gradient(points, neighbours, affinities, exaggeration, gradient)
+        gradient = _gradient(points, neighbours, affinities, exaggeration)
         velocity = momentum * velocity - count / exaggeration * gradient
         points += velocity
     return points.T
@@ -126,36 +159,52 @@ def _affinities(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return neighbours, weights / (2 * len(vectors))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _gradient(
-    points: np.ndarray,
+    points: np.ndarray, neighbours: np.ndarray, affinities: np.ndarray, exaggeration: float
+) -> np.ndarray:
+    """A quarter of the divergence's gradient, for points of shape (2, n)."""
+    count = points.shape[1]
+    sums = np.zeros((3, count), np.float32)
+    _repel(*points, *sums)
+    gradient = sums[:2] / (count - sums[2].sum())
+    _attract(*points, neighbours, exaggeration * affinities, *gradient)
+    return gradient
+
+
+@kernel
+def _repel(
+    x: np.ndarray, y: np.ndarray, push_x: np.ndarray, push_y: np.ndarray, mass: np.ndarray
+) -> None:
+    one = np.float32(1)
+    # With the summed index outside, the inner loop has no running total, and so vectorises.
+    for j in range(len(x)):
+        from_x, from_y = x[j], y[j]
+        for i in range(len(x)):
+            dx, dy = x[i] - from_x, y[i] - from_y
+            closeness = one / (one + dx * dx + dy * dy)
+            mass[i] += closeness
+            push_x[i] += closeness * closeness * dx
+            push_y[i] += closeness * closeness * dy
+
+
+@kernel
+def _attract(
+    x: np.ndarray,
+    y: np.ndarray,
     neighbours: np.ndarray,
     affinities: np.ndarray,
-    exaggeration: float,
-    out: np.ndarray,
+    out_x: np.ndarray,
+    out_y: np.ndarray,
 ) -> None:
-    x, y, one = points[0], points[1], np.float32(1)
-    total = 0.0
-    for i in range(len(x)):
-        push_x = push_y = mass = np.float32(0)
-        for j in range(len(x)):
-            dx, dy = x[i] - x[j], y[i] - y[j]
-            kernel = one / (one + dx * dx + dy * dy)
-            mass += kernel
-            push_x += kernel * kernel * dx
-            push_y += kernel * kernel * dy
-        out[0, i], out[1, i] = push_x, push_y
-        total += mass - 1
-    out *= -1 / total
     for i in range(len(x)):
         for at in range(neighbours.shape[1]):
             j = neighbours[i, at]
             dx, dy = x[i] - x[j], y[i] - y[j]
-            pull = exaggeration * affinities[i, at] / (one + dx * dx + dy * dy)
-            out[0, i] += pull * dx
-            out[1, i] += pull * dy
-            out[0, j] -= pull * dx
-            out[1, j] -= pull * dy
+            pull = affinities[i, at] / (1 + dx * dx + dy * dy)
+            out_x[i] += pull * dx
+            out_y[i] += pull * dy
+            out_x[j] -= pull * dx
+            out_y[j] -= pull * dy
 
 
 def _settle(vectors: np.ndarray, landmarks: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -173,3 +222,17 @@ def _settle(vectors: np.ndarray, landmarks: np.ndarray, places: np.ndarray) -> n
         weights /= weights.sum(axis=1, keepdims=True)
         points[start : start + _BLOCK] = (weights[..., None] * places[anchors]).sum(axis=1)
     return points
+
+
+@kernel
+def _trade(vectors: np.ndarray, wishes: np.ndarray, held: np.ndarray, partners: np.ndarray) -> None:
+    """Each seat swaps pictures with each of its partners, where that suits both wishes better."""
+    for seat in range(len(held)):
+        for other in partners[seat]:
+            if other >= 0:
+                own, theirs, gain = held[seat], held[other], np.float32(0)
+                for axis in range(vectors.shape[1]):
+                    change = vectors[theirs, axis] - vectors[own, axis]
+                    gain += change * (wishes[seat, axis] - wishes[other, axis])
+                if gain > 0:
+                    held[seat], held[other] = theirs, own

@@ -42,7 +42,7 @@ function summary({ id, width, height, format, captured, cluster, component }) {
 function likeness(scores) {
   if (!scores) return null;
   const line = ([view, value]) =>
-    h("label.slider", {}, h("span.clip", {}, view), h("meter", { value }), h("output.number", {}, value.toFixed(2)));
+    h("label.slider", {}, h("span.clip", {}, view), h("progress", { value: Math.max(value, 0) }), h("output.number", {}, value.toFixed(2)));
   return h("div.stack.tight", {}, h("h3", {}, "Likeness to the query"), Object.entries(scores).map(line));
 }
 

@@ -11,7 +11,8 @@ from mngs_core.search import atlas
 def blobs(count, groups=8, width=32):
     rng = np.random.default_rng(0)
     labels = np.arange(count) % groups
-    return rng.normal(size=(groups, width))[labels] + 0.5 * rng.normal(size=(count, width)), labels
+    vectors = rng.normal(size=(groups, width))[labels] + 0.5 * rng.normal(size=(count, width))
+    return atlas.principal_directions(vectors), labels
 
 
 def agreement(points, labels):
@@ -31,8 +32,7 @@ def test_the_gradient_is_that_of_the_divergence():
         return -(p * np.log(q / (q.sum() - 12))).sum()
 
     points, step = rng.normal(size=(2, 12)).astype(np.float32), 1e-5
-    found = np.zeros_like(points)
-    atlas._gradient(points, neighbours, affinities, 1.0, found)
+    found = atlas._gradient(points, neighbours, affinities, 1.0)
     shifts = step * np.eye(24).reshape(24, 2, 12)
     slopes = [(divergence(points + s) - divergence(points - s)) / (2 * step) for s in shifts]
     assert p.sum() == pytest.approx(1)
@@ -50,15 +50,24 @@ def test_neighbours_survive_better_than_on_the_principal_plane():
 def test_pictures_beyond_the_landmarks_settle_among_their_like(monkeypatch):
     monkeypatch.setattr(atlas, "LANDMARKS", 256)
     vectors, labels = blobs(5000)
-    cells = atlas.snap_to_grid(atlas.lay_out(vectors, np.random.default_rng(0)), 165, 97)
-    assert agreement(cells, labels) > 0.95
+    rng = np.random.default_rng(0)
+    rough = atlas.snap_to_grid(atlas.lay_out(vectors, rng), 165, 97)
+    tidy = atlas.tidy(vectors, rough, rng)
+    assert min(agreement(rough, labels), agreement(tidy, labels)) > 0.95
+    assert sorted(tidy.tolist()) == sorted(rough.tolist())
+    before, after = (
+        np.square(vectors - vectors[KDTree(cells).query(cells, 2)[1][:, 1]]).sum()
+        for cells in (rough, tidy)
+    )
+    assert after < 0.9 * before
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 49, 300])
 @pytest.mark.parametrize("spread", [0, 1])
 def test_every_picture_has_a_cell_of_its_own(count, spread):
     rng = np.random.default_rng(0)
-    points = atlas.lay_out(1 + spread * rng.normal(size=(count, 8)), rng)
+    vectors = atlas.principal_directions(1 + spread * rng.normal(size=(count, 8)))
+    points = atlas.lay_out(vectors, rng)
     width, height = 7, -(-count // 7)
     cells = atlas.snap_to_grid(points, width, height)
     assert np.isfinite(points).all()

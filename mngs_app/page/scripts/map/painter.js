@@ -7,6 +7,7 @@ const SMALLEST_TILE = 26;
 const MOST_TILES = 1800;
 // A block that is nearly all sea keeps its coloured squares, so that the coasts stay true.
 const LEAST_SHARE = 0.2;
+const DISTRICTS = 16;
 
 export class Painter {
   pictures = true;
@@ -68,6 +69,21 @@ export class Painter {
       Object.assign(context, { strokeStyle: "#f0578b", lineWidth: 5 / camera.scale });
       context.strokeRect(atlas.columns[this.marked], atlas.lines[this.marked], 1, 1);
     }
+    if (!this.pictures) this.#drawNumbers(context, left, top);
+  }
+
+  #drawNumbers(context, left, top) {
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    Object.assign(context, { font: "600 13px system-ui", textAlign: "center", textBaseline: "middle" });
+    for (const [cluster, [column, line]] of (this.centres ??= clusterCentres(this.atlas))) {
+      const [x, y] = [column + 0.5 - left, line + 0.5 - top].map((cells) => cells * this.camera.scale);
+      context.fillStyle = "#14141cd8";
+      context.beginPath();
+      context.arc(x, y, 14, 0, 2 * Math.PI);
+      context.fill();
+      context.fillStyle = "#fff";
+      context.fillText(cluster, x, y + 1);
+    }
   }
 
   /** Returns the ids in sight. */
@@ -93,6 +109,21 @@ export class Painter {
     }
     return ids;
   }
+}
+
+/** For each cluster, the middle of its pictures in the district that holds the most of them. */
+function clusterCentres({ width, columns, lines, clusters }) {
+  const district = (cell) => Math.floor((DISTRICTS * cell) / width);
+  const tallies = new Map();
+  clusters.forEach((cluster, at) => {
+    const key = (cluster * DISTRICTS + district(columns[at])) * DISTRICTS + district(lines[at]);
+    const tally = tallies.get(key) ?? tallies.set(key, { cluster, count: 0, x: 0, y: 0 }).get(key);
+    tally.count++;
+    tally.x += columns[at];
+    tally.y += lines[at];
+  });
+  const fullestLast = [...tallies.values()].sort((one, other) => one.count - other.count);
+  return new Map(fullestLast.map(({ cluster, count, x, y }) => [cluster, [x / count, y / count]]));
 }
 
 /** One pixel a cell. */
