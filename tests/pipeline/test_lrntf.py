@@ -6,9 +6,11 @@ import zarr
 from PIL import Image
 from scipy.io import loadmat
 
-from mngs_core import LRNTF, Index, build_index, rollback, verify
+from mngs_core import LRNTF, Index, build_index, rollback, verify, views
 from mngs_core.evaluation.metrics import cluster_accuracy
+from mngs_core.images.decode import decode
 from mngs_core.models import neighbours
+from mngs_core.models.lrntf_pictures import picture_rows
 from mngs_core.pipeline import matrices
 from mngs_core.pipeline.events import Progress
 from mngs_core.store.storage import open_storage
@@ -75,8 +77,8 @@ def test_blocks_in_zarr_give_what_the_estimator_gives(aligned, tmp_path, monkeyp
 
     index = Index.open(tmp_path)
     storage, model = open_storage(str(tmp_path)), index.manifest.model
-    pixels = np.vstack([block.array(storage, "features") for block in model.fit_set])[:, -1024:]
-    expected = LRNTF(n_clusters=4, random_state=3).fit(pixels.reshape(-1, 32, 32))
+    rows = picture_rows(np.vstack([block.array(storage, "features") for block in model.fit_set]))
+    expected = LRNTF(n_clusters=4, random_state=3).fit(rows.reshape(-1, 32, 32))
     found = model.pieces["factors"].arrays(storage)
     np.testing.assert_allclose(found["codes"], expected.embedding_, rtol=1e-3)
     np.testing.assert_allclose(found["history"], expected.objective_, rtol=1e-4)
@@ -121,6 +123,14 @@ def test_an_index_can_change_its_model_and_search_stays_the_same(built):
 def test_images_outside_the_fit_set_join_their_kind(aligned, tmp_path):
     build_index(aligned, tmp_path, model="lrntf", clusters=4, fit_size=40)
     assert accuracy(clusters_by_path(tmp_path)) == 1
+
+
+def test_a_small_picture_reaches_the_model_unblurred(tmp_path):
+    picture = np.random.default_rng(0).integers(60, 190, size=(32, 32)).astype(np.uint8)
+    Image.fromarray(picture).save(tmp_path / "picture.png")
+    pixels = decode((tmp_path / "picture.png").read_bytes()).pixels
+    (row,) = picture_rows(views.describe(pixels[None], ["color", "pixels"], root=True))
+    np.testing.assert_allclose(row * np.linalg.norm(picture), picture.ravel(), atol=1)
 
 
 def test_flat_pictures_of_any_grey_are_one_cluster(tmp_path):
