@@ -40,4 +40,4 @@ def _demo(arguments: Namespace) -> None:
     program = "mngs" if shutil.which("mngs") else os.path.relpath(sys.argv[0])
     where = ("--index", str(folder / "index"))
     show(f"Search again:  {shlex.join([program, 'search', str(queries[-1]), *where])}")
-    show(f"Open the page: {shlex.join([program, 'serve', *where])}")
+    show(f"See the page:  {shlex.join([program, 'serve', *where])}, then http://127.0.0.1:8000/")

@@ -103,8 +103,9 @@ def _detailed(frame: Frame, data: bytes, kind: str, side: int) -> Frame:
 
 
 def _cut(frame: Frame, cutter: Cutter) -> np.ndarray:
-    longest = max(frame.size) * cutter.detail // min(frame.size)
-    return cutter.cut(frame.render(_fit(frame.size, longest)))
+    longest, held = max(frame.size) * cutter.detail // min(frame.size), max(frame.image.size)
+    # Shrinking by less than half would save nothing, and blur what the model sees.
+    return cutter.cut(frame.render(_fit(frame.size, held if held <= 2 * longest else longest)))
 
 
 def _identify(data: bytes) -> str:

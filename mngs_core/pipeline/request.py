@@ -55,6 +55,8 @@ class Request(BaseModel):
         Settings().changed(self.settings)
         if self.workers and self.scheduler:
             raise ValueError("give workers or a scheduler, not both")
+        if self.scheduler and "@" in self.scheduler:
+            raise ValueError("a scheduler's address takes no credentials: configure Dask's TLS")
         if self.index in self.sources:
             raise ValueError("the index cannot be its own source: give it a folder of its own")
         return self

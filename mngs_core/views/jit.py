@@ -4,6 +4,8 @@ Compiled code here never allocates; its callers pass every array in. It therefor
 of Numba's runtime, which is what lets a fresh process load it without starting the compiler.
 """
 
+import fcntl
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -29,13 +31,26 @@ class _KernelCache(FunctionCache):
         return super()._index_key(sig, codegen), newest
 
 
-def kernel(function: Callable[..., None]) -> Callable[..., None]:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a loop that Python calls, and keep its machine code on disk."""
     compiled = njit(function, nogil=True, **_OPTIONS)
     # Where no folder can be written, as in a read-only container, each process compiles its own.
     with suppress(RuntimeError):
         compiled._cache = _KernelCache(function)
+        compiled._compile_for_args = _in_turn(compiled._compile_for_args, inspect.getfile(function))
     return compiled
+
+
+def _in_turn(build: Callable[..., Any], source: str) -> Callable[..., Any]:
+    """Of the workers that start together one compiles, and the others then load its work."""
+
+    def locked(*arguments: Any) -> Any:
+        with open(source) as file:
+            with suppress(OSError):  # not every file system has locks
+                fcntl.flock(file, fcntl.LOCK_EX)
+            return build(*arguments)
+
+    return locked
 
 
 def routine(function: Callable[..., Any]) -> Any:
