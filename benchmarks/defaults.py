@@ -1,8 +1,9 @@
 """What each stage and default earns: NMI of the clusters, given C, as a Markdown table.
 
-    python -m benchmarks.defaults FOLDER... [--seeds 5] [--only baselines,stages,choices,paper]
+    python -m benchmarks.defaults FOLDER... [--seeds 5] [--limit 2000] [--only GROUP,...]
 
 Each FOLDER holds images as <class>/<file>. Cells are the mean and standard deviation over seeds.
+The groups are baselines, stages, choices and paper.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score
 
+from benchmarks.measure import show_table
 from mngs_core import views
 from mngs_core.images.decode import decode
 from mngs_core.models import embedding, kernel, nmf
@@ -27,8 +29,7 @@ from mngs_core.settings import PRESETS, Settings
 
 VIEWS = PRESETS["classic"]
 WIDTHS = views.widths(VIEWS)
-# The paper's 300 steps over two N x N matrices take minutes a seed beyond this.
-PAPER_FIT_SIZE = 2000
+LIMIT = 2000
 
 Rows = Iterator[tuple[str, np.ndarray]]
 
@@ -70,6 +71,11 @@ class Trial:
     def default(self) -> tuple[np.ndarray, np.ndarray, Mixture]:
         return self.refit()
 
+    @cached_property
+    def directions(self) -> np.ndarray:
+        codes, _, mixture = self.default
+        return embedding.unit_rows((codes - mixture.origin) @ mixture.transform)
+
     def refit(self, **changes: object) -> tuple[np.ndarray, np.ndarray, Mixture]:
         """The codes, B and the mixture under other settings."""
         settings, S = self.settings.changed(changes), self.block.values
@@ -95,9 +101,8 @@ def baselines(trial: Trial) -> Rows:
 
 def stages(trial: Trial) -> Rows:
     codes, _, mixture = trial.default
-    directions = embedding.unit_rows((codes - mixture.origin) @ mixture.transform)
     yield "k-means, codes", trial.kmeans(codes)
-    yield "k-means, directions", trial.kmeans(directions)
+    yield "k-means, directions", trial.kmeans(trial.directions)
     yield "k-means, diffusion map", trial.kmeans(mixture.embed(codes))
 
 
@@ -133,7 +138,7 @@ def paper(trial: Trial) -> Rows:
     clusters = trial.settings.clusters
     assert clusters
     model = MNGS(64, n_clusters=clusters, n_gaussians=clusters + 2, paper=True)
-    model.set_params(fit_size=PAPER_FIT_SIZE, random_state=trial.settings.seed)
+    model.set_params(random_state=trial.settings.seed)
     yield "`paper`", model.fit_predict([trial.raw[:, part] for part in trial.fitted.slices])
 
 
@@ -155,23 +160,35 @@ def measure(raw: np.ndarray, labels: np.ndarray, seeds: int, groups: list[str]) 
         counts.append(chosen.max() + 1)
         for name, found in rows.items():
             scores[name].append(100 * normalized_mutual_info_score(labels, found))
-    column = {name: f"{np.mean(nmi):.1f} ± {np.std(nmi):.1f}" for name, nmi in scores.items()}
-    return {**column, "that C": f"{min(counts)} to {max(counts)}"}
+    return {**summarise(scores), "that C": f"{min(counts)} to {max(counts)}"}
+
+
+def summarise(scores: dict[str, list[float]]) -> dict[str, str]:
+    return {name: f"{np.mean(some):.1f} ± {np.std(some):.1f}" for name, some in scores.items()}
+
+
+def show_columns(title: str, folders: list[Path], columns: list[dict[str, str]]) -> None:
+    rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
+    show_table((title, *(folder.name for folder in folders)), rows)
+
+
+def make_parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--seeds", type=int, default=seeds)
+    return parser
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser = make_parser(__doc__, seeds=5)
+    parser.add_argument("--limit", type=int, default=LIMIT, help="images taken from a folder")
     parser.add_argument("--only", type=lambda text: text.split(","), default=list(GROUPS))
     arguments = parser.parse_args()
     if not set(arguments.only) <= set(GROUPS):
         parser.error(f"--only takes some of {','.join(GROUPS)}")
-    columns = [measure(*load(path), arguments.seeds, arguments.only) for path in arguments.folders]
-    print("| NMI, % |", " | ".join(path.name for path in arguments.folders), "|")
-    print("|---" * (len(columns) + 1) + "|")
-    for name in columns[0]:
-        print(f"| {name} |", " | ".join(column[name] for column in columns), "|")
+    samples = (load(path, arguments.limit) for path in arguments.folders)
+    columns = [measure(*sample, arguments.seeds, arguments.only) for sample in samples]
+    show_columns("NMI, %", arguments.folders, columns)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The fast solver against 300 plain multiplicative steps, and blockwise S against plain GEMM.
+"""The fast solver against 300 plain multiplicative steps.
 
     python -m benchmarks.nmf [FOLDER] [--size 4096] [--rank 64]
 
@@ -16,6 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.defaults import WIDTHS, load
+from benchmarks.measure import show_table
 from mngs_core.models import kernel, nmf
 from mngs_core.settings import Settings
 
@@ -62,16 +63,6 @@ def timed(run: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
     return min(times), result
 
 
-def compare_blocks(fitted: kernel.Kernel, X: np.ndarray) -> None:
-    left, right = np.array_split(X[:4096], 2)
-    gemm, _ = timed(lambda: left @ right.T, 3)
-    print(f"float32 GEMM: {2 * left.size * len(right) / gemm / 1e9:.0f} GFLOP/s")
-    for dtype in np.float32, np.float16:
-        pair = left.astype(dtype), right.astype(dtype)
-        seconds, _ = timed(lambda pair=pair: kernel.similarity_block(fitted, *pair), 3)
-        print(f"a block of S with its sums, from {dtype.__name__}: {gemm / seconds:.0%} of that")
-
-
 def compare_solvers(fitted: kernel.Kernel, X: np.ndarray, rank: int) -> None:
     block = kernel.similarity_block(fitted, X)
     S, degrees = block.values, kernel.graph_degrees(fitted, block.row_sums)
@@ -80,12 +71,15 @@ def compare_solvers(fitted: kernel.Kernel, X: np.ndarray, rank: int) -> None:
     fast, factors = timed(lambda: nmf.factorize(S, degrees, rank, SETTINGS), 3)
     goal = exact_objective(S, W, *baseline)
     reached = exact_objective(S, W, factors.basis, factors.coefficients)
-    print(f"N = {len(S)}, D = {rank}")
-    print(f"300 multiplicative steps: {slow:.2f} s, objective {goal:.0f}")
-    print(f"fast solver: {fast:.2f} s, objective {reached:.0f}")
+    show_table(
+        (f"N = {len(S):,}, D = {rank}", "seconds", "objective", "speed (target: 20x)"),
+        [
+            ("300 multiplicative steps", f"{slow:.2f}", f"{goal:.0f}", "1x"),
+            ("the fast solver", f"{fast:.2f}", f"{reached:.0f}", f"{slow / fast:.0f}x"),
+        ],
+    )
     if not reached <= goal:
         raise SystemExit("the fast solver did not reach the baseline's objective")
-    print(f"{slow / fast:.1f}x as fast (target: 20x at N = 4096, D = 64)")
 
 
 def main() -> None:
@@ -97,7 +91,6 @@ def main() -> None:
     X = features(arguments.folder, arguments.size)
     fitted = kernel.fit_kernel(X, WIDTHS, seed=0)
     with threadpool_limits(1):
-        compare_blocks(fitted, X)
         compare_solvers(fitted, X, arguments.rank)
 
 

@@ -90,17 +90,17 @@ def prepare(kernel: Kernel, features: np.ndarray | Prepared) -> Prepared:
     """Convert, centre and scale features, and append their norms."""
     if isinstance(features, Prepared):
         return features
-    views = []
-    for part, bandwidth in zip(kernel.slices, kernel.bandwidths, strict=True):
-        view = np.empty((len(features), part.stop - part.start + 2), np.float32)
-        x = view[:, :-2]
-        x[:] = features[:, part]
-        x -= kernel.mean[part]
-        x *= np.float32(1 / bandwidth)
-        view[:, -2] = -0.5 * np.vecdot(x, x)
-        view[:, -1] = 1
-        views.append(view)
-    return Prepared(tuple(views))
+    views = tuple(np.empty((len(features), width + 2), np.float32) for width in kernel.widths)
+    step = max(_BAND // features.shape[1], 1)
+    for top in range(0, len(features), step):
+        rows = slice(top, top + step)
+        centred = _widen(features[rows])
+        centred -= kernel.mean
+        for view, part, bandwidth in zip(views, kernel.slices, kernel.bandwidths, strict=True):
+            x = np.multiply(centred[:, part], np.float32(1 / bandwidth), out=view[rows, :-2])
+            view[rows, -2] = -0.5 * np.vecdot(x, x)
+            view[rows, -1] = 1
+    return Prepared(views)
 
 
 def similarity(
@@ -189,6 +189,16 @@ def _fuse(
             if symmetric and not diagonal:
                 values[across, down] = fused.T
     return Block(values, row_sums, column_sums)
+
+
+def _widen(values: np.ndarray) -> np.ndarray:
+    """A float32 copy of finite values. NumPy's own cast takes float16s one at a time."""
+    if values.dtype != np.float16:
+        return values.astype(np.float32)
+    bits = values.view(np.int16).astype(np.int32)
+    bits <<= 13
+    bits &= ~0x7000_0000  # leaves the sign, and an exponent whose bias is 112 too small
+    return bits.view(np.float32) * np.float32(2.0**112)
 
 
 def _own_exponents(view: np.ndarray, out: np.ndarray) -> None:

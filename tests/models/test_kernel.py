@@ -110,3 +110,10 @@ def test_far_copies_stay_within_bounds():
 def test_impossible_weights_are_refused(weights):
     with pytest.raises(UsageError, match="view weights"):
         kernel.fit_kernel(draw(5), WIDTHS, 0, weights)
+
+
+def test_every_finite_float16_is_prepared_exactly():
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    values = values[np.isfinite(values)].reshape(-1, 8)
+    plain = kernel.Kernel((8,), (1.0,), (1.0,), np.zeros(8, np.float32))
+    np.testing.assert_array_equal(kernel.prepare(plain, values).views[0][:, :8], values)
