@@ -4,11 +4,13 @@
     collapse(index, hits) -> list[Hit]
     write_keep_list(index, groups, path) -> int
 
-Only stored thumbnails are read, so the sources may be offline. Nothing is ever deleted.
+Stored thumbnails decide, so the sources may be offline; they are read only for a closer look at
+pages and at suspected enlargements. Nothing is ever deleted.
 `mngs_core.pipeline.duplicates` spreads the same work over workers.
 """
 
-from mngs_core.search.duplicates.finder import collapse, find_duplicates
+from mngs_core.search.duplicates.collapsing import collapse
+from mngs_core.search.duplicates.finder import find_duplicates
 from mngs_core.search.duplicates.groups import Copy, Group
 from mngs_core.search.duplicates.keep_list import write_keep_list
 from mngs_core.search.duplicates.kinds import COMPANION, IDENTICAL, SIMILAR, VARIANT

@@ -2,56 +2,102 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 
+from mngs_core.errors import MngsError
+from mngs_core.images import sources
+from mngs_core.images.decode import picture
 from mngs_core.search.collection import Collection
+from mngs_core.store.files import source_name
 from mngs_core.store.manifest import Segment
-from mngs_core.store.segments import SegmentReader
+from mngs_core.store.segments import SegmentReader, content_id
 from mngs_core.store.storage import Bytes, open_storage
 
-_COLUMNS = (
-    *("segment", "thumbnail_start", "thumbnail_size", "thumbnail_checksum"),
+_OF_CONTENTS = (
+    *("id", "segment", "thumbnail_start", "thumbnail_size", "thumbnail_checksum"),
     *("width", "height", "format", "captured"),
 )
+_OF_FILES = ("source", "path", "container", "position", "size", "stamp", "modified")
+
+
+class Shelf(NamedTuple):
+    """Where an index keeps its thumbnails, and where its sources lie."""
+
+    location: str
+    segments: tuple[Segment, ...]
+    roots: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
 class Album:
-    """Contents of one or two indexes, numbered from 0. Whoever holds it can read the thumbnails."""
+    """Contents of one or two indexes, numbered from 0. Whoever holds it can read the pictures."""
 
-    indexes: tuple[tuple[str, tuple[Segment, ...]], ...]
-    """The location and the segments of each index."""
+    shelves: tuple[Shelf, ...]
     contents: pa.Table
-    """With an ``index`` column that counts through `indexes`."""
+    """With a ``shelf`` column, and the columns of each content's oldest file."""
 
     @classmethod
     def of(cls, *choices: tuple[Collection, np.ndarray]) -> Self:
         """These rows of each collection, end to end."""
-        tables = [
-            collection.contents.select(_COLUMNS)
-            .take(rows)
-            .append_column("index", pa.array(np.full(len(rows), number, np.int8)))
-            for number, (collection, rows) in enumerate(choices)
-        ]
-        indexes = tuple((one.storage.location, (*one.manifest.segments,)) for one, _ in choices)
-        return cls(indexes, pa.concat_tables(tables).combine_chunks())
+        tables, shelves = [], []
+        for number, (collection, rows) in enumerate(choices):
+            table = collection.contents.select(_OF_CONTENTS).take(rows)
+            table = table.append_column("shelf", pa.array(np.full(len(rows), number, np.int8)))
+            files = collection.files.select(_OF_FILES).take(_oldest_files(collection)[rows])
+            tables.append(
+                pa.table([*table.columns, *files.columns], [*table.schema.names, *_OF_FILES])
+            )
+            manifest = collection.manifest
+            roots = {source_name(source.location): source.root for source in manifest.sources}
+            shelves.append(Shelf(collection.storage.location, (*manifest.segments,), roots))
+        return cls(tuple(shelves), pa.concat_tables(tables).combine_chunks())
 
     def __len__(self) -> int:
         return len(self.contents)
 
     def take(self, numbers: Sequence[int] | np.ndarray) -> Self:
-        return type(self)(self.indexes, self.contents.take(numbers))
-
-    def column(self, name: str) -> np.ndarray:
-        return self.contents[name].to_numpy()
+        """With only the segments that these pictures lie in."""
+        contents = self.contents.take(numbers)
+        on_shelf, segments = contents["shelf"].to_numpy(), contents["segment"].to_numpy().copy()
+        shelves = []
+        for number, shelf in enumerate(self.shelves):
+            own = on_shelf == number
+            used, segments[own] = np.unique(segments[own], return_inverse=True)
+            shelves.append(shelf._replace(segments=tuple(shelf.segments[at] for at in used)))
+        return type(self)(tuple(shelves), contents.set_column(1, "segment", pa.array(segments)))
 
     def thumbnails(self) -> list[Bytes]:
         found: dict[int, Bytes] = {}
-        for number, (location, segments) in enumerate(self.indexes):
-            own = np.flatnonzero(self.column("index") == number)
+        for number, (location, segments, _) in enumerate(self.shelves):
+            own = np.flatnonzero(self.contents["shelf"].to_numpy() == number)
             reader = SegmentReader(open_storage(location, cached=True), segments, 0)
             found.update(zip(own.tolist(), reader.thumbnails(self.contents.take(own)), strict=True))
         return [found[number] for number in range(len(self))]
+
+    def original(self, number: int, longest_side: int) -> Image.Image | None:
+        """The picture from its source, unless that is out of reach or has changed."""
+        row = self.contents.slice(number, 1)
+        root = self.shelves[row["shelf"][0].as_py()].roots[row["source"][0].as_py()]
+        data = next(sources.read(root, row))
+        if isinstance(data, Exception) or content_id(data) != row["id"][0].as_py():
+            return None
+        try:
+            return picture(data, longest_side)
+        except MngsError:  # indexed where an extra was installed that is missing here
+            return None
+
+
+def file_times(files: pa.Table) -> np.ndarray:
+    """When each file was last changed; one that does not say counts as the newest."""
+    return files["modified"].cast("int64").fill_null(2**62).to_numpy()
+
+
+def _oldest_files(collection: Collection) -> np.ndarray:
+    newest_first = np.argsort(file_times(collection.files), kind="stable")[::-1]
+    oldest = np.zeros(len(collection.live), np.int64)
+    oldest[collection.rows_of_files[newest_first]] = newest_first
+    return oldest

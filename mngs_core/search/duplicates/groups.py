@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mngs_core.search.collection import Collection
+from mngs_core.search.duplicates.album import file_times
 from mngs_core.search.duplicates.kinds import IDENTICAL
 
 
@@ -36,7 +37,7 @@ class Grouper:
     def __init__(self, own: Collection, other: Collection) -> None:
         self._own, self._other = own, other
         self._archived = own.files["container"].is_valid().to_numpy()
-        self._times = own.files["modified"].cast("int64").fill_null(2**62).to_numpy()
+        self._times = file_times(own.files)
         self._folders: dict[str, str] = {}
 
     def group(self, row: int, members: Sequence[Member]) -> Group | None:

@@ -1,17 +1,119 @@
-"""Which pictures of an album are copies of which."""
+"""Which pictures of an album are copies of which: shortlist, link, then verify against the kept."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from mngs_core.search.duplicates.album import Album
-from mngs_core.search.duplicates.kinds import VARIANT
+from mngs_core.search.duplicates.families import Match, judge_of, settle
+from mngs_core.search.duplicates.judge import Verdict
+from mngs_core.search.duplicates.kinds import SIMILAR
+from mngs_core.search.duplicates.shortlist import Shortlist, shortlist
 from mngs_core.search.duplicates.tasks import Runner
 
+# A picture gives up after this many comparisons have found nothing; a family after a few more.
+_TRIES = 3
+_ROUNDS = 24
+_JOB = 1024
 
-def match(
-    album: Album, kinds: set[str], runner: Runner, file_sizes: np.ndarray | None = None
-) -> list[tuple[int, int, str, float]]:
-    """(kept, copy, kind, score) for pictures with equal thumbnails."""
-    first: dict[int, int] = {}
-    sums = album.column("thumbnail_checksum").tolist()
-    pairs = [(first.setdefault(value, number), number) for number, value in enumerate(sums)]
-    return [(keep, copy, VARIANT, 1.0) for keep, copy in pairs if keep != copy]
+
+def match_within(album: Album, kinds: frozenset[str], runner: Runner) -> Iterator[Match]:
+    """No picture is both kept and a copy, and none is a copy twice."""
+    if len(album) < 2:
+        return
+    pairs, verdicts, families = _link(album, shortlist(album, None, runner), kinds, runner)
+    order = np.argsort(families[pairs[:, 0]], kind="stable")
+    starts = np.flatnonzero(np.diff(families[pairs[order, 0]], prepend=-1))
+    cuts = starts[np.unique(starts // _JOB, return_index=True)[1]]
+    batches = np.split(order, cuts)[1:]
+    jobs = ((*_part(album, pairs[own]), [verdicts[at] for at in own], kinds) for own in batches)
+    settled = runner.run("choose", settle, jobs, [*map(len, batches)])
+    for own, matches in zip(batches, settled, strict=True):
+        numbers = np.unique(pairs[own]).tolist()
+        yield from (Match(numbers[keep], numbers[copy], *rest) for keep, copy, *rest in matches)
+
+
+def match_across(
+    album: Album, split: int, kinds: frozenset[str], runner: Runner
+) -> Iterator[Match]:
+    """For each picture from `split` on, the one before `split` that it is a copy of, if any."""
+    if not 0 < split < len(album):
+        return
+    listed, matches = shortlist(album, split, runner), {}
+    held, new = listed.pairs.min(axis=1), listed.pairs.max(axis=1)
+    untried, settled = np.ones(len(new), bool), np.zeros(len(album), bool)
+    for _ in range(_TRIES + 1):
+        waiting = np.flatnonzero(untried & ~settled[new])
+        chosen = waiting[np.unique(new[waiting], return_index=True)[1]]
+        untried[chosen] = False
+        for at, verdict in _verify(album, listed, chosen, kinds, runner):
+            match = Match(int(held[at]), int(new[at]), verdict.kind, verdict.score)
+            if verdict.kind == SIMILAR:
+                matches.setdefault(match.copy, match)
+            elif verdict.kind in kinds:
+                matches[match.copy], settled[match.copy] = match, True
+    yield from matches.values()
+
+
+def _link(
+    album: Album, listed: Shortlist, kinds: frozenset[str], runner: Runner
+) -> tuple[np.ndarray, list[Verdict], np.ndarray]:
+    """Verified pairs that join the pictures into families, and each picture's family.
+
+    As in Borůvka's algorithm, each family tries its best pair with an outsider in every round.
+    So a thousand copies take about a thousand comparisons, not half a million.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count, pairs = len(album), listed.pairs
+    families, failures = np.arange(count), np.zeros(count, np.int8)
+    waiting, linked = np.arange(len(pairs)), dict[int, Verdict]()
+    for _ in range(_ROUNDS):
+        waiting = waiting[np.not_equal(*families[pairs[waiting]].T)]
+        ends, best = families[pairs[waiting]], np.full(count, len(pairs))
+        for side in ends.T:
+            np.minimum.at(best, side, waiting)
+        tries = _TRIES - 1 + np.minimum(np.bincount(families, minlength=count), 6)
+        chosen = np.unique(best[(best < len(pairs)) & (failures < tries)])
+        if not len(chosen):
+            break
+        waiting = np.setdiff1d(waiting, chosen, assume_unique=True)
+        found = dict(_verify(album, listed, chosen, kinds, runner))
+        failures += np.isin(best, chosen)
+        joined = families[pairs[list(found)]].T
+        graph = coo_array((np.ones(len(found)), tuple(joined)), (count, count))
+        merged = connected_components(graph, directed=False)[1]
+        failures[merged] = failures.copy()
+        failures[merged[joined]] = 0
+        families, linked = merged[families], linked | found
+    return pairs[list(linked)], list(linked.values()), families
+
+
+def _verify(
+    album: Album, listed: Shortlist, chosen: np.ndarray, kinds: frozenset[str], runner: Runner
+) -> Iterator[tuple[int, Verdict]]:
+    # Pairs with a picture in common come together, and decode it once.
+    pairs = listed.pairs[chosen]
+    busier = np.bincount(pairs.ravel())[pairs].argmax(axis=1)
+    chosen = chosen[np.argsort(pairs[np.arange(len(pairs)), busier], kind="stable")]
+    batches = [chosen[at : at + _JOB] for at in range(0, len(chosen), _JOB)]
+    jobs = ((*_part(album, listed.pairs[own]), listed.guesses(own), kinds) for own in batches)
+    results = runner.run("verify", _compare, jobs, [*map(len, batches)])
+    for own, verdicts in zip(batches, results, strict=True):
+        yield from ((at, one) for at, one in zip(own.tolist(), verdicts, strict=True) if one)
+
+
+def _part(album: Album, pairs: np.ndarray) -> tuple[Album, np.ndarray]:
+    """The pictures of these pairs, and the pairs by their numbers there."""
+    numbers, renumbered = np.unique(pairs, return_inverse=True)
+    return album.take(numbers), renumbered.reshape(pairs.shape)
+
+
+def _compare(
+    album: Album, pairs: np.ndarray, guesses: np.ndarray, kinds: frozenset[str]
+) -> list[Verdict | None]:
+    judge = judge_of(album, kinds)
+    return [
+        judge.compare(a, b, guess) for (a, b), guess in zip(pairs.tolist(), guesses, strict=True)
+    ]

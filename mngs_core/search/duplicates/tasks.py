@@ -9,7 +9,7 @@ Job = tuple[Any, ...]
 Spread = Callable[[Callable[..., Any], Sequence[Job]], Iterable[Any]]
 """Gives ``task(*job)`` for each job, in order. Tasks and jobs can be pickled."""
 Progress = Callable[[str, int, int], None]
-"""Hears a step's name, and how many of how many pictures it has done."""
+"""Hears a step's name, and how many of how many pictures or pairs it has done."""
 
 
 @dataclass(frozen=True)
@@ -19,15 +19,18 @@ class Runner:
     wave: int = 1
     """Jobs handed out together. Only these are in memory at once."""
 
+    def report(self, step: str, done: int, total: int) -> None:
+        if self.progress:
+            self.progress(step, done, total)
+
     def run(
         self, step: str, task: Callable[..., Any], jobs: Iterable[Job], sizes: Sequence[int]
     ) -> Iterator[Any]:
         waiting, done, total = iter(jobs), 0, sum(sizes)
-        report = self.progress or (lambda *_: None)
         for start in range(0, len(sizes), self.wave):
             if not start:
-                report(step, 0, total)
+                self.report(step, 0, total)
             wave = list(islice(waiting, self.wave))
             yield from self.spread(task, wave) if self.spread else (task(*job) for job in wave)
             done += sum(sizes[start : start + self.wave])
-            report(step, done, total)
+            self.report(step, done, total)
