@@ -132,6 +132,10 @@ def _view_names(word: str, locate: bool) -> tuple[str, ...]:
         return (f"hf:{model}@{side}" if side else f"hf:{model}",)
     if word.lower() in (*presets, *VIEW_NAMES, *MODELS):
         return presets.get(kind, (kind,))
+    if locate and os.path.isfile(os.path.expanduser(word)):
+        return _view_names(f"vectors:{word}", locate)
+    if "/" in word or (locate and os.path.isdir(word)):
+        return _view_names(f"hf:{word}", locate)
     choices = ", ".join((*presets, *VIEW_NAMES, *MODELS, "hf:NAME", "vectors:FILE"))
     raise ValueError(f"unknown view {word!r}; choose from {choices}")
 

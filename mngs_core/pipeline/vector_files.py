@@ -98,7 +98,12 @@ def _read_delimited(file: Path) -> pa.Table:
     table = csv.read_csv(
         file,
         csv.ReadOptions(autogenerate_column_names=not headed, block_size=_BLOCK_BYTES),
-        csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+        csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        ),
+        csv.ConvertOptions(strings_can_be_null=True),
     )
     kinds = {field.type for field in table.schema}
     if not headed and {pa.int64(), pa.float64()} <= kinds:

@@ -40,7 +40,7 @@ def save(folder, kind, **columns):
         ("parquet", {"path": PATHS, "box": VALUES[::-1], "embedding": [[one] for one in VALUES]}),
         ("npz", dict(zip(PATHS, VALUES, strict=True))),
         ("npy", {"paths": PATHS, "vectors": np.reshape(VALUES, (2, 2, 1, 1))}),
-        ("csv", {"text": ",path,0,1,label\n0,a/1.jpg,3,4,7\n1,b/2.jpg,0,-1,8\n"}),
+        ("csv", {"text": ",path,0,1,label\n0,a/1.jpg,3,4,7\n,,,,\n \n1,b/2.jpg,0,-1,8\n"}),
         ("csv", {"text": '\ufeff"a/1.jpg";3.0;4.0\r\n"b/2.jpg";0.0;-1e30\r\n'}),
         ("csv", {"text": 'file,emb\na/1.jpg,"[3.0, 4.0]"\nb/2.jpg,"[ 0.\n -1.e+30]"\n'}),
         ("tsv", {"text": "a/1.jpg\t3\t4\nb/2.jpg\t0\t-1\n"}),

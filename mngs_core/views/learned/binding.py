@@ -29,6 +29,8 @@ class Recipe:
     deviation: tuple[float, ...]
     """Both on the scale of 0 to 255."""
     bgr: bool = False
+    rounded: bool = False
+    """Whether half an odd margin is rounded, as timm does; transformers drops the half pixel."""
 
     @property
     def detail(self) -> int:
@@ -44,7 +46,7 @@ class Recipe:
         else:
             resized = np.array(self.resize)
         # Resizing only the part that is kept bounds the work for a picture of any proportions.
-        corner = np.maximum(resized - self.size, 0) // 2
+        corner = (np.rint if self.rounded else np.floor)(np.maximum(resized - self.size, 0) / 2)
         edges = np.array([corner, np.minimum(corner + self.size, resized)]) * full / resized
         left, top, right, bottom = edges.ravel().tolist()
         return np.asarray(picture.resize(self.size, self.resample, (left, top, right, bottom)))

@@ -62,7 +62,8 @@ def _snapshot(model: str, revision: str | None) -> Path:
     except Exception as error:  # the client passes on those of whichever HTTP library it uses
         raise PassingError(
             f"the model {model} is not on this machine and could not be downloaded "
-            f"({type(error).__name__}): with a connection, run hf download {model}"
+            f"({type(error).__name__}): check its name; or, with a connection, "
+            f"run hf download {model}"
             f"{f' --revision {revision}' if revision else ''} and bring its cache (HF_HOME) here"
         ) from None
     return _complete(model, Path(folder))
@@ -92,7 +93,12 @@ def _lacking(folder: Path) -> str | None:
     for name in weights:
         if not (folder / name).is_file():
             return f"{name} (other formats of weights can run code, and are not read)"
-    return None if any(folder.glob("*processor_config.json")) else "preprocessor_config.json"
+    of_timm = b'"pretrained_cfg"' in (folder / "config.json").read_bytes()
+    return (
+        None
+        if of_timm or any(folder.glob("*processor_config.json"))
+        else "preprocessor_config.json"
+    )
 
 
 def _hash(folder: Path) -> str:

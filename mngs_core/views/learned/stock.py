@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from PIL import Image
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from mngs_core.errors import MngsError
@@ -111,8 +112,9 @@ def read_recipe(name: str, folder: Path, side: int | None) -> Recipe:
     with _named_errors(name):
         processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **_LOCAL)
         picture = samples.landscape()
-        theirs = processor(images=picture, return_tensors="np")["pixel_values"][0]
-        recipe = _recipe(processor.to_dict())
+        theirs = processor(images=picture, return_tensors="pt")["pixel_values"][0].numpy()
+        steps = processor.to_dict()
+        recipe = _timm_recipe(steps["data_config"]) if "data_config" in steps else _recipe(steps)
     ours = recipe.normalise(recipe.cut(picture))
     if ours.shape != theirs.shape or np.abs(ours - theirs).mean() > 0.01 * theirs.std():
         log.warning("%s has unusual preprocessing; the nearest is used: %s", name, recipe)
@@ -145,11 +147,24 @@ def _recipe(steps: dict[str, Any]) -> Recipe:
     white = 1 / steps["rescale_factor"] if steps.get("do_rescale") else 1
     normalised = steps.get("do_normalize")
     mean, deviation = (
-        tuple(np.broadcast_to(np.multiply(values, white), 3).round(4).tolist())
+        _per_channel(values, white)
         for values in ((steps["image_mean"], steps["image_std"]) if normalised else (0.0, 1.0))
     )
     bgr = bool(steps.get("do_flip_channel_order"))
     return Recipe(size, resize, int(steps["resample"]), mean, deviation, bgr)
+
+
+def _timm_recipe(steps: dict[str, Any]) -> Recipe:
+    _, height, width = steps["input_size"]
+    scaled = (int(width / steps["crop_pct"]), int(height / steps["crop_pct"]))
+    resize = scaled if steps["crop_mode"] == "squash" else min(scaled)
+    resample = Image.Resampling[steps["interpolation"].upper()].value
+    mean, deviation = (_per_channel(steps[name], 255) for name in ("mean", "std"))
+    return Recipe((width, height), resize, resample, mean, deviation, rounded=True)
+
+
+def _per_channel(values: Any, white: float) -> tuple[float, ...]:
+    return tuple(np.broadcast_to(np.multiply(values, white), 3).round(4).tolist())
 
 
 def _half_precision(device: torch.device) -> torch.dtype | None:
@@ -172,6 +187,8 @@ def _named_errors(name: str) -> Iterator[None]:
         cause = " ".join(str(error).split()).split(". ")[0][:300] or repr(error)
         if "trust_remote_code" in str(error):
             cause = "it needs code of its own, which is never run"
+        elif isinstance(error, ImportError) and "timm" in str(error):
+            cause = "it needs timm: run pip install timm"
         raise MngsError(f"the model {name} cannot be used: {cause}") from None
     finally:
         reports.set_verbosity(level)

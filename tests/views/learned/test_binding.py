@@ -24,6 +24,12 @@ def test_cutting_is_resizing_and_then_cropping(size):
     assert np.abs(RECIPE.cut(picture) - expected).max() <= 2
 
 
+def test_half_an_odd_margin_is_dropped_or_rounded():
+    columns = Image.fromarray(np.tile(np.arange(35, dtype=np.uint8)[:, None], (35, 1, 3)))
+    recipes = (replace(RECIPE, resize=35, rounded=rounded) for rounded in (False, True))
+    assert [recipe.cut(columns)[0, 0, 0] for recipe in recipes] == [1, 2]
+
+
 def test_a_sliver_is_not_enlarged_whole():
     assert (RECIPE.cut(Image.new("RGB", (1_000_000, 1), "red")) == (255, 0, 0)).all()
 

@@ -68,6 +68,9 @@ def test_names_expand_keep_their_case_and_become_absolute_once(tmp_path, monkeyp
     assert settings.views == (f"hf:{tmp_path}/m", "hf:Some/Model@96", f"vectors:{tmp_path}/V.npz")
     (tmp_path / "Some" / "Model").mkdir(parents=True)
     assert settings.changed({"seed": 1}).views == settings.views
+    (tmp_path / "V.npz").touch()
+    bare = Settings().changed({"views": "Other/Model,Some,V.npz"}).views
+    assert bare == (f"hf:{tmp_path}/Some", "hf:Other/Model", f"vectors:{tmp_path}/V.npz")
     with pytest.raises(UsageError, match="16 to 2048 pixels"):
         Settings().changed({"views": "hf:a/b@100000"})
 
@@ -113,10 +116,12 @@ def test_changing_the_views_computes_only_the_new_ones(tiny, build, files, compu
         assert np.allclose(stored(changed, view), stored(fresh, view), atol=1e-3)
 
 
-def test_an_update_runs_the_model_for_new_files_alone(tiny, build, files, computed):
+def test_updates_and_queries_run_the_model_for_new_files_alone(tiny, build, files, computed):
     build(views=f"hf:{tiny('vit')}")
     computed.clear()
     assert not build()[0].published
+    index = build()[1]
+    assert index.search_by_id(index.search(files[0])[0].id)[0].path == str(files[0])
     assert not computed
     files[0].with_name("new.jpg").write_bytes(photo_bytes(999, 0))
     assert build()[0].extracted == 1
@@ -168,6 +173,23 @@ def test_own_vectors_follow_their_file(build, files, tmp_path, computed):
     computed.clear()
     assert np.allclose(stored(build()[1], view), values, atol=1e-3)
     assert not computed
+
+
+def test_own_vectors_alone_are_searched_by_a_vector_or_an_indexed_image(build, files, tmp_path):
+    values = unit_rows(COUNT)
+    _, index = build(views=save_vectors(tmp_path / "own.npz", files, values))
+    np.save(tmp_path / "one.npy", 3 * values[4:5] + 0.01)
+    for query in (tmp_path / "one.npy", values[4], files[4]):
+        assert index.search(query)[0].path == str(files[4])
+    np.save(tmp_path / "all.npy", values)
+    for query, message in [
+        (tmp_path / "all.npy", "one vector, not shape"),
+        (np.ones(5), "5 values must fit"),
+        (np.zeros(12), "not all of them 0"),
+        (photo_bytes(999, 0), "only your own vectors"),
+    ]:
+        with pytest.raises(UsageError, match=message):
+            index.search(query)
 
 
 def test_a_copy_needs_no_vector_of_its_own(build, files, tmp_path):

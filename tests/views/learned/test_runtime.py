@@ -13,6 +13,7 @@ import pytest
 
 from mngs_core.errors import DamagedError, MngsError, UsageError
 from mngs_core.views.learned import runtime
+from mngs_core.views.learned.binding import Recipe
 from tests.views.learned.conftest import FAMILIES, save_model
 from tests.views.learned.oracle import cut, photos, stock_vectors
 
@@ -120,6 +121,16 @@ def test_other_weights_in_a_bound_folder_are_refused(extra, tmp_path):
     assert before.signature != after.signature
     with pytest.raises(MngsError, match="has changed since"):
         runtime.encoder(before)
+
+
+def test_timms_preprocessing_is_read_from_its_settings(extra):
+    from mngs_core.views.learned.stock import _timm_recipe
+
+    steps = {"input_size": (3, 224, 224), "interpolation": "bicubic", "crop_pct": 0.95}
+    steps |= {"crop_mode": "center", "mean": (0.5,) * 3, "std": (0.2,) * 3}
+    recipe = _timm_recipe(steps)
+    assert recipe == Recipe((224, 224), 235, 3, (127.5,) * 3, (51,) * 3, rounded=True)
+    assert _timm_recipe(steps | {"crop_mode": "squash"}).resize == (235, 235)
 
 
 def test_a_damaged_graph_names_the_folder_to_delete(tiny, tmp_path):
