@@ -11,6 +11,7 @@ from mngs_core.pipeline.run import Run
 from mngs_core.store.files import write_files
 from mngs_core.store.manifest import Manifest
 from mngs_core.store.runs import discard_run, read_claims
+from mngs_core.store.storage import Storage
 from mngs_core.store.versions import publish_version
 
 
@@ -33,6 +34,8 @@ def publish(run: Run, crew: Crew) -> Run:
     )
     if run.request.gate:
         check_gate(run, manifest)
+    if footing.base is None:
+        _rehearse(storage, manifest)
     claims = read_claims(storage)
     if workspace.run not in claims:
         # Without its claim, `prune` may have taken what the manifest names.
@@ -46,3 +49,11 @@ def publish(run: Run, crew: Crew) -> Run:
             discard_run(storage, other)
     workspace.discard()
     return replace(run, published=manifest, finished=True)
+
+
+def _rehearse(storage: Storage, manifest: Manifest) -> None:
+    """Search once, so that on a new installation the user's first search compiles nothing."""
+    from mngs_core.search.index import Index
+
+    index = Index(storage, manifest)
+    index.search_by_id(index.collection.id_of(index.collection.rows_of_files[0]))

@@ -111,7 +111,7 @@ class _Trial:
 
         self._shortlist = shortlist = Shortlist(storage, model, parts)
         self._selection, self._keys = shortlist.select(live), keys
-        weights = shortlist.fusion.weights[None]
+        weights = shortlist.fusion.weights[None].copy()
         probes = read_probes(storage, model).astype(np.float32)
         self._points = [shortlist.project(probe[None], weights) for probe in probes]
         own = model.pieces["probes"].array(storage, "ids")[:, 0]

@@ -218,6 +218,8 @@ class Index:
         return name or self.default_ranking
 
     def _weights(self, given: Mapping[str, float] | str | None) -> np.ndarray:
+        if given is not None and not isinstance(given, str | Mapping):
+            raise UsageError('weights take names and numbers, as in {"color": 3}')
         if not given:
             return self.ranker.fusion.weights
         return reweigh(self.weights, parse_weights(given) if isinstance(given, str) else given)
@@ -275,18 +277,16 @@ class Index:
         return hits
 
 
-def _listed(queries: Iterable[Query]) -> list[Query]:
+def _listed(queries: Any) -> list[Query]:
     """A lone example stands for a list of one, not for its letters or its rows of pixels."""
-    if isinstance(queries, list | tuple):
-        return list(queries)
+    if queries is None or isinstance(queries, list | tuple):
+        return list(queries or ())
     lone = isinstance(queries, str | bytes | bytearray | memoryview) or not isinstance(
         queries, Iterable
     )
-    if lone or (
-        isinstance(queries, np.ndarray) and queries.dtype.kind in "uifb" and queries.ndim < 4
-    ):
-        return [] if queries is None else [queries]
-    return list(queries)
+    if isinstance(queries, np.ndarray):
+        lone = queries.dtype.kind in "uifb" and queries.ndim < 4
+    return [queries] if lone else list(queries)
 
 
 def _check_numbers(k: object, min_score: object) -> None:

@@ -58,7 +58,7 @@ def rank_by_manifold(
 ) -> Ranked:
     """Each page is chosen whatever `count` is, so a longer answer starts with every shorter one."""
     nearest, region = _surroundings(scorer, everything)
-    spread = _spread(scorer, graph, scorer.best(nearest, FIRST_PAGE), region)
+    spread = _spread(scorer, graph, scorer.best(nearest, REGION), region)
     waiting = spread.blend(nearest.take(selection.allowed[nearest.rows]))
     pages, settled, length = [], 0, FIRST_PAGE
     seen = nearest.rows
@@ -91,10 +91,10 @@ def _surroundings(scorer: Scorer, everything: Selection) -> tuple[Ranked, np.nda
 
 def _spread(scorer: Scorer, graph: Graph, best: Ranked, region: np.ndarray) -> Spread:
     seeds, places = np.zeros(len(region), np.float32), region.searchsorted(best.rows)
-    seeds[places] = SEEDS[: len(places)]
+    seeds[places[: len(SEEDS)]] = SEEDS[: len(places)]
     reach = np.maximum(diffuse(graph.keys[region], graph.neighbours(region), seeds), 0)
-    scores = best.scores
-    ceiling = min(float(scores[0]), COPY_SCORE, 1 - COPY_DISTANCE * (1 - float(scores[-1])))
+    scores, last = best.scores, best.scores[: len(SEEDS)][-1]
+    ceiling = min(float(scores[0]), COPY_SCORE, 1 - COPY_DISTANCE * (1 - float(last)))
     reach[places[scores >= ceiling]] = 0
     reach = np.sqrt(reach / max(reach.max(), 1e-20))
     # The graph follows the index's weights, so it says less about a query that has others.

@@ -31,6 +31,8 @@ class Words:
 
 @dataclass(frozen=True, eq=False)
 class Target:
+    """The arrays are all writable: Numba would compile its loops again for read-only ones."""
+
     values: np.ndarray
     """The example pictures, (n, n_features); the positive ones come first."""
     shares: np.ndarray
@@ -54,7 +56,7 @@ def make_target(
 ) -> Target:
     """Words count as one positive example. Beside pictures they need a `sample` of features."""
     if len(like) == 1 and not (unlike or words):
-        return Target(_values(like[0])[None], _WHOLE, _usable(weights, like[0])[None])
+        return Target(_values(like[0])[None], _WHOLE, _usable(weights, like[0])[None].copy())
     positives = len(like) + (words is not None)
     shares = [1 / positives] * len(like) + [-UNLIKE_SHARE / max(len(unlike), 1)] * len(unlike)
     examples = [*like, *unlike]
