@@ -64,7 +64,8 @@ class Stack:
     def environment(self, name: str, replica: int = 0) -> dict[str, str]:
         """A service's variables, with a home and temporary folder of its own."""
         home = self.folder / "homes" / f"{name}-{replica}"
-        home.mkdir(parents=True, exist_ok=True)
+        for folder in (home, self.folder / "volumes" / name):
+            folder.mkdir(parents=True, exist_ok=True)
         lines = (HERE / "Dockerfile").read_text().replace("\\\n", " ").splitlines()
         words = [word for line in lines if line.startswith("ENV ") for word in line.split()[1:]]
         given = dict(word.split("=") for word in words) | self.services[name]["environment"]
@@ -87,6 +88,8 @@ class Stack:
         if name == "postgres":
             _create_database(environment)
             command += ["-k", ""]  # no Unix socket, whose folder may be closed to this user
+        elif name == "worker":
+            command += ["--host", LOOPBACK]  # it names no address, and would listen on all
         with (self.folder / f"{name}.log").open("ab") as log:
             process = subprocess.Popen(
                 command,

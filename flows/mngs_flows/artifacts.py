@@ -33,10 +33,12 @@ def show_table(index: str, subject: str, rows: Sequence[dict[str, Any]], title: 
 
 
 def as_text(value: object) -> str:
-    """A cell that Markdown shows to the letter: a file's name must not become a link or image."""
-    text = str(value).encode(errors="backslashreplace").decode()
+    """Some of Prefect's pages read a cell as Markdown: a name must not become a link or image."""
+    text = " ".join(str(value).encode(errors="backslashreplace").decode().splitlines())
+    if not re.search(r"[\[<`*\\]", text):
+        return text
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {' '.join(text.splitlines())} {fence}"
+    return f"{fence} {text} {fence}"
 
 
 def _show_files(run: Run) -> None:
@@ -46,7 +48,7 @@ def _show_files(run: Run) -> None:
     if failed := run.failed + run.out_of_reach:
         shown = failed[: MAX_ROWS + 1]
         rows = [{"file": as_text(one.path), "reason": as_text(one.reason)} for one in shown]
-        show_table(run.request.index, "failed-files", rows, f"{len(failed):,} files failed")
+        show_table(run.request.index, "failed-files", rows, f"Failed files: {len(failed):,}")
 
 
 def _show_objective(run: Run) -> None:

@@ -32,7 +32,7 @@ def _verify(index: str) -> bool:
     verdict = verify(index)
     if verdict.damage:
         rows = [{"object": as_text(one.key), "problem": one.problem} for one in verdict.damage]
-        show_table(index, "damage", rows, f"{len(rows):,} objects are damaged")
+        show_table(index, "damage", rows, f"Damaged objects: {len(rows):,}")
         raise MngsError(
             f"{index}/{verdict.damage[0]}; nothing was pruned. `mngs index --repair` rebuilds it"
         )

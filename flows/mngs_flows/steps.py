@@ -84,7 +84,7 @@ class Steps:
             get_run_logger().info("%s", event.text)
         elif isinstance(event, Dashboard):
             get_run_logger().info("Dask dashboard: %s", event.link)
-            create_link_artifact(event.link, "Dask dashboard", description="The run's cluster")
+            create_link_artifact(event.link, "Dask dashboard", description="Dask dashboard")
         else:
             self._show_progress(event)
 

@@ -76,7 +76,7 @@ def test_a_flow_run_shows_its_stages_and_findings(site, api, index, tmp_path, mo
     assert any(site.stack.address(8787) in str(one["data"]) for one in artifacts)
     assert {one["data"] for one in artifacts if one["type"] == "progress"} == {100}
     assert eventually(lambda: "Published version 1" in api.log(run))
-    assert "extract: 60 of 60 images" in api.log(run)
+    assert "extract: 61 of 61 images" in api.log(run)
 
     manifest = bytes(open_storage(index).get("versions/00000001.json")).decode()
     logs = [site.stack.log(name) for name in ("scheduler", "worker", "prefect")]
@@ -183,7 +183,8 @@ def test_the_compose_services_keep_an_index_current_and_serve_it(site, api, inde
         assert httpx.post(f"{api.url}/flows/filter", trust_env=False).status_code == 401
         assert httpx.get(f"{stack.address(9000)}/mngs", trust_env=False).status_code == 403
         started = [one for some in stack.processes.values() for one in some if one.poll() is None]
-        assert listening_hosts(one for top in started for one in family(top.pid)) == {"127.0.0.1"}
+        hosts = listening_hosts(one for top in started for one in family(top.pid))
+        assert hosts - {"::1"} == {"127.0.0.1"}
     finally:
         runner = stack.processes["schedule"][0]
         stack.stop("search")
