@@ -50,7 +50,7 @@ def read_rows(file: Path) -> Rows:
 
 
 def _read_npz(file: Path) -> Rows:
-    with np.lib.npyio.NpzFile(file) as archive:
+    with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
         try:
             arrays = {name: np.asarray(array) for name, array in archive.items()}
         except ValueError:
