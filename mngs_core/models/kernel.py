@@ -10,6 +10,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from mngs_core.errors import UsageError
+from mngs_core.models.threads import one_thread
 
 MEDIAN_ROWS = 2000
 # A squared distance below this share of the two squared norms is float32 rounding.
@@ -59,6 +60,7 @@ class Block:
     """(views, columns), float64."""
 
 
+@one_thread()
 def fit_kernel(
     sample: np.ndarray, widths: Sequence[int], seed: int, weights: Sequence[float] | None = None
 ) -> Kernel:

@@ -9,6 +9,7 @@ from mngs_core.models.merge import merge_components
 from mngs_core.models.mixture import Mixture, fit_mixture
 from mngs_core.models.shortcut import find_shortcut
 from mngs_core.models.sizes import choose_sizes
+from mngs_core.models.threads import one_thread
 from mngs_core.pipeline.crew import Crew
 from mngs_core.pipeline.events import Progress
 from mngs_core.pipeline.matrices import SymmetricMatrix, block_bounds, upper_triangle
@@ -18,6 +19,7 @@ from mngs_core.store.bundle import Bundle, fields_of
 from mngs_core.store.runs import Workspace
 
 
+@one_thread()
 def compare(run: Run, crew: Crew) -> Run:
     """Build S; and W, whose normalisers S's pass gives, if the solver reads it."""
     storage, workspace, blocks = run.storage, run.workspace, run.model.fit_set
@@ -46,6 +48,7 @@ def compare(run: Run, crew: Crew) -> Run:
     )
 
 
+@one_thread()
 def factorize(run: Run, crew: Crew) -> Run:
     totals = run.scratch["totals"].arrays(run.storage)
     matrices = {
@@ -71,6 +74,7 @@ def factorize(run: Run, crew: Crew) -> Run:
     return run.learned({"factors": items}, rank=rank, objective=float(factors.history[-1]))
 
 
+@one_thread()
 def mix(run: Run) -> Run:
     codes, basis = (run.model.pieces["factors"].array(run.storage, n) for n in ("codes", "basis"))
     components = choose_sizes(run.fitted, run.settings).components
@@ -96,6 +100,7 @@ def _add_shortcut(run: Run, codes: np.ndarray, mixture: Mixture) -> Run:
     return run.learned({"shortcut": fields_of(found[0])}, shortcut_agreement=found[1])
 
 
+@one_thread()
 def merge(run: Run) -> np.ndarray:
     """Each component's cluster."""
     return merge_components(run.model.pieces["mixture"].fields(run.storage, Mixture), run.settings)

@@ -33,9 +33,14 @@ def test_images_beyond_the_fit_set_take_the_shortcut(small_index, tmp_path, monk
 
 @pytest.mark.full
 def test_corel_is_equal_whatever_the_blocks_workers_and_threads(corel, tmp_path, monkeypatch):
-    with threadpool_limits(1):
-        build_index(corel, tmp_path / "one")
+    def build(name, threads, **options):
+        with threadpool_limits(threads):
+            build_index(corel, tmp_path / name, **options)
+        return Index.open(tmp_path / name).manifest.model.pieces
+
+    first, second = build("first", 1), build("second", 2, workers=2)
+    for piece in "kernel", "factors", "mixture", "clusters":
+        assert first[piece].objects == second[piece].objects  # their checksums
     monkeypatch.setattr(matrices, "BLOCK_ROWS", 300)
-    with threadpool_limits(2):
-        build_index(corel, tmp_path / "other", workers=2)
-    assert_equal_indexes(tmp_path / "one", tmp_path / "other")
+    build("blocks", 2)
+    assert_equal_indexes(tmp_path / "first", tmp_path / "blocks")
