@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mngs_core.errors import UsageError
-from mngs_core.search.collection import Collection
 from mngs_core.search.labels import FOLDER, labels_of
 
 if TYPE_CHECKING:
     from mngs_core.search.index import Index
 
-NEIGHBOURS = 10
-_PROBES = 8
-_BLOCK = 8192
+_BLOCK = 1024
+# Not the very nearest, or a strange picture and its copy would vouch for each other.
+_MEASURED = slice(3, None, 4)
+# A label is doubted when another leads it by this share of the neighbours.
+_LEAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ def find_outliers(index: "Index", k: int = 20) -> list[Outlier]:
     _check_count(k)
     collection = index.collection
     rows = np.flatnonzero(collection.live)
-    scores = _standard(-collection.contents["log_density"].to_numpy()[rows])
+    # The mixture knows what is rare; the graph, what is alone even if the model bent to fit it.
+    rarity = -collection.contents["log_density"].to_numpy()[rows]
+    scores = _standard(_standard(rarity) / 2 + _standard(_isolation(index, rows)))
     return [
         Outlier(
             collection.path_of(collection.files_of(rows[at])[0]),
@@ -66,34 +69,61 @@ def find_wrong_labels(index: "Index", column: str = FOLDER, k: int = 20) -> list
     if len(names) < 2:
         raise UsageError(f"wrong labels need two labels or more, and {column!r} gives {len(names)}")
     files = np.flatnonzero(labels >= 0)
-    rows, first, places = np.unique(collection.rows_of_files[files], True, True)
-    votes = labels[files[first]][np.vstack(list(_neighbours(collection, rows)))][places]
-    support = np.stack([(votes == vote[:, None]).mean(axis=1) for vote in votes.T], axis=1)
-    suggested = np.take_along_axis(votes, support.argmax(axis=1)[:, None], axis=1)[:, 0]
-    scores = support.max(axis=1) - (votes == labels[files, None]).mean(axis=1)
+    files = files[np.argsort(collection.rows_of_files[files], kind="stable")]
+    rows = collection.rows_of_files[files]
+    label_of_row = np.full(len(collection.live) + 1, -1)
+    label_of_row[rows] = labels[files]
+    scores, suggested = np.empty(len(files)), np.empty(len(files), np.int64)
+    for block, neighbours in _neighbours(index, rows):
+        votes = label_of_row[neighbours]
+        support = (votes[:, :, None] == votes[:, None, :]).sum(axis=2) * (votes >= 0)
+        suggested[block] = votes[np.arange(len(votes)), support.argmax(axis=1)]
+        lead = support.max(axis=1) - (votes == labels[files[block], None]).sum(axis=1)
+        # Neighbours without a label abstain, but one or two votes alone prove little.
+        scores[block] = lead / np.maximum((votes >= 0).sum(axis=1), votes.shape[1] / 2)
     return [
         WrongLabel(
             collection.path_of(files[at]),
-            collection.id_of(rows[places[at]]),
+            collection.id_of(rows[at]),
             float(scores[at]),
             names[labels[files[at]]],
             names[suggested[at]],
         )
-        for at in np.argsort(-scores, kind="stable")[:k]
-        if scores[at] >= 0.5
+        for at in np.lexsort((collection.ids[rows, 0], -scores))[:k]
+        if scores[at] >= _LEAD
     ]
 
 
-def _neighbours(collection: Collection, rows: np.ndarray) -> Iterator[np.ndarray]:
-    from mngs_core.search.nearby import Cells
+def _neighbours(index: "Index", rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """For blocks of these rising rows, their neighbours' rows; -1 for one that has gone."""
+    graph, live = index.ranker.graph, np.flatnonzero(index.collection.live)
+    by_key = live[np.argsort(graph.keys[live])]
+    keys = graph.keys[by_key]
+    for start in range(0, len(rows), _BLOCK):
+        wanted = graph.neighbours(rows[block := slice(start, start + _BLOCK)])
+        at = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+        known = (keys[at] == wanted) & (by_key[at] != rows[block, None])
+        yield block, np.where(known, by_key[at], -1)
 
-    parts, storage = collection.manifest.parts, collection.storage
-    points = np.vstack([part.bundle.array(storage, "sketches") for part in parts])[rows]
-    steps = np.concatenate([part.bundle.array(storage, "terms")[:, 0] for part in parts])[rows]
-    cells = Cells.of(points * steps[:, None])
-    for at in range(0, len(rows), _BLOCK):
-        k = min(NEIGHBOURS + 1, len(rows))
-        yield cells.nearest(cells.points[at : at + _BLOCK, None], k, _PROBES)[0][:, k > 1 :]
+
+def _isolation(index: "Index", rows: np.ndarray) -> np.ndarray:
+    """The mean distance from each row to some of its neighbours, over the weighted views.
+
+    Sketches will not do: what makes a picture strange is what they leave out.
+    """
+    collection, fusion = index.collection, index.ranker.fusion
+    factors = fusion.weights / fusion.constants[:, 0]
+    totals, counts = np.zeros(len(rows)), np.zeros(len(rows))
+    for block, neighbours in _neighbours(index, rows):
+        own = collection.features(rows[block]).astype(np.float32)
+        for others in neighbours.T[_MEASURED]:
+            offsets = own - collection.features(np.where(others < 0, rows[block], others))
+            for factor, columns in zip(factors, fusion.columns, strict=True):
+                part = offsets[:, columns]
+                totals[block] += factor * np.sqrt(np.vecdot(part, part))
+            counts[block] += others >= 0
+    usual = totals.sum() / max(counts.sum(), 1)
+    return np.divide(totals, counts, out=np.full(len(rows), usual), where=counts > 0)
 
 
 def _standard(values: np.ndarray) -> np.ndarray:

@@ -89,7 +89,7 @@ def have_same_colours(first: Plate, second: Plate, pose: np.ndarray) -> bool:
     saturation = max(np.vdot(duller, brighter), 0) / (np.vdot(brighter, brighter) + 1)
     if saturation < 0.2:
         # A grey copy keeps the brightness of what had colour; the same shirt in black does not.
-        coloured = np.hypot(*brighter.T) > 25
+        coloured = np.maximum(*(np.hypot(*(one[:, 1:].T - 128)) for one in pair)) > 25
         change = (pair[0][:, 0] - pair[1][:, 0])[coloured]
         if len(change) > 4 and abs(np.median(change)) > 25:
             return False

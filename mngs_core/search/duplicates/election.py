@@ -134,7 +134,7 @@ def _oddness(miniatures: np.ndarray, among: np.ndarray) -> np.ndarray:
 
 
 def _tiers(values: np.ndarray, ratio: float) -> np.ndarray:
-    """0 for the largest value and those within `ratio` of it, 1 for the next such lot, and so on."""
+    """0 for the largest value and those within `ratio` of it, 1 for the next lot, and so on."""
     tiers, tier, head = np.empty(len(values), np.int64), -1, math.inf
     for at in np.argsort(-values).tolist():
         if values[at] < ratio * head:

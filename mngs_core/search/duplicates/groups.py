@@ -45,7 +45,9 @@ class Grouper:
         files = self._own.files_of(row).tolist()
         keep = self._own.path_of(min(files, key=self._preference) if files[1:] else files[0])
         # Reached through a linked folder, a "copy" can be the kept file itself, or its target.
-        itself = {self._entry(keep), os.path.realpath(keep) if os.path.islink(keep) else keep}
+        itself = [self._entry(keep)]
+        while os.path.islink(link := itself[-1]) and link not in itself[:-1]:
+            itself.append(self._entry(os.path.join(os.path.dirname(link), os.readlink(link))))
         copies = [
             Copy(path, self._other.id_of(member), kind, score)
             for member, kind, score in members

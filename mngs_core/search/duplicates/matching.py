@@ -46,12 +46,14 @@ def match_across(
         waiting = np.flatnonzero(untried & ~settled[new])
         chosen = waiting[np.unique(new[waiting], return_index=True)[1]]
         untried[chosen] = False
-        for at, verdict in _verify(album, listed, chosen, kinds, runner):
+        this_round = runner.within(len(new) - len(waiting), len(new))
+        for at, verdict in _verify(album, listed, chosen, kinds, this_round):
             match = Match(int(held[at]), int(new[at]), verdict.kind, verdict.score)
             if verdict.kind == SIMILAR:
                 matches.setdefault(match.copy, match)
             elif verdict.kind in kinds:
                 matches[match.copy], settled[match.copy] = match, True
+    runner.report("verify", len(new), len(new))
     yield from matches.values()
 
 
@@ -78,8 +80,9 @@ def _link(
         chosen = np.unique(best[(best < len(pairs)) & (failures < tries)])
         if not len(chosen):
             break
+        this_round = runner.within(len(pairs) - len(waiting), len(pairs))
         waiting = np.setdiff1d(waiting, chosen, assume_unique=True)
-        found = dict(_verify(album, listed, chosen, kinds, runner))
+        found = dict(_verify(album, listed, chosen, kinds, this_round))
         failures += np.isin(best, chosen)
         joined = families[pairs[list(found)]].T
         graph = coo_array((np.ones(len(found)), tuple(joined)), (count, count))
@@ -87,6 +90,7 @@ def _link(
         failures[merged] = failures.copy()
         failures[merged[joined]] = 0
         families, linked = merged[families], linked | found
+    runner.report("verify", len(pairs), len(pairs))
     return pairs[list(linked)], list(linked.values()), families
 
 

@@ -8,10 +8,10 @@ from typing import IO, NamedTuple, Self
 import numpy as np
 
 from mngs_core.search.duplicates.album import Album
+from mngs_core.search.duplicates.cells import Cells
 from mngs_core.search.duplicates.plates import Plate
 from mngs_core.search.duplicates.signatures import MAPS, POSES, maps_of, signatures
 from mngs_core.search.duplicates.tasks import Runner
-from mngs_core.search.nearby import Cells
 
 # Scores count in thousandths. A pair is worth comparing if it is close, if it stands out from the
 # pictures' other neighbours, or if it is a picture's best.
@@ -92,6 +92,7 @@ def shortlist(album: Album, split: int | None, runner: Runner) -> Shortlist:
         sides = (everything[:cut], everything[cut:])
         searches = [(everything, everything)] if split is None else [sides, sides[::-1]]
         ordinary = np.zeros(len(owners), np.int16)
+        runner.report("shortlist", 0, len(owners))
         found = np.concatenate(
             [
                 rows
@@ -141,7 +142,6 @@ def _search(
     cells = Cells.of(points[targets.start : targets.stop])
     suitors = np.zeros((len(points), 2), np.int64)
     spilled.seek(askers.start * MAPS[0] * MAPS[1])
-    runner.report("shortlist", 0, len(askers))
     for start in askers[::_BLOCK]:
         own = np.arange(start, min(start + _BLOCK, askers.stop))
         maps = np.frombuffer(spilled.read(len(own) * MAPS[0] * MAPS[1]), np.uint8)
@@ -156,15 +156,15 @@ def _search(
         ranked = np.sort(packed, axis=1)[:, ::-1]
         ordinary[own] = ranked[:, _ORDINARY_RANK] >> 40
         yield _unpack(own, ranked[:, _RANKS])
-        runner.report("shortlist", int(own[-1]) + 1 - askers.start, len(askers))
+        runner.report("shortlist", int(own[-1]) + 1, len(points))
     yield _unpack(np.arange(len(points)), suitors)[:, [1, 0, 2, 3]]
 
 
 def _nearest(cells: Cells, forms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each picture some points, the pose that found each, and its score in thousandths."""
     count, poses, width = forms.shape
-    plain = cells.nearest(forms[:, :1], _NEAREST, 6)[0]
-    posed = cells.nearest(forms[:, 1:].reshape(-1, 1, width), 2, 2)[0].reshape(count, -1)
+    plain = cells.nearest(forms[:, 0], _NEAREST, 6)
+    posed = cells.nearest(forms[:, 1:].reshape(-1, width), 2, 2).reshape(count, -1)
     found = np.hstack([plain, posed]).clip(0)
     used = np.concatenate([np.zeros(_NEAREST, np.int64), np.arange(1, poses).repeat(2)])
     scores = [

@@ -1,7 +1,7 @@
 """How the search for copies hands out its work."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -22,6 +22,10 @@ class Runner:
     def report(self, step: str, done: int, total: int) -> None:
         if self.progress:
             self.progress(step, done, total)
+
+    def within(self, before: int, total: int) -> "Runner":
+        """For a round of a step whose `total` is known, and of which `before` are done."""
+        return replace(self, progress=lambda step, done, _: self.report(step, before + done, total))
 
     def run(
         self, step: str, task: Callable[..., Any], jobs: Iterable[Job], sizes: Sequence[int]

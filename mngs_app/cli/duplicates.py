@@ -1,0 +1,80 @@
+"""`mngs duplicates`."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from mngs_app.cli import options
+from mngs_app.cli.output import say, show, show_json
+
+if TYPE_CHECKING:
+    from mngs_core.search.duplicates import Group
+
+
+def duplicates(parser: ArgumentParser) -> None:
+    parser.set_defaults(run=_duplicates)
+    options.add_index(parser, version=True)
+    add = parser.add_argument
+    add("--against", metavar="OTHER", help="list what the index holds of another index or source")
+    add("--similar", action="store_true", help="also list other shots of a scene, such as bursts")
+    add("--companions", action="store_true", help="also list JPEGs as copies of their RAW files")
+    add("--keep-list", metavar="FILE", help="write the files that are no copies: .csv or .parquet")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--workers", type=options.positive, metavar="N", help="local Dask workers (one a core)")
+    add("--scheduler", metavar="ADDRESS", help="use this Dask cluster")
+
+
+def _duplicates(arguments: Namespace) -> None:
+    from mngs_app.cli.progress import watching
+    from mngs_core.pipeline.crew import Crew
+    from mngs_core.pipeline.duplicates import opened_or_indexed, spread_duplicates
+    from mngs_core.pipeline.request import Request
+    from mngs_core.search.duplicates import write_keep_list
+    from mngs_core.search.export import TABLES
+    from mngs_core.search.output_file import check_ending, check_output
+
+    index, other = options.open_index(arguments), None
+    asked = Request.checked(
+        index=index.location, workers=arguments.workers, scheduler=arguments.scheduler
+    )
+    if arguments.keep_list is not None:
+        check_ending(arguments.keep_list, TABLES)
+        check_output(arguments.keep_list, index)
+    with ExitStack() as stack:
+        with watching() as observer, Crew(asked.workers, asked.scheduler, observer) as crew:
+            if arguments.against is not None:
+                other = stack.enter_context(opened_or_indexed(_other_location(arguments), crew))
+            kinds = {"similar": arguments.similar, "companions": arguments.companions}
+            groups = spread_duplicates(index, crew, against=other, **kinds)
+        # Before the groups are printed: a reader such as `head` may stop that at any line.
+        if arguments.keep_list is not None:
+            count = write_keep_list(index, groups, arguments.keep_list, against=other)
+            say(f"Wrote the {count:,} files to keep to {arguments.keep_list}")
+    for group in groups:
+        if arguments.json:
+            show_json({**vars(group), "copies": [vars(copy) for copy in group.copies]})
+        else:
+            show(f"{'held' if other else 'keep':<16} {group.keep}")
+            for copy in group.copies:
+                show(f"  {copy.kind:<9} {copy.score:.2f} {copy.path}")
+    (say if arguments.json else show)(_summary(groups, len(other or index), other is not None))
+
+
+def _other_location(arguments: Namespace) -> str:
+    name = arguments.against
+    known = name and not os.path.lexists(name) and options.find_dataset(name, arguments.catalog)
+    return known.index if known else name
+
+
+def _summary(groups: Sequence["Group"], files: int, across: bool) -> str:
+    kinds = Counter(copy.kind for group in groups for copy in group.copies)
+    detail = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
+    count, detail = kinds.total(), detail and f" ({detail})"
+    if across:
+        return f"The index holds {count:,} of the {files:,} other files{detail}."
+    if not groups:
+        return f"No copies among {files:,} files."
+    return f"{count:,} of {files:,} files are copies{detail}. Nothing was deleted."

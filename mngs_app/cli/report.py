@@ -1,0 +1,40 @@
+"""`mngs report`."""
+
+from argparse import ArgumentParser, Namespace
+
+from mngs_app.cli import options
+from mngs_app.cli.outliers import add_labels
+from mngs_app.cli.output import format_bytes, show, show_json
+
+
+def report(parser: ArgumentParser) -> None:
+    parser.set_defaults(run=_report)
+    add = parser.add_argument
+    add("file", nargs="?", default="report.html", metavar="FILE", help="default: report.html")
+    options.add_index(parser, version=True)
+    add_labels(parser, "also show likely wrong labels")
+    add("--no-duplicates", action="store_true", help="leave out the slowest section")
+
+
+def _report(arguments: Namespace) -> None:
+    from mngs_app.cli.progress import watching
+    from mngs_app.report import render
+    from mngs_core.pipeline.crew import Crew
+    from mngs_core.pipeline.duplicates import spread_duplicates
+    from mngs_core.search.outliers import find_wrong_labels
+    from mngs_core.search.output_file import check_ending, check_output, replacing
+
+    index, groups, doubts = options.open_index(arguments), None, None
+    check_ending(arguments.file, (".html", ".htm"))
+    check_output(arguments.file, index)
+    if arguments.labels is not None:
+        doubts = find_wrong_labels(index, arguments.labels, 24)
+    if not arguments.no_duplicates:
+        with watching() as observer, Crew(observer=observer) as crew:
+            groups = spread_duplicates(index, crew)
+    with replacing(arguments.file, index) as file:
+        size = file.write(render(index, groups, doubts).encode())
+    if arguments.json:
+        show_json({"path": arguments.file, "bytes": size, "version": index.version})
+    else:
+        show(f"Wrote {arguments.file} ({format_bytes(size)})")

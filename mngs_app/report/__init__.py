@@ -1,0 +1,177 @@
+"""One HTML file about a collection: no scripts, nothing to fetch, and of bounded size."""
+
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from importlib import resources
+from pathlib import PurePosixPath
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mngs_app.cli.output import format_bytes
+from mngs_app.report.markup import Markup, tag
+from mngs_core import __version__
+from mngs_core.search.duplicates import Group
+from mngs_core.search.index import Index
+from mngs_core.search.labels import labels_of
+from mngs_core.search.outliers import WrongLabel, find_outliers
+from mngs_core.store.files import having, read_files, texts
+
+CLUSTERS, GROUPS, IN_A_ROW, OUTLIERS, FAILURES, BARS = 30, 30, 8, 24, 50, 8
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_SIDES = (64, 256, 1024, 2048, 4096)
+
+
+def render(
+    index: Index, groups: Sequence[Group] | None, doubts: Sequence[WrongLabel] | None
+) -> str:
+    """The page. Its sections on copies and on labels are left out where those are None."""
+    report, manifest = _Report(index), index.manifest
+    sections = {
+        "Contents": report.contents(),
+        "Clusters": report.clusters(),
+        "Duplicates": None if groups is None else report.duplicates(groups),
+        "Outliers": report.outliers(),
+        "Doubtful labels": None if doubts is None else report.labels(doubts),
+        "Failed files": report.failures() if manifest.counts.failed else None,
+    }
+    shown = {name: (name.split()[0].lower(), parts) for name, parts in sections.items() if parts}
+    title = ", ".join(PurePosixPath(source.location).name for source in manifest.sources[:3])
+    made = f"Version {index.version}, indexed on {manifest.created:%Y-%m-%d}"
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{title}: image report"),
+        tag("style", Markup(resources.files(__name__).joinpath("style.css").read_text("utf-8"))),
+    )
+    body = tag(
+        "body",
+        tag("h1", title),
+        tag("p.faint", f"{made} · views: {', '.join(index.views)} · mngs {__version__}"),
+        tag("nav", (tag("a", name, href=f"#{id}") for name, (id, _) in shown.items())),
+        tag("div.row.even", report.figures(groups)),
+        (tag("section", tag("h2", name), parts, id=id) for name, (id, parts) in shown.items()),
+    )
+    return f"<!doctype html>{tag('html', head, body, lang='en')}\n"
+
+
+class _Report:
+    def __init__(self, index: Index) -> None:
+        self._index, self._collection = index, index.collection
+        roots = (source.root.rstrip("/") + "/" for source in index.manifest.sources)
+        self._roots = sorted(roots, key=len)
+
+    def figures(self, groups: Sequence[Group] | None) -> Iterator[Markup]:
+        counts, collection = self._index.manifest.counts, self._collection
+        figures = {
+            "images": f"{counts.images:,}",
+            "in all": format_bytes(pc.sum(collection.files["size"]).as_py()),
+            "clusters": f"{len(np.unique(collection.clusters[collection.live])):,}",
+            "copies": None if groups is None else f"{sum(len(one.copies) for one in groups):,}",
+            "files failed": f"{counts.failed:,}",
+            "files skipped": f"{counts.skipped:,}",
+        }
+        for name, value in figures.items():
+            if value:
+                yield tag("div.card", tag("p.figure", value), tag("p.faint", name))
+
+    def contents(self) -> Iterator[Markup]:
+        collection = self._collection
+        facts = collection.contents.select(["format", "width", "height", "captured"])
+        facts = facts.take(collection.rows_of_files)
+        labels, names = labels_of(collection.files)
+        folders = Counter(dict(zip(names, np.bincount(labels + 1)[1:].tolist(), strict=True)))
+        longest = np.maximum(facts["width"].to_numpy(), facts["height"].to_numpy())
+        counts = np.bincount(np.searchsorted(_SIDES, longest), minlength=len(_SIDES) + 1).tolist()
+        bands = [*(f"up to {side:,} px" for side in _SIDES), "larger"]
+        years = _counted(pc.utf8_slice_codeunits(facts["captured"].drop_null(), 0, 4))
+        charts = {
+            "Largest folders": folders.most_common(BARS),
+            "Formats": _counted(facts["format"]).most_common(BARS),
+            "Longest side": [pair for pair in zip(bands, counts, strict=True) if pair[1]],
+            "Year taken": sorted(years.most_common(BARS)),
+        }
+        yield tag("p")
+        yield tag(
+            "div.row.even.wide", (_chart(name, bars) for name, bars in charts.items() if bars)
+        )
+
+    def clusters(self) -> Iterator[Markup]:
+        clusters = sorted(self._index.clusters(IN_A_ROW), key=lambda cluster: -cluster.size)
+        yield tag("p.faint", "The most typical pictures of each.", _rest(len(clusters), CLUSTERS))
+        for cluster in clusters[:CLUSTERS]:
+            share = f"{cluster.size:,} images, {cluster.size / len(self._index):.0%}"
+            heading = tag("h3", f"Cluster {cluster.cluster}", tag("span.faint", share))
+            yield _card((self._picture(one.id, one.path) for one in cluster.examples), heading)
+
+    def duplicates(self, groups: Sequence[Group]) -> Iterator[Markup]:
+        kinds = Counter(copy.kind for group in groups for copy in group.copies)
+        found = f"{kinds['identical']:,} identical, {kinds['variant']:,} re-encoded or edited."
+        yield tag("p.faint", found if groups else "None were found.", _rest(len(groups), GROUPS))
+        cards = []
+        for group in groups[:GROUPS]:
+            pictures = [self._picture(group.keep_id, group.keep, "keep", "figure.kept")]
+            for copy in group.copies[: IN_A_ROW - 1]:
+                pictures.append(self._picture(copy.id, copy.path, f"{copy.kind} {copy.score:.2f}"))
+            more = len(group.copies) + 1 - len(pictures)
+            cards.append(
+                _card(pictures, tag("h3", f"{len(group.copies):,} copies") if more else "")
+            )
+        yield tag("div.row", cards)
+
+    def outliers(self) -> Iterator[Markup]:
+        yield tag("p.faint", "The pictures that fit in least. The median picture scores 0.")
+        found = find_outliers(self._index, OUTLIERS)
+        yield _card(self._picture(one.id, one.path, f"{one.score:.1f}") for one in found)
+
+    def labels(self, doubts: Sequence[WrongLabel]) -> Iterator[Markup]:
+        text = "Each picture's label, then the one that most of its neighbours have."
+        yield tag("p.faint", text if doubts else "None were found.")
+        if doubts:
+            changes = ((one, f"{one.label[:60]} → {one.suggested[:60]}") for one in doubts)
+            yield _card(self._picture(one.id, one.path, change) for one, change in changes)
+
+    def failures(self) -> Iterator[Markup]:
+        files = read_files(self._collection.storage, self._index.manifest, ("status", "reason"))
+        failed = having(files, "failed")
+        pairs = zip(texts(failed["address"][:FAILURES]), failed["reason"][:FAILURES], strict=True)
+        rows = (tag("tr", tag("td", self._name(path)), tag("td", str(why))) for path, why in pairs)
+        yield tag("p.faint", "These are not in the index.", _rest(len(failed), FAILURES, "first"))
+        yield tag("div.card", tag("table", tag("tr", tag("th", "File"), tag("th", "Why")), rows))
+
+    def _picture(self, id: str, path: str, note: str = "", element: str = "figure") -> Markup:
+        name, data = self._name(path), b64encode(self._index.thumbnail(id)).decode()
+        caption = tag("figcaption", tag("b", note), tag("p.faint", name))
+        image = tag("img", src=f"data:image/jpeg;base64,{data}", alt=name)
+        return tag(element, image, caption, title=name)
+
+    def _name(self, path: str) -> str:
+        """From its source on: where that lies on this machine is nothing to a colleague."""
+        root = next((root for root in self._roots if path.startswith(root)), None)
+        if root is None:
+            return PurePosixPath(path).name
+        return (f"{PurePosixPath(root).name}/" if self._roots[1:] else "") + path[len(root) :]
+
+
+def _card(pictures: Iterable[Markup], heading: str = "") -> Markup:
+    return tag("div.card", heading, tag("div.pictures", pictures))
+
+
+def _chart(title: str, bars: Sequence[tuple[str, int]]) -> Markup:
+    most, cells = max(count for _, count in bars), []
+    for name, count in bars:
+        bar = tag("span.bar", style=f"width:{count / most:.0%}")
+        cells += [tag("span.name", name, title=name), bar, tag("span.count", f"{count:,}")]
+    return tag("div.card", tag("h3", title), tag("div.bars", cells))
+
+
+def _counted(values: pa.ChunkedArray) -> Counter[str]:
+    return Counter({row["values"]: row["counts"] for row in pc.value_counts(values).to_pylist()})
+
+
+def _rest(count: int, shown: int, which: str = "largest") -> str:
+    return f" Shown are the {which} {shown} of {count:,}." if count > shown else ""
