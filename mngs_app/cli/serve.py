@@ -38,6 +38,7 @@ def _serve(arguments: Namespace) -> None:
     token = _token()
     with _listen(arguments.host, arguments.port, token) as listener:
         import uvicorn
+        from threadpoolctl import threadpool_limits
 
         from mngs_app.server.app import create_app
         from mngs_app.server.guard import Access
@@ -57,7 +58,8 @@ def _serve(arguments: Namespace) -> None:
             timeout_graceful_shutdown=DRAIN_S,
         )
         index, url = app.state.service.follower.index, _url(listener)
-        with suppress(KeyboardInterrupt):
+        # A search's products are too small to share out, and idle BLAS threads spin.
+        with threadpool_limits(1, "blas"), suppress(KeyboardInterrupt):
             say(f"Serving version {index.version}, with {len(index):,} images, at {url}")
             if arguments.json:
                 show_json({"url": url, "version": index.version})

@@ -30,6 +30,7 @@ def create_app(location: str, name: str, access: Access) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         service.follower.start()
         with service.decoder:
+            service.decoder.start()
             yield
         service.follower.stop()
 

@@ -16,6 +16,8 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from mngs_core.errors import MngsError, PassingError, UsageError
 from mngs_core.search.index import Index
 
@@ -104,6 +106,7 @@ class Jobs:
 def _work(pipe: Connection, location: str, version: int, task: Task, *arguments: object) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle
     os.nice(_NICENESS)
+    threadpool_limits(1)
 
     def report(step: str, done: int = 0, total: int = 0) -> None:
         pipe.send(Progress(step, int(done), int(total)))

@@ -1,10 +1,12 @@
 """Pictures sharper than the stored thumbnails, made from the source files while those are there."""
 
 import io
+import os
 
 from mngs_core.errors import MngsError
 from mngs_core.images import sources
 from mngs_core.images.decode import picture
+from mngs_core.images.sources.names import container_kind
 from mngs_core.search.collection import Collection
 from mngs_core.store.files import source_name
 from mngs_core.store.segments import content_id
@@ -20,7 +22,7 @@ def preview(collection: Collection, row: int, side: int) -> bytes | None:
     for file in collection.files_of(row)[:_COPIES_TRIED]:
         entry = collection.files.slice(file, 1)
         [facts] = entry.select(("source", "container", "size")).to_pylist()
-        if facts["size"] > MAX_SOURCE_BYTES or sources.is_sequential(facts["container"] or b""):
+        if facts["size"] > MAX_SOURCE_BYTES or _is_slow(facts["container"] or b""):
             continue
         [data] = sources.read(roots[facts["source"]], entry)
         # Whatever lies at that path now, only the bytes that were indexed are decoded and shown.
@@ -34,3 +36,8 @@ def preview(collection: Collection, row: int, side: int) -> bytes | None:
             shown.save(output, "JPEG", quality=_QUALITY)
             return output.getvalue()
     return None
+
+
+def _is_slow(container: bytes) -> bool:
+    """Whether reaching one member may mean reading all those before it."""
+    return sources.is_sequential(container) or container_kind(os.fsdecode(container)) == "parquet"

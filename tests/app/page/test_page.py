@@ -9,10 +9,11 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.serve import serving
-from mngs_core import rollback
+from mngs_core import Index, build_index, rollback
 from mngs_core.search.outliers import find_outliers
 from tests.app.server.gallery import COLUMN, COPIES, MARKED_NAME, MARKUP, id_of
-from tests.photos import photo_bytes
+from tests.photos import photo_bytes, write_photos
+from tests.views.learned.conftest import extra, tiny  # noqa: F401
 
 pytestmark = pytest.mark.full
 
@@ -79,6 +80,20 @@ def test_search_with_a_picture_of_ones_own(page, url, gallery, way):
     else:
         page.evaluate(HAND_OVER, [way, list(data)])
     expect_hits(page, gallery.index.search(data, 60))
+
+
+def test_search_by_words(page, tiny, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("MNGS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("MNGS_DEVICE", "cpu")
+    write_photos(tmp_path / "photos", 24)
+    build_index(tmp_path / "photos", tmp_path / "index", views=f"hf:{tiny('clip')}", workers=1)
+    with serving(tmp_path / "index") as (url, _):
+        page.goto(url)
+        expect(page.locator(".card")).to_have_count(24)
+        page.keyboard.press("/")
+        page.keyboard.type("a red bus\n")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Most alike")
+        expect_hits(page, Index.open(tmp_path / "index").search(text="a red bus", k=60))
 
 
 def test_names_and_metadata_stay_text(page, url, gallery):
@@ -159,6 +174,8 @@ def test_a_review_of_duplicates_is_exported(page, url, gallery):
     page.keyboard.press("x")
     best.uncheck()
     page.locator(".group").first.get_by_text("Keep all").click()
+    expect(page.get_by_text(f"Undo my {COPIES + 2} changes")).to_be_visible()
+    page.locator(".group").first.get_by_role("button", name=re.compile(r"\d more")).click()
     expect(page.locator(".group").first).to_contain_text(f"keeping {COPIES + 1}")
     page.reload()
     expect(twin).to_be_checked()

@@ -15,7 +15,7 @@ import pytest
 from benchmarks.serve import put_under_load, serving
 from mngs_app.server.follower import Follower
 from mngs_core import build_index, prune, rollback
-from tests.app.server.gallery import finished, id_of
+from tests.app.server.gallery import MARKED_NAME, finished, id_of
 from tests.minio import minio  # noqa: F401
 from tests.photos import write_photos
 
@@ -100,26 +100,33 @@ def test_a_data_set_is_served_by_name_with_the_token(gallery, tmp_path):
 
 
 @pytest.mark.full
-def test_schemathesis_finds_no_server_error(gallery, tmp_path):
-    ids = [id_of(path) for path in (gallery.latin, gallery.marked, gallery.noted)]
-    # Left to itself, it would never hit upon an id, and so never get past the 404.
+def test_schemathesis_finds_no_server_error(tmp_path):
+    # Not the gallery: Schemathesis itself fails on reading a name that is not UTF-8.
+    photos, location = tmp_path / "photos", tmp_path / "index"
+    paths = write_photos(photos, 40)
+    build_index(photos, location, workers=1)
+    shutil.copy(paths[0], photos / MARKED_NAME)
+    (photos / "broken.jpg").write_bytes(b"no picture")
+    build_index(photos, location, workers=1)
+    # Left to itself, it would seldom hit upon an id, and so seldom get past the 404.
     (tmp_path / "schemathesis.toml").write_text(
-        f"[dictionaries.ids]\nvalues = {ids}\n[parameters]\n"
-        + "".join(
-            f'"{place}.id" = {{ dictionary = "ids", probability = 0.8 }}\n'
-            for place in ("path", "query")
-        )
+        f"[dictionaries.ids]\nvalues = {[*map(id_of, paths[:3])]}\n[parameters]\n"
+        '"path.id" = { dictionary = "ids", probability = 0.8 }\n'
+        '"query.id" = { dictionary = "ids", probability = 0.8 }\n'
     )
-    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
+    checks = [f"{part}_conformance" for part in ("status_code", "response_schema", "content_type")]
     with (
-        serving(gallery.location) as (url, _),
-        httpx.Client(base_url=url, trust_env=False) as client,
+        serving(location) as (url, _),
+        httpx.Client(base_url=url, trust_env=False, timeout=120) as client,
     ):
         for path in ("/api/duplicates", "/api/outliers", "/api/wrong-labels", "/api/map"):
             assert finished(client, path).status_code == 200
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}openapi.json"]
-        command += ["--checks", f"{checks},content_type_conformance", "--seed", "0"]
+        command += ["--checks", ",".join(["not_a_server_error", *checks]), "--seed", "0"]
         command += ["--phases", "examples,coverage,fuzzing", "--max-examples", "30"]
+        command += ["--request-timeout", "120"]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout[-6000:] + run.stderr
-        assert 'route="/api/images/{id}/preview",status="200"' in client.get("/metrics").text
+        metrics = client.get("/metrics").text
+    for route in ("/api/search", "/api/images/{id}/preview", "/api/duplicates/keep-list"):
+        assert f'route="{route}",status="200"' in metrics

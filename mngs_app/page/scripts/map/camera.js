@@ -1,5 +1,6 @@
 // Which part of the map is in sight: the cell at the centre, and the pixels that a cell takes.
 const LARGEST_CELL = 220;
+const CONTROLS = 72;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class Camera {
@@ -19,7 +20,8 @@ export class Camera {
 
   fit([left, top, right, bottom] = [0, 0, this.width, this.height]) {
     const { clientWidth, clientHeight } = this.canvas;
-    const scale = 0.9 * Math.min(clientWidth / (right - left), clientHeight / (bottom - top));
+    const room = Math.max(clientHeight - 2 * CONTROLS, clientHeight / 2);
+    const scale = Math.min((0.94 * clientWidth) / (right - left), room / (bottom - top));
     this.#set((left + right) / 2, (top + bottom) / 2, scale);
   }
 

@@ -9,6 +9,7 @@ import { link } from "../route.js";
 import { empty, toast, withProgress } from "../states.js";
 import { Verdicts } from "../verdicts.js";
 
+const LARGEST_PAGE = 500;
 const OPTIONS = { similar: "Bursts too", companions: "RAW and JPEG pairs too" };
 const KINDS = { identical: "same bytes", variant: "edited copy", similar: "similar shot", companion: "companion" };
 
@@ -38,7 +39,7 @@ export async function duplicates({ root, params, index, signal, redraw }) {
   );
   title.classList.add("pinned");
   const load = (offset) => awaited("duplicates", { ...options, offset }, signal);
-  const more = (group, offset) => awaited(`duplicates/${group}/copies`, { ...asked, offset }, signal);
+  const more = (group, offset, limit) => awaited(`duplicates/${group}/copies`, { ...asked, offset, limit }, signal);
   const draw = (found) => group(found, verdicts, more);
   fill(root, h("div.stack", {}, title, paged(h("div.groups"), first, load, draw, signal)));
 }
@@ -72,8 +73,9 @@ function group({ group, keep, copies, copy_count: total }, verdicts, loadMore) {
       box.checked = verdicts.keeps(member);
       element.classList.toggle("dropped", !box.checked);
     }
-    fill(tally, `keeping ${number(members.filter(({ box }) => box.checked).length)}`);
     more.hidden = members.length > total;
+    const kept = members.filter(({ box }) => box.checked).length;
+    fill(tally, `keeping ${number(kept)}`, !more.hidden && ` of the ${number(members.length)} shown`);
     fill(more, `${number(total + 1 - members.length)} more`);
   }
 
@@ -84,8 +86,9 @@ function group({ group, keep, copies, copy_count: total }, verdicts, loadMore) {
   }
 
   async function keepAll() {
-    while (members.length <= total) await showMore();
-    verdicts.set(members.map(({ member }) => member), true);
+    const all = members.map(({ member }) => member);
+    while (all.length <= total) all.push(...(await loadMore(group, all.length - 1, LARGEST_PAGE)).results);
+    verdicts.set(all, true);
     refresh();
   }
 
