@@ -1,24 +1,27 @@
 """Indexing with a learned view against a stock transformers loop in float32, on the same cores.
 
-    python -m benchmarks.learned FOLDER [--images N] [--views semantic|semantic-fast|text]
+    python -m benchmarks.learned PHOTOS... [--images N] [--views PRESET...]
 
-Each side is a fresh process, timed whole, after a small run that downloads and compiles. The
-loop only computes vectors; mngs also computes the classic views, fits and publishes an index.
+The whole `mngs index` process (start-up, classic views, fit, publishing) is set against the loop
+alone, which has its model loaded and only computes vectors, at the same input size. The first run
+with a model also compiles it for the machine: that is timed on four images, after the download.
 """
 
 import argparse
-import resource
+import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.measure import mngs, run_measured, show_table
+from benchmarks.photos import find_photos
 from mngs_core import Index
 from mngs_core.search.describer import binding_of
+from mngs_core.settings import LEARNED_PRESETS, model_of
+from mngs_core.views.learned.hub import current_revision
 
 STOCK = """
 import sys, time, numpy, torch
@@ -35,71 +38,66 @@ processor = AutoImageProcessor.from_pretrained(name, **sizes)
 model = AutoModel.from_pretrained(name, dtype=torch.float32)
 embed = getattr(model, "get_image_features", model)
 paths, rows = sorted(Path(folder).iterdir()), []
-wall, cpu = time.perf_counter(), time.process_time()
+started = time.perf_counter()
 with torch.inference_mode():
     for start in range(0, len(paths), 8):
         pictures = [Image.open(path).convert("RGB") for path in paths[start : start + 8]]
         rows.append(embed(**processor(images=pictures, return_tensors="pt")).pooler_output.clone())
-print(time.perf_counter() - wall, time.process_time() - cpu)
+print(time.perf_counter() - started)
 numpy.save(output, torch.nn.functional.normalize(torch.cat(rows)).numpy())
 """
-MNGS = "import sys, mngs_core; mngs_core.build_index(*sys.argv[1:3], views=sys.argv[3])"
+HEADER = (
+    *("views", "first run, s", "mngs index, s", "its extraction, s", "stock loop, s"),
+    *("speed-up", "mean cosine", "least cosine"),
+)
 
 
-def run(script: str, *arguments: object) -> tuple[float, float, str]:
-    """Wall seconds, processor seconds with those of its workers, and what it printed."""
-    command = [sys.executable, "-c", script, *map(str, arguments)]
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    output = subprocess.check_output(command, text=True)
-    wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, sum(after[:2]) - sum(before[:2]), output
-
-
-def copy_sample(folder: Path, count: int, target: Path) -> Path:
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".png"))
-    if not paths:
-        sys.exit(f"no JPEG or PNG images in {folder}")
+def copy_sample(paths: list[Path], count: int, target: Path) -> Path:
     target.mkdir()
     for number in np.random.default_rng(0).permutation(len(paths))[:count]:
         shutil.copy(paths[number], target / f"{number:08}{paths[number].suffix}")
     return target
 
 
+def compare(preset: str, few: Path, images: Path, scratch: Path) -> list[str]:
+    model, _ = model_of(LEARNED_PRESETS[preset][-1])
+    current_revision(model)
+    first = mngs("index", few, "--index", scratch / "few", "--views", preset)
+    ours = mngs("index", images, "--index", scratch / "index", "--views", preset, "--json")
+    index = Index.open(scratch / "index")
+    view, exact = index.manifest.views[-1], scratch / "stock.npy"
+    side = binding_of(view).recipe.size[0]
+    loop = float(run_measured([sys.executable, "-c", STOCK, images, exact, model, side]).stdout)
+    rows = index.collection.rows_of_files[np.argsort(index.paths())]
+    vectors = index.collection.features(rows)[:, -view.width :].astype(np.float32)
+    cosines = np.vecdot(vectors, np.load(exact))
+    seconds = (first.seconds, ours.seconds, ours.json["seconds"]["extract"], loop)
+    return [
+        preset,
+        *(f"{one:.1f}" for one in seconds),
+        f"{loop / ours.seconds:.1f}x",
+        f"{cosines.mean():.4f}",
+        f"{cosines.min():.4f}",
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--images", type=int, default=1000)
+    parser.add_argument("photos", type=Path, nargs="+", help="folders to draw a seeded sample from")
+    parser.add_argument("--images", type=int, default=500)
     parser.add_argument(
-        "--views", default="semantic", choices=("semantic", "semantic-fast", "text")
+        "--views", nargs="+", default=["semantic", "semantic-fast"], choices=LEARNED_PRESETS
     )
     options = parser.parse_args()
+    if not (paths := find_photos(options.photos)):
+        sys.exit("these folders hold no JPEG or PNG images")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        run(MNGS, copy_sample(options.folder, 4, scratch / "few"), scratch / "warm", options.views)
-        images = copy_sample(options.folder, options.images, scratch / "images")
-        ours = run(MNGS, images, scratch / "index", options.views)
-        index = Index.open(scratch / "index")
-        view = index.manifest.views[-1]
-        model, side = binding_of(view).model, binding_of(view).recipe.size[0]
-        stock = run(STOCK, images, scratch / "stock.npy", model, side)
-        files = np.argsort(index.paths())
-        vectors = index.collection.features(index.collection.rows_of_files[files])[:, -view.width :]
-        cosines = np.vecdot(vectors.astype(np.float32), np.load(scratch / "stock.npy"))
-
-    loop = tuple(map(float, stock[2].split()))
-    print(f"{len(cosines)} images, {model} at {side} pixels")
-    print(f"{'':28} {'seconds':>8} {'of CPU':>8} {'mngs is':>8} {'by CPU':>8}")
-    sides = {
-        "mngs, whole process": ours,
-        "transformers, whole process": stock,
-        "its loop alone": loop,
-    }
-    for label, (wall, cpu, *_) in sides.items():
-        print(f"{label:28} {wall:8.1f} {cpu:8.1f} {wall / ours[0]:7.2f}x {cpu / ours[1]:7.2f}x")
-    print(
-        f"cosine to its vectors: mean {cosines.mean():.4f}, least {cosines.min():.4f}; "
-        f"{np.mean(cosines >= 0.99):.1%} reach 0.99"
-    )
+        os.environ["MNGS_CACHE"] = str(scratch / "cache")
+        few = copy_sample(paths, 4, scratch / "few")
+        images = copy_sample(paths, options.images, scratch / "images")
+        print(f"{min(options.images, len(paths)):,} images\n")
+        show_table(HEADER, (compare(one, few, images, scratch / one) for one in options.views))
 
 
 if __name__ == "__main__":
