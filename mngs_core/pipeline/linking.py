@@ -10,15 +10,18 @@ from mngs_core.store.manifest import Model, Part
 from mngs_core.store.runs import Workspace
 
 TASK_ROWS = 8192
+# Every task reads all the sketches, so their number must not grow with the collection.
+MAX_TASKS = 48
 
 
 def link_parts(run: Run, crew: Crew, parts: tuple[Part, ...], census: Bundle) -> tuple[Part, ...]:
     """`census` holds the ``ids`` of the parts' rows, and whether each is ``live``."""
+    size = max(TASK_ROWS, sum(part.rows for part in parts) // MAX_TASKS)
     spans = [
-        (number, start, min(start + TASK_ROWS, part.rows))
+        (number, start, min(start + size, part.rows))
         for number, part in enumerate(parts)
         if not part.graph
-        for start in range(0, part.rows, TASK_ROWS)
+        for start in range(0, part.rows, size)
     ]
     jobs = [(run.model, parts, census, *span) for span in spans]
     blocks = crew.map_once("encode", run.workspace, _link, jobs, unit=None)

@@ -127,9 +127,10 @@ class _Trial:
     def recalls(self, probes: np.ndarray, scanned: int, scored: np.ndarray) -> np.ndarray:
         """The share of the probes' answers among the best `scored` of `scanned` sketches."""
         ranks: list[int] = []
+        count = min(int(scored[-1]), scanned)
         for probe in probes:
             rows = self._shortlist.candidates(
-                self._points[probe], self._selection, scanned, int(scored[-1]), ordered=True
+                self._points[probe], self._selection, scanned, count, ordered=True
             )
             matches = self._keys[rows] == self._wanted[probe][:, None]
             ranks.extend(np.where(matches.any(axis=1), matches.argmax(axis=1), scored[-1]))

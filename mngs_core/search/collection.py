@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from mngs_core.errors import MngsError
+from mngs_core.search.lookup import Lookup
 from mngs_core.store.bundle import Bundle
-from mngs_core.store.files import find, read_files
+from mngs_core.store.files import read_files
 from mngs_core.store.manifest import Manifest
 from mngs_core.store.parts import read_parts
 from mngs_core.store.segments import SegmentReader, id_array, places_of
@@ -35,8 +36,11 @@ class Collection:
         self.clusters = table["cluster"].to_numpy()
         files = read_files(storage, manifest, ("id",))
         self._indexed = np.asarray(files["id"].is_valid())
-        self.addresses = files["address"].filter(self._indexed).combine_chunks()
-        self.rows_of_files = find(files["id"], table["id"])[self._indexed]
+        if not self._indexed.all():
+            files = files.select(("address", "id")).filter(self._indexed)
+        self.addresses = files["address"].combine_chunks()
+        self._lookup = Lookup(self.ids)
+        self.rows_of_files = self._lookup.rows_of(id_array(files["id"]))
         self.file_counts = np.bincount(self.rows_of_files, minlength=len(table))
         self.live = self.file_counts > 0
 
@@ -89,10 +93,7 @@ class Collection:
 
     def find_row(self, id: str) -> int | None:
         """The row of the indexed content with this id, or with the only id that starts so."""
-        order, leading = self._by_id
-        low, high = (np.uint64(int(id[:16].ljust(16, digit), 16)) for digit in "0f")
-        near = order[leading.searchsorted(low) : leading.searchsorted(high, "right")].tolist()
-        rows = [row for row in near if self.live[row] and self.id_of(row).startswith(id)]
+        rows = [row for row in self._lookup.starting_with(id) if self.live[row]]
         if len(rows) > 1:
             raise MngsError(f"{len(rows)} ids start with {id}: give more of it")
         return rows[0] if rows else None
@@ -116,12 +117,6 @@ class Collection:
         """Arrow's own buffers: a scalar for each path would cost a search a tenth of its time."""
         _, ends, data = self.addresses.buffers()
         return memoryview(ends).cast("B").cast("q")[self.addresses.offset :], memoryview(data)
-
-    @cached_property
-    def _by_id(self) -> tuple[np.ndarray, np.ndarray]:
-        leading = self.ids[:, 0].byteswap()
-        order = np.argsort(leading)
-        return order, leading[order]
 
 
 def _read_by_search(bundle: Bundle) -> list[str]:

@@ -16,11 +16,14 @@ import numpy as np
 
 from mngs_core.views.jit import kernel, routine
 
+NEIGHBOURS = 12
 FADING = 4.0
 ONE_WAY = 0.1
 DAMPING = 0.99
 # Conjugate gradients, stopped early: each step reaches one edge further.
 STEPS = 10
+# By rank from 1, after a 0 for no edge.
+_STRENGTHS = np.append(0, 1 / (1 + np.arange(NEIGHBOURS) / FADING)).astype(np.float32)
 
 
 def diffuse(
@@ -63,7 +66,7 @@ def _locate(
             slot = (slot + np.uint64(1)) & mask
         table[slot] = i
     for i in range(len(keys)):
-        for rank in range(neighbours.shape[1]):
+        for rank in range(NEIGHBOURS):
             key = neighbours[i, rank]
             slot = np.uint64(key) & mask
             # One branch, and rarely taken: whether a key is there cannot be predicted.
@@ -78,21 +81,19 @@ def _list_edges(
 ) -> int:
     """Fill in each edge once, and the degrees; return the number of edges."""
     count = 0
-    for rank in range(places.shape[1]):
-        strength = np.float32(1 / (1 + rank / FADING))
+    for rank in range(NEIGHBOURS):
+        strength = _STRENGTHS[rank + 1]
         # With the rank outermost, successive edges have different ends, and do not wait in turn.
         for i in range(len(places)):
             j = places[i, rank]
-            other, answer = np.uint64(max(j, 0)), 0
-            for back in range(places.shape[1]):
-                answer += (back + 1) * (places[other, back] == i)
+            other, answer = np.uint64(max(j, 0)), np.int32(0)
+            for back in range(NEIGHBOURS):
+                answer = np.int32(answer + (back + 1) * (places[other, back] == np.int32(i)))
             inside = (j >= 0) & (j != i)
-            returned = np.float32((inside & (answer > 0)) * FADING) / np.float32(
-                FADING - 1 + answer
-            )
+            returned = _STRENGTHS[np.uint64(inside * answer)]
             weight = strength * returned + np.float32(ONE_WAY) * (strength + returned)
             degrees[i] += weight
-            degrees[other] += weight * (inside & (answer == 0))
+            degrees[other] += weight * np.float32(inside & (answer == 0))
             ends[count, 0], ends[count, 1], weights[count] = i, other, weight
             count += inside & ((answer == 0) | (i < j))
     return count
@@ -104,7 +105,7 @@ def _solve(
 ) -> None:
     """Conjugate gradients with D as the preconditioner."""
     u, degrees, residual = vectors[0], vectors[1], vectors[2]
-    direction, spread, size = vectors[3], vectors[4], 0.0
+    direction, spread, size = vectors[3], vectors[4], np.float32(0)
     for i in range(len(u)):
         residual[i] = math.sqrt(degrees[i]) * seeds[i]
         direction[i] = residual[i] / degrees[i]
@@ -118,16 +119,16 @@ def _solve(
             one, other = ends[edge, 0], ends[edge, 1]
             spread[one] += weights[edge] * direction[other]
             spread[other] += weights[edge] * direction[one]
-        curvature = 0.0
+        curvature = np.float32(0)
         for i in range(len(u)):
             spread[i] = degrees[i] * direction[i] - np.float32(DAMPING) * spread[i]
             curvature += spread[i] * direction[i]
-        length, earlier, size = np.float32(size / curvature), size, 0.0
+        length, earlier, size = size / curvature, size, np.float32(0)
         for i in range(len(u)):
             u[i] += length * direction[i]
             residual[i] -= length * spread[i]
             spread[i] = residual[i] / degrees[i]
             size += residual[i] * spread[i]
-        turn = np.float32(size / earlier)
+        turn = size / earlier
         for i in range(len(u)):
             direction[i] = spread[i] + turn * direction[i]

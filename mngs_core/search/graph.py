@@ -11,11 +11,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mngs_core.search.diffusion import NEIGHBOURS
 from mngs_core.search.shortlist import Selection, Shortlist
 from mngs_core.store.manifest import Part
 from mngs_core.store.storage import Storage
 
-NEIGHBOURS = 12
 SCANNED = 4096
 
 
