@@ -15,6 +15,9 @@ ENV DO_NOT_TRACK=1 \
     PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS=false \
     PREFECT_HOME=/var/lib/mngs/prefect \
     MNGS_CACHE=/var/lib/mngs/cache
+# Dask's samplers wake a hundred times a second, and take the interpreter from the work.
+ENV DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED=False \
+    DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL=500ms
 USER 10001
 WORKDIR /home/mngs
 CMD ["mngs", "--help"]

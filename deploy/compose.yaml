@@ -93,7 +93,6 @@ services:
       # Dask's default hands each block's memory back, only to fault it in again for the next.
       MALLOC_TRIM_THRESHOLD_: "134217728"
       MALLOC_MMAP_THRESHOLD_: "33554432"
-      DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED: "False"
     secrets: [dask.crt, dask.key]
     deploy: {replicas: 2}
     depends_on: [scheduler, s3]

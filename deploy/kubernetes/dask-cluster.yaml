@@ -39,7 +39,6 @@ spec:
             - {name: DASK_SCHEDULER_ADDRESS, value: "tls://mngs-scheduler:8786"}
             - {name: MALLOC_TRIM_THRESHOLD_, value: "134217728"}
             - {name: MALLOC_MMAP_THRESHOLD_, value: "33554432"}
-            - {name: DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED, value: "False"}
             - name: AWS_ACCESS_KEY_ID
               valueFrom: {secretKeyRef: {name: mngs-logins, key: AWS_ACCESS_KEY_ID}}
             - name: AWS_SECRET_ACCESS_KEY

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import secrets
+import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -81,6 +82,7 @@ def serve(plans: Sequence[Plan], say: Say, *, port: int, now: bool = False) -> N
     with contextlib.ExitStack() as stack:
         if own:
             say("Starting a Prefect server")
+            os.environ.pop("PREFECT_API_URL", None)  # if set but empty, it would reach the runs
             stack.enter_context(own_server(_login(say), port=port, lasting=True))
         stack.enter_context(reachable_server())
         say(f"Prefect: {server_address().removesuffix('/api')}")
@@ -104,6 +106,7 @@ async def _serve(plans: Sequence[Plan], say: Say, *, own: bool, now: bool) -> No
             async with get_client() as client:
                 await client.create_flow_run_from_deployment(deployment)
         say(f"Serving {plan}")
+    signal.signal(signal.SIGINT, runner.handle_sigterm)
     await runner.start()
 
 

@@ -46,6 +46,7 @@ def local_server(home: Path, auth: str, *, port: int = 0, lasting: bool = False)
         # Saves seconds at the start, and no flow here uses a block.
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     }
+    done = threading.Event()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with listener, tempfile.TemporaryFile("w+", errors="replace") as log:
         arguments = [str(listener.fileno()), "lasting" if lasting else "passing", str(home)]
@@ -68,9 +69,20 @@ def local_server(home: Path, auth: str, *, port: int = 0, lasting: bool = False)
                 lines = [line for line in log.read().splitlines() if "Error" in line]
                 cause = lines[-1] if lines else f"it ended with status {server.returncode}"
                 raise MngsError(f"the Prefect server in {home} did not start: {cause}")
+            if lasting:
+                threading.Thread(target=_end_with_server, args=(server, done), daemon=True).start()
             yield f"{origin}/api"
         finally:
+            done.set()
             server.communicate()
+
+
+def _end_with_server(server: "subprocess.Popen[bytes]", done: threading.Event) -> None:
+    """Prefect's runner would wait for it for ever, and no schedule would fire."""
+    status = server.wait()
+    if not done.is_set():
+        print(f"mngs: the Prefect server ended with status {status}", file=sys.stderr, flush=True)
+        os._exit(1)
 
 
 def _end_with_parent() -> None:

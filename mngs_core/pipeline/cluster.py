@@ -17,12 +17,14 @@ from distributed.client import ClosedClientError, FutureCancelledError
 
 from mngs_core import __version__, s3
 from mngs_core.errors import MngsError, PassingError
+from mngs_core.pipeline.events import Dashboard, Notice, Observer
 from mngs_core.pipeline.local_workers import LocalWorkers
 
 Result = TypeVar("Result")
 
 CONNECT_TIMEOUT_S = 15
 NO_WORKER_TIMEOUT_S = 300
+TELL_AFTER_S = 10
 # One running and one waiting keeps a thread busy; more would only grow the scheduler's graph.
 TASKS_PER_THREAD = 2
 PASSING_TRIES = 3
@@ -32,14 +34,12 @@ _BROKEN = (OSError, ValueError)
 
 
 class Cluster:
-    def __init__(self, client: Client, tend: Callable[[], None] = lambda: None) -> None:
-        self._client, self._tend = client, tend
+    def __init__(
+        self, client: Client, observer: Observer, tend: Callable[[], None] = lambda: None
+    ) -> None:
+        self._client, self._observer, self._tend = client, observer, tend
         self._needs: tuple[str | None, Sequence[str]] | None = None
         self._inspected: set[str] = set()
-
-    @property
-    def dashboard_link(self) -> str:
-        return self._client.dashboard_link
 
     @property
     def is_lost(self) -> bool:
@@ -47,14 +47,17 @@ class Cluster:
 
     def threads(self) -> int:
         """The threads of all workers, once there is one. Those that are new are checked."""
-        deadline = time.monotonic() + NO_WORKER_TIMEOUT_S
-        while time.monotonic() < deadline:
+        began, told = time.monotonic(), False
+        while (waited := time.monotonic() - began) < NO_WORKER_TIMEOUT_S:
             self._tend()
             with self._naming_faults():
                 if workers := self._client.nthreads():
                     self._inspect(sorted(workers.keys() - self._inspected))
                     return sum(workers.values())
-            time.sleep(0.05)
+            if waited > TELL_AFTER_S and not told:
+                told = True
+                self._observer(Notice("Waiting for a Dask worker to join"))
+            time.sleep(1 if told else 0.05)
         raise PassingError(f"the Dask cluster has had no worker for {NO_WORKER_TIMEOUT_S} s")
 
     def check(self, index: str | None, sources: Sequence[str]) -> None:
@@ -169,7 +172,7 @@ def _perform(version: str, packed: bytes) -> Any:
 
 
 @contextlib.contextmanager
-def open_cluster(scheduler: str | None, workers: int) -> Iterator[Cluster]:
+def open_cluster(scheduler: str | None, workers: int, observer: Observer) -> Iterator[Cluster]:
     """Join a scheduler, with TLS if Dask is configured for it, or start local workers."""
     with contextlib.ExitStack() as stack:
         for logger in map(logging.getLogger, ("distributed", "bokeh")):
@@ -188,7 +191,8 @@ def open_cluster(scheduler: str | None, workers: int) -> Iterator[Cluster]:
             kind = PassingError if str(error).startswith("Timed out") else MngsError
             raise kind(f"cannot join the Dask scheduler {scheduler}: {cause}") from None
         stack.callback(_leave, client)
-        yield Cluster(client, local.tend) if local else Cluster(client)
+        observer(Dashboard(client.dashboard_link))
+        yield Cluster(client, observer, local.tend) if local else Cluster(client, observer)
 
 
 def _leave(client: Client) -> None:

@@ -11,7 +11,7 @@ import xxhash
 from pydantic import BaseModel
 
 from mngs_core import __version__
-from mngs_core.pipeline.events import Dashboard, Observer, Progress, ignore
+from mngs_core.pipeline.events import Observer, Progress, ignore
 from mngs_core.store.bundle import Record
 from mngs_core.store.runs import Workspace
 
@@ -128,9 +128,8 @@ class Crew:
         if self._cluster is None or self._cluster.is_lost:
             from mngs_core.pipeline.cluster import open_cluster
 
-            workers = self._workers or usable_cores()
-            self._cluster = self.exits.enter_context(open_cluster(self._scheduler, workers))
-            self.observer(Dashboard(self._cluster.dashboard_link))
+            opened = open_cluster(self._scheduler, self._workers or usable_cores(), self.observer)
+            self._cluster = self.exits.enter_context(opened)
             if self._scheduler:
                 self._cluster.check(*self._needs)
         return self._cluster

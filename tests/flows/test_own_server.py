@@ -104,3 +104,15 @@ def test_a_killed_schedule_leaves_nothing_behind_and_resumes(start, home, tmp_pa
     assert second.wait() == 0
     eventually(lambda: not alive(processes), 30)
     assert login not in first.log.read_text() + second.log.read_text()
+
+
+def test_the_schedule_ends_with_its_server(start, tmp_path):
+    (tmp_path / "data_catalog.yaml").write_text(
+        "datasets: {idle: {sources: photos, schedule: {cron: '0 0 29 2 *'}}}"
+    )
+    schedule = start("schedule", "--port", "0", "--maintenance", "off")
+    schedule.said("Serving mngs-update/idle")
+    [server] = [one for one in family(schedule.pid) if "mngs_flows.server" in one.cmdline()]
+    server.kill()
+    assert schedule.wait() == 1
+    schedule.said("mngs: the Prefect server ended")
