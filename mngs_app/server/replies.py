@@ -55,7 +55,7 @@ def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Json:
         first = error.errors()[0]
-        name = ".".join(map(str, first["loc"][1:] or first["loc"]))
+        name = next((step for step in first["loc"][::-1] if isinstance(step, str)), "request")
         reason = "unknown parameter" if first["type"] == "extra_forbidden" else first["msg"]
         return problem(400, f"{name}: {reason[0].lower()}{reason[1:]}")
 

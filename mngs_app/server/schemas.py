@@ -44,10 +44,10 @@ class Search(BaseModel):
     unlike: list[Id] = Field([], max_length=MAX_EXAMPLES, description="Examples to avoid")
     where: str | None = Field(None, description="A filter", examples=["width > 50"])
     weights: str | None = Field(None, description="The views' shares", examples=["color=3"])
-    ranking: str | None = None
-    min_score: float | None = Field(None, ge=-2, le=1)
+    ranking: str | None = Field(None, description="One of those that /api/index lists")
+    min_score: float | None = Field(None, ge=-2, le=1, description="The least score of a hit")
     collapse: bool = Field(False, description="Fold edited copies into their best hit")
-    k: int = Field(10, ge=1, le=MAX_K)
+    k: int = Field(10, ge=1, le=MAX_K, description="How many hits")
     offset: int = Field(0, ge=0, le=MAX_SEARCH_OFFSET, description="How many hits to skip")
 
 

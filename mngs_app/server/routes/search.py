@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, HTTPException, Query, Request, UploadFile
+from fastapi import APIRouter, HTTPException, Request, UploadFile
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 
 from mngs_app.server.edition import Edition
 from mngs_app.server.guard import TOO_LARGE
@@ -22,14 +23,20 @@ from mngs_core.search.query import Features, describe
 from mngs_core.store.segments import content_id
 
 PLAIN_K = 20
+_PARAMETERS = {
+    "parameters": [
+        {"name": name, "in": "query", "description": schema.get("description"), "schema": schema}
+        for name, schema in Search.model_json_schema()["properties"].items()
+    ]
+}
 
 router = APIRouter(tags=["search"])
 
 
-@router.get("/api/search", response_model=Answer)
-async def search(request: Request, asked: Annotated[Search, Query()]) -> Json:
+@router.get("/api/search", response_model=Answer, openapi_extra=_PARAMETERS)
+async def search(request: Request) -> Json:
     """Search by an indexed image, by words, or by several examples."""
-    service = service_of(request)
+    service, asked = service_of(request), _asked(request)
     edition = service.follower.edition
     # Handing a millisecond's work to a thread would cost half as much again.
     if _is_plain(asked) and not s3.is_s3(edition.index.location):
@@ -37,14 +44,12 @@ async def search(request: Request, asked: Annotated[Search, Query()]) -> Json:
     return await to_thread.run_sync(_answer, edition, asked, limiter=service.searching)
 
 
-@router.post("/api/search", response_model=Answer)
-async def search_by_upload(
-    request: Request, asked: Annotated[Search, Query()], image: UploadFile
-) -> Json:
+@router.post("/api/search", response_model=Answer, openapi_extra=_PARAMETERS)
+async def search_by_upload(request: Request, image: UploadFile) -> Json:
     """Search by a picture of your own. It is not kept."""
     if (image.size or 0) > MAX_UPLOAD_BYTES:
         raise HTTPException(413, TOO_LARGE)
-    service = service_of(request)
+    service, asked = service_of(request), _asked(request)
     edition = service.follower.edition
 
     def answer() -> Json:
@@ -52,6 +57,16 @@ async def search_by_upload(
         return _answer(edition, asked, [features], image.filename)
 
     return await to_thread.run_sync(answer, limiter=service.uploading)
+
+
+def _asked(request: Request) -> Search:
+    """FastAPI's own reading of so many parameters would be half of the server's overhead."""
+    given = request.query_params
+    lists = {name: given.getlist(name) for name in ("like", "unlike")}
+    try:
+        return Search.model_validate({**given, **lists})
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
 
 
 def _is_plain(asked: Search) -> bool:
