@@ -20,7 +20,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.edits import BASIC, FURTHER, HELD_OUT, Edit, encoded
-from benchmarks.measure import mngs
+from benchmarks.measure import mngs, show_table
 from benchmarks.photos import find_photos, make_collection
 from mngs_core import Index, build_index
 from mngs_core.search.duplicates import find_duplicates
@@ -100,30 +100,23 @@ def measure_quality(
     photos: list[Path], edits: Mapping[str, Edit], every: int, work: Path
 ) -> tuple[Found, Found]:
     plant(photos, edits, every, work / "photos")
-    build_index(work / "photos", work / "index", fit_size=500)
+    build_index(work / "photos", work / "index", views="color", fit_size=64)  # thumbnails decide
     index = Index.open(work / "index")
     return score_groups(index), score_phash(sorted(map(Path, index.paths())))
 
 
 def quality(given: argparse.Namespace, work: Path) -> None:
-    distinct = {path.read_bytes(): path for path in find_photos(given.photos)}
-    print(
-        "| edits | recall | precision | original kept | pHash recall | pHash precision | hardest |"
-    )
-    print("|---|---|---|---|---|---|---|")
-    for name, edits in EDITS.items():
-        ours, theirs = measure_quality([*distinct.values()], edits, given.every, work / name)
-        figures = (
-            ours.recall,
-            ours.precision,
-            ours.originals_kept,
-            theirs.recall,
-            theirs.precision,
-        )
+    photos = [*{path.read_bytes(): path for path in find_photos(given.photos)}.values()]
+
+    def row(name: str) -> list[str]:
+        ours, phash = measure_quality(photos, EDITS[name], given.every, work / name)
+        figures = (ours.recall, ours.precision, ours.originals_kept, phash.recall, phash.precision)
         hardest = sorted(ours.by_edit, key=ours.by_edit.__getitem__)[:2]
-        cells = [f"{figure:.3f}" for figure in figures]
-        cells.append(", ".join(f"{edit} {ours.by_edit[edit]:.2f}" for edit in hardest))
-        print(f"| {name} | {' | '.join(cells)} |")
+        named = ", ".join(f"{edit} {ours.by_edit[edit]:.2f}" for edit in hardest)
+        return [name, *(f"{figure:.3f}" for figure in figures), named]
+
+    ours = "recall", "precision", "original kept"
+    show_table(("edits", *ours, "pHash recall", "pHash precision", "hardest"), map(row, EDITS))
 
 
 def speed(given: argparse.Namespace, work: Path) -> None:
@@ -138,11 +131,18 @@ def speed(given: argparse.Namespace, work: Path) -> None:
             archive.addfile(member, io.BytesIO(data))
     indexing = mngs("index", folder, "--index", work / "index")
     finding = mngs("duplicates", "--index", work / "index", "--json")
-    print(f"| {given.count:,} images, {same:,} identical | seconds | against indexing | peak MB |")
-    print("|---|---|---|---|")
-    for name, run in (("mngs index", indexing), ("mngs duplicates", finding)):
-        ratio = run.seconds / indexing.seconds
-        print(f"| `{name}` | {run.seconds:.1f} | {ratio:.2f} | {run.peak_bytes / 1e6:,.0f} |")
+    show_table(
+        (f"{given.count:,} images, {same:,} identical", "seconds", "against indexing", "peak MiB"),
+        (
+            (
+                name,
+                f"{run.seconds:.1f}",
+                f"{run.seconds / indexing.seconds:.2f}",
+                run.peak_bytes >> 20,
+            )
+            for name, run in (("`mngs index`", indexing), ("`mngs duplicates`", finding))
+        ),
+    )
     groups, copies = finding.stdout.count('"keep"'), finding.stdout.count('"kind"')
     print(f"\n{copies:,} copies in {groups:,} groups")
 

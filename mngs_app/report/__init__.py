@@ -95,7 +95,6 @@ class _Report:
             "Longest side": [pair for pair in zip(bands, counts, strict=True) if pair[1]],
             "Year taken": sorted(years.most_common(BARS)),
         }
-        yield tag("p")
         yield tag(
             "div.row.even.wide", (_chart(name, bars) for name, bars in charts.items() if bars)
         )
@@ -145,7 +144,7 @@ class _Report:
 
     def _picture(self, id: str, path: str, note: str = "", element: str = "figure") -> Markup:
         name, data = self._name(path), b64encode(self._index.thumbnail(id)).decode()
-        caption = tag("figcaption", tag("b", note), tag("p.faint", name))
+        caption = tag("figcaption", tag("b", note), tag("p.faint", tag("bdi", name)))
         image = tag("img", src=f"data:image/jpeg;base64,{data}", alt=name)
         return tag(element, image, caption, title=name)
 

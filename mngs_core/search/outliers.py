@@ -21,6 +21,7 @@ _BLOCK = 1024
 _MEASURED = slice(3, None, 4)
 # A label is doubted when another leads it by this share of the neighbours.
 _LEAD = 0.5
+_ALONE = 2.5
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,9 @@ def find_wrong_labels(index: "Index", column: str = FOLDER, k: int = 20) -> list
         lead = support.max(axis=1) - (votes == labels[files[block], None]).sum(axis=1)
         # Neighbours without a label abstain, but one or two votes alone prove little.
         scores[block] = lead / np.maximum((votes >= 0).sum(axis=1), votes.shape[1] / 2)
+    # An outlier's neighbours are merely the least unlike it, and their labels say nothing.
+    isolation = _standard(_isolation(index, rows))
+    scores[isolation > _ALONE] = 0
     return [
         WrongLabel(
             collection.path_of(files[at]),
@@ -89,7 +93,7 @@ def find_wrong_labels(index: "Index", column: str = FOLDER, k: int = 20) -> list
             names[labels[files[at]]],
             names[suggested[at]],
         )
-        for at in np.lexsort((collection.ids[rows, 0], -scores))[:k]
+        for at in np.lexsort((isolation, -scores))[:k]
         if scores[at] >= _LEAD
     ]
 

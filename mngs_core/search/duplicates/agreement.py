@@ -76,7 +76,8 @@ def is_cut_from(first: Plate, second: Plate, pose: np.ndarray, slack: float) -> 
 def have_same_colours(first: Plate, second: Plate, pose: np.ndarray) -> bool:
     """Allowing for a tint and for more or less saturation, but not for a red shirt turned blue."""
     side = first.colours.shape[1]
-    x, y = np.meshgrid(*[(np.arange(side) + 0.5) * 2 / side - 1] * 2)
+    x = np.arange(1, 2 * side, 2) / side - 1
+    y = x[:, None]
     u, v = ((a * x + b * y + shift + 1) * side / 2 for a, b, shift in pose[:2].tolist())
     shared = (np.minimum(u, v) >= 0) & (np.maximum(u, v) < side)
     pair = (
@@ -84,7 +85,8 @@ def have_same_colours(first: Plate, second: Plate, pose: np.ndarray) -> bool:
         second.colours[:, v[shared].astype(int), u[shared].astype(int)].T,
     )
     duller, brighter = sorted(
-        (one[:, 1:] - one[:, 1:].mean(axis=0) for one in pair), key=np.linalg.norm
+        (one[:, 1:] - one[:, 1:].sum(axis=0) / len(one) for one in pair),
+        key=lambda one: np.vdot(one, one),
     )
     saturation = max(np.vdot(duller, brighter), 0) / (np.vdot(brighter, brighter) + 1)
     if saturation < 0.2:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from mngs_core.search.duplicates.judge import Judge
@@ -39,7 +40,6 @@ class _Look(NamedTuple):
     cornered: bool
     """Whether its corners are all black or all white, as a turn leaves them."""
     framed: bool
-    colour: float
 
     @classmethod
     def of(cls, plate: Plate, pose: np.ndarray) -> Self:
@@ -51,24 +51,19 @@ class _Look(NamedTuple):
         # One plain side alone is more often the sky than a frame, unless it is lettered.
         bars = pixels[: max(top - 2, 0)], pixels[bottom + 2 :]
         lettered = any(bar.size and np.ptp(bar) > 100 for bar in bars)
-        chroma = plate.colours[1:]
         return cls(
             area_of(mapping) * width * height,
             filled[0] / pixels.size,
             math.atan2(mapping[1, 0], mapping[0, 0]),
             max(corners) < 30 or min(corners) > 225,
             lettered or bool(left and right < width) or bool(top and bottom < height),
-            np.abs(chroma - 128).max(),
         )
 
 
 def best_first(judge: Judge, versions: Sequence[Version]) -> list[int]:
     """Positions in `versions`. The rules are listed in docs/curation.md."""
-    looks, miniatures = [], np.empty((len(versions), 16 * 16 * 3), np.uint8)
-    for at, version in enumerate(versions):
-        looks.append(_Look.of(plate := judge.plate(version.number), version.pose))
-        miniatures[at] = plate.colours.ravel()
-    extents, filled, angles, cornered, framed, colours = np.array(looks).T
+    looks = [_Look.of(judge.plate(version.number), version.pose) for version in versions]
+    extents, filled, angles, cornered, framed = np.array(looks).T
     facts = [judge.facts[version.number] for version in versions]
     pixels, sizes = np.array([(one.width * one.height, one.size) for one in facts]).T
     marks, times, names = np.array([version[2:] for version in versions]).T
@@ -80,22 +75,27 @@ def best_first(judge: Judge, versions: Sequence[Version]) -> list[int]:
     bits, densities = 8 * sizes / pixels, np.sqrt(pixels / extents)
     enlarged = np.zeros(len(versions), bool)
     for _ in range(_MOST_INSPECTED):
-        flaws = (
+        flaws: tuple[ArrayLike, ...] = (
             [one.format != "RAW" for one in facts],
             (cornered > 0) & askew.any(axis=1),
             enlarged,
             _tiers(np.where(enlarged, 1, pixels * filled), 0.88),
             _tiers(extents * filled, 0.93),
-            (colours < 3) & (colours.max() > 8),
+        )
+        # Colours take long to decode, and matter only among those that lead so far.
+        miniatures = np.zeros((len(versions), 3, 16 * 16), np.uint8)
+        if (leading := _leading(flaws)).sum() > 1:
+            for at in np.flatnonzero(leading).tolist():
+                miniatures[at] = judge.plate(versions[at].number).colours.reshape(3, -1)
+        colours = np.abs(miniatures[:, 1:] - np.int16(128)).max(axis=(1, 2)) * leading
+        flaws += (
+            leading & (colours < 3) & (colours.max() > 8),
             [one.captured is None for one in facts],
             bits < min(1, 0.5 * bits.max()),
             times,
             marks > np.sort(marks)[(len(marks) - 1) // 2] + 1,
         )
-        table = np.array(flaws, np.int64)
-        leading = (table == table[:, np.lexsort(flaws[::-1])[:1]]).all(axis=0)
-        oddness = _oddness(miniatures, leading) if leading.sum() > 2 else np.ones(len(versions))
-        keys = (*flaws, _tiers(1 / oddness, 0.85), _tiers(sizes, 0.9), names, -sizes)
+        keys = (*flaws, _oddness(miniatures, _leading(flaws)), _tiers(sizes, 0.9), names, -sizes)
         order = np.lexsort(keys[::-1])
         # A camera's own file is trusted, and so is one that was there before the smaller.
         best = order[0]
@@ -127,10 +127,18 @@ def is_enlarged(picture: Image.Image, scale: float) -> bool:
     return bool(power[above].sum() < _EMPTY_BAND * room * power[below].sum())
 
 
+def _leading(flaws: Sequence[ArrayLike]) -> np.ndarray:
+    table = np.array(flaws, np.int64)
+    return (table == table[:, np.lexsort(table[::-1])[:1]]).all(axis=0)
+
+
 def _oddness(miniatures: np.ndarray, among: np.ndarray) -> np.ndarray:
     """Each edit departs from the original in its own way, which leaves that in the middle."""
-    middle = np.median(miniatures[among], axis=0).astype(np.float32)
-    return np.abs(miniatures - middle).mean(axis=1) + 3
+    tiers = np.zeros(len(among), np.int64)
+    if among.sum() > 2:
+        offsets = miniatures[among] - np.median(miniatures[among], axis=0).astype(np.float32)
+        tiers[among] = _tiers(1 / (np.abs(offsets).mean(axis=(1, 2)) + 2), 0.85)
+    return tiers
 
 
 def _tiers(values: np.ndarray, ratio: float) -> np.ndarray:

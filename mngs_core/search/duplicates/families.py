@@ -80,8 +80,8 @@ def _claim(
             if verdict is None:
                 guess = inverse(poses[relative]) @ poses[keep]
                 plates = judge.plate(keep), judge.plate(relative)
-                if SIMILAR in kinds or is_cut_from(*plates, guess, 0.05):
-                    verdict = judge.compare(keep, relative, guess)
+                if SIMILAR in kinds or is_cut_from(*plates, guess, 0.04):
+                    verdict = judge.compare(keep, relative, guess, rough=False)
             if verdict and verdict.kind in kinds:
                 free.remove(relative)
                 visits += _VISITS_A_COPY

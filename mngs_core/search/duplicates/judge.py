@@ -67,8 +67,13 @@ class Judge:
         self.plate = lru_cache(256)(lambda number: Plate.of(thumbnails[number]))
         self.original = lru_cache(2)(original)
 
-    def compare(self, first: int, second: int, guess: np.ndarray) -> Verdict | None:
-        """None if the two are unrelated, or only similar where that is not asked for."""
+    def compare(
+        self, first: int, second: int, guess: np.ndarray, *, rough: bool = True
+    ) -> Verdict | None:
+        """None if the two are unrelated, or only similar where that is not asked for.
+
+        A `rough` guess may be off by a tenth of the picture.
+        """
         # The wider view is the coarser, and so the one to sample the other at.
         swapped = (area_of(guess), first) < (1, second)
         pair = (second, first) if swapped else (first, second)
@@ -76,17 +81,17 @@ class Judge:
         a, b = self.plate(pair[0]), self.plate(pair[1])
         if min(*a.size, *b.size) < 8:
             return None
-        fits = []
-        for side, slack in ((16, 0.08), (32, 0.05), (64, 0.03)):
-            fits.append(align(a, b, pose, side))
+        fits = {}
+        for side, slack in ((16, 0.06), (32, 0.03), (64, 0.03))[not rough :]:
+            fits[side] = align(a, b, pose, side)
             nested = is_cut_from(a, b, pose, slack)
             least = 0.35 if side == 64 else 0.5 if self._similar else 0.65
-            if not (fits[-1] > least and 0.25 < area_of(pose) < 4 and (nested or self._similar)):
+            if not (fits[side] > least and 0.25 < area_of(pose) < 4 and (nested or self._similar)):
                 return None
-            if side == 32 and fits[-1] > 0.9:
+            if side == 32 and fits[side] > 0.85:
                 break
         seen = Agreement.of(a, b, pose)
-        same = nested and _is_enough(seen, pose, fits[1]) and self._is_same(*pair, pose, seen)
+        same = nested and _is_enough(seen, pose, fits[32]) and self._is_same(*pair, pose, seen)
         kind = self._kind(*pair, pose, same)
         if kind == SIMILAR and not (self._similar and seen.blocks >= 12 and seen.typical > 0.65):
             return None
@@ -103,14 +108,15 @@ class Judge:
         tiny = side < 64
         if not seen.is_edit(stray=2 if tiny or evenness < EVEN else 1):
             return False
-        if evenness < (0.03 if tiny else EVEN):
+        paper = evenness > PAGE or (a.is_pale and b.is_pale)
+        if evenness < (0.03 if tiny else EVEN) and not paper:
             return True
         if not have_same_colours(a, b, pose):
             return False
         if side <= LEGIBLE:
             return evenness < PAGE or not seen.rivals
         closer = self._look_closer(first, second, pose, min(side, SECOND_LOOK))
-        return (evenness < PAGE or side < ILLEGIBLE) if closer is None else closer
+        return not (paper and side >= ILLEGIBLE) if closer is None else closer
 
     def _look_closer(self, first: int, second: int, pose: np.ndarray, side: int) -> bool | None:
         plates = []

@@ -8,7 +8,7 @@ from mngs_core.search.duplicates.album import Album
 from mngs_core.search.duplicates.families import Match, judge_of, settle
 from mngs_core.search.duplicates.judge import Verdict
 from mngs_core.search.duplicates.kinds import SIMILAR
-from mngs_core.search.duplicates.shortlist import Shortlist, shortlist
+from mngs_core.search.duplicates.shortlist import Shortlist, pair_keys, shortlist
 from mngs_core.search.duplicates.tasks import Runner
 
 # A picture gives up after this many comparisons have found nothing; a family after a few more.
@@ -42,7 +42,7 @@ def match_across(
     listed, matches = shortlist(album, split, runner), {}
     held, new = listed.pairs.min(axis=1), listed.pairs.max(axis=1)
     untried, settled = np.ones(len(new), bool), np.zeros(len(album), bool)
-    for _ in range(_TRIES + 1):
+    for _ in range(2 * _TRIES):
         waiting = np.flatnonzero(untried & ~settled[new])
         chosen = waiting[np.unique(new[waiting], return_index=True)[1]]
         untried[chosen] = False
@@ -69,27 +69,35 @@ def _link(
     from scipy.sparse.csgraph import connected_components
 
     count, pairs = len(album), listed.pairs
-    families, failures = np.arange(count), np.zeros(count, np.int8)
+    families, failures = np.arange(count), np.zeros(count)
     waiting, linked = np.arange(len(pairs)), dict[int, Verdict]()
+    # Pages or products with one layout all score high, and the true copy need not come first.
+    costs = np.append(np.where(listed.scores > 0.98, 0.4, 1), 0)
     for _ in range(_ROUNDS):
         waiting = waiting[np.not_equal(*families[pairs[waiting]].T)]
         ends, best = families[pairs[waiting]], np.full(count, len(pairs))
         for side in ends.T:
             np.minimum.at(best, side, waiting)
-        tries = _TRIES - 1 + np.minimum(np.bincount(families, minlength=count), 6)
-        chosen = np.unique(best[(best < len(pairs)) & (failures < tries)])
+        best[failures >= _TRIES - 1 + np.bincount(families, minlength=count).clip(1, 5)] = len(
+            pairs
+        )
+        chosen = np.unique(best[best < len(pairs)])
         if not len(chosen):
             break
         this_round = runner.within(len(pairs) - len(waiting), len(pairs))
-        waiting = np.setdiff1d(waiting, chosen, assume_unique=True)
         found = dict(_verify(album, listed, chosen, kinds, this_round))
-        failures += np.isin(best, chosen)
+        failures += costs[best]
+        # Two families that have differed before are not compared through every other member.
+        refused = families[pairs[np.setdiff1d(chosen, list(found))]]
+        refused = refused[failures[refused].min(axis=1) >= 2]
+        waiting = waiting[~np.isin(pair_keys(ends), pair_keys(refused)) & ~np.isin(waiting, chosen)]
         joined = families[pairs[list(found)]].T
         graph = coo_array((np.ones(len(found)), tuple(joined)), (count, count))
         merged = connected_components(graph, directed=False)[1]
         failures[merged] = failures.copy()
         failures[merged[joined]] = 0
-        families, linked = merged[families], linked | found
+        families = merged[families]
+        linked.update(found)
     runner.report("verify", len(pairs), len(pairs))
     return pairs[list(linked)], list(linked.values()), families
 

@@ -7,6 +7,9 @@ from mngs_core.search.duplicates.plates import Plate
 from mngs_core.views.jit import kernel, routine
 
 _BLOCK = 8
+_ONE = 1 << 16
+
+Row = np.ndarray | tuple[float, float, float]
 
 
 def align(first: Plate, second: Plate, pose: np.ndarray, side: int) -> float:
@@ -28,7 +31,7 @@ def edge_sums(first: Plate, second: Plate, pose: np.ndarray) -> np.ndarray:
     mapping = second.to_pixels @ pose @ inverse(first.to_pixels)
     pixels, box = second.pixels, np.array(second.box, float)
     steps = np.hypot(mapping[:2, 0], mapping[:2, 1])
-    if steps.max() > 1.3:
+    if steps.max() > 1.5:
         size = np.maximum(np.rint(second.size / np.maximum(steps / 1.1, 1)), 2).astype(int)
         pixels = np.array(Image.fromarray(pixels).resize(size.tolist()))
         shrink = size / second.size
@@ -59,18 +62,24 @@ def inverse(pose: np.ndarray) -> np.ndarray:
 
 
 @routine
-def _sample(pixels: np.ndarray, x: float, y: float) -> float:
-    """Between pixels; NaN outside them."""
-    height, width = pixels.shape
-    if not (-0.01 <= x <= width - 0.99 and -0.01 <= y <= height - 0.99):
-        return np.float32(np.nan)  # type: ignore[return-value]
-    left, top = np.uint32(min(np.int32(x), width - 2)), np.uint32(min(np.int32(y), height - 2))
-    right, bottom = left + np.uint32(1), top + np.uint32(1)
-    across, down = np.float32(x - left), np.float32(y - top)
-    upper, lower = np.float32(pixels[top, left]), np.float32(pixels[bottom, left])
-    upper += across * (np.float32(pixels[top, right]) - upper)
-    lower += across * (np.float32(pixels[bottom, right]) - lower)
-    return upper + down * (lower - upper)  # type: ignore[return-value]
+def _sample_line(pixels: np.ndarray, us: Row, vs: Row, y: int, line: np.ndarray) -> None:
+    """Row `y` of an affine map's result, read between pixels; NaN outside them."""
+    (height, width), flat, one = pixels.shape, pixels.flat, np.uint64(1)
+    # In fixed point, the whole part is a shift and the fraction a mask.
+    u, v = int((us[1] * y + us[2]) * _ONE), int((vs[1] * y + vs[2]) * _ONE)
+    du, dv, stride = int(us[0] * _ONE), int(vs[0] * _ONE), np.uint64(width)
+    right, bottom = np.uint64((width - 1) * _ONE), np.uint64((height - 1) * _ONE)
+    for x in range(len(line)):
+        value = np.float32(np.nan)
+        if np.uint64(u) < right and np.uint64(v) < bottom:
+            at = np.uint64((v >> 16) * width + (u >> 16))
+            across = np.float32(u & (_ONE - 1)) * np.float32(1 / _ONE)
+            down = np.float32(v & (_ONE - 1)) * np.float32(1 / _ONE)
+            upper, lower = np.float32(flat[at]), np.float32(flat[at + stride])
+            upper += across * (np.float32(flat[at + one]) - upper)
+            lower += across * (np.float32(flat[at + stride + one]) - lower)
+            value = upper + down * (lower - upper)
+        line[x], u, v = value, u + du, v + dv
 
 
 @kernel
@@ -86,11 +95,10 @@ def _align(
     half = side / 2
     middle = half - 0.5
     for _ in range(steps):
+        us = pose[0, 0], pose[0, 1], pose[0, 2] * half + middle * (1 - pose[0, 0] - pose[0, 1])
+        vs = pose[1, 0], pose[1, 1], pose[1, 2] * half + middle * (1 - pose[1, 0] - pose[1, 1])
         for y in range(side):
-            u = pose[0, 1] * (y - middle) + pose[0, 2] * half + middle - pose[0, 0] * middle
-            v = pose[1, 1] * (y - middle) + pose[1, 2] * half + middle - pose[1, 0] * middle
-            for x in range(side):
-                moved[y, x] = _sample(second, u + pose[0, 0] * x, v + pose[1, 0] * x)
+            _sample_line(second, us, vs, y, moved[y])
         system[6, 6] = _fill_system(first, moved, system)
         _solve(system)
         for row in range(2):
@@ -158,22 +166,26 @@ def _solve(system: np.ndarray) -> None:
                 system[row, j] -= system[row, i] * system[i, j]
 
 
-@routine
-def _is_inside(box: np.ndarray, x: float, y: float) -> bool:
-    """Not counting the rim, into which a frame or an empty corner bleeds."""
-    return (box[0] + 0.5 <= x) & (x <= box[2] - 1.5) & (box[1] + 0.5 <= y) & (y <= box[3] - 1.5)
-
-
 @kernel
 def _move(
     pixels: np.ndarray, mapping: np.ndarray, own: np.ndarray, box: np.ndarray, moved: np.ndarray
 ) -> None:
+    """Sample `pixels` at the mapped places, but not where just one of the two boxes holds them.
+
+    A box counts without its rim, into which a frame or an empty corner bleeds.
+    """
+    x0, y0, x1, y1 = box[0] + 0.5, box[1] + 0.5, box[2] - 1.5, box[3] - 1.5
+    own_x0, own_x1 = int(own[0]) + 1, int(own[2]) - 2
     for y in range(moved.shape[0]):
-        left, top = mapping[0, 1] * y + mapping[0, 2], mapping[1, 1] * y + mapping[1, 2]
-        for x in range(moved.shape[1]):
-            u, v = left + mapping[0, 0] * x, top + mapping[1, 0] * x
-            alike = _is_inside(own, x, y) == _is_inside(box, u, v)
-            moved[y, x] = _sample(pixels, u, v) if alike else np.nan
+        line, level = moved[y], own[1] + 1 <= y <= own[3] - 2
+        _sample_line(pixels, mapping[0], mapping[1], y, line)
+        u0, v0 = mapping[0, 1] * y + mapping[0, 2], mapping[1, 1] * y + mapping[1, 2]
+        du, dv = mapping[0, 0], mapping[1, 0]
+        for x in range(len(line)):
+            u, v = u0 + du * x, v0 + dv * x
+            inside = (x0 <= u) & (u <= x1) & (y0 <= v) & (v <= y1)
+            alike = inside == (level & (own_x0 <= x) & (x <= own_x1))
+            line[x] = line[x] if alike else np.float32(np.nan)
 
 
 @routine

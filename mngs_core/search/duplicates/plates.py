@@ -58,6 +58,11 @@ class Plate:
         _count_even(self.pixels, count := np.zeros(1, np.int64))
         return int(count[0]) / self.pixels.size
 
+    @property
+    def is_pale(self) -> bool:
+        """As print on paper is, however densely it is set."""
+        return bool(np.count_nonzero(self.pixels > 190) > 0.65 * self.pixels.size)
+
     @cached_property
     def colours(self) -> np.ndarray:
         """(3, 16, 16) of the box: Y, Cb and Cr."""
@@ -128,15 +133,16 @@ def _find_box(pixels: np.ndarray, box: np.ndarray) -> None:
             total += np.int64(pixels[edge, at] if side % 2 else pixels[at, edge])
         colour, depth = total // (height + width - extent), 0
         last = before = _plain_share(pixels, side, 0, colour)
-        for line in range(1, int(_DEEPEST_FRAME * extent) if last > 0.9 else 0):
-            share = _plain_share(pixels, side, line, colour)
-            if max(last, before) > 0.85 and share < max(last, before) - 0.45:
+        deepest, proof = int(_DEEPEST_FRAME * extent), extent // 8
+        for line in range(1, deepest + proof if last > 0.9 else 0):
+            share, plain = _plain_share(pixels, side, line, colour), max(last, before)
+            if plain > 0.85 and share < plain - 0.45 and line < deepest:
                 # The line on the edge itself is a mixture.
                 depth = line + (last > 0.85)
             elif share > 0.85:
                 depth = 0  # that was lettering
             before, last = last, share
-            if depth and line - depth > extent // 8:
+            if line - depth > (proof if depth else deepest):
                 break
         box[side] = depth if side < 2 else extent - depth
 

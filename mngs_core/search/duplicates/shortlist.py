@@ -59,8 +59,7 @@ class Shortlist:
         """From rows of two faces, a pose and a score in thousandths. Each pair is listed once."""
         found = found[np.argsort(-found[:, 3], kind="stable")]
         pairs = owners[found[:, :2]]
-        keys = pairs.min(axis=1).astype(np.int64) << 32 | pairs.max(axis=1)
-        first = np.sort(np.unique(keys, return_index=True)[1])
+        first = np.sort(np.unique(pair_keys(pairs), return_index=True)[1])
         found = found[first]
         return cls(
             pairs[first], found[:, 3] / np.float32(1000), found[:, :2], found[:, 2], to_places
@@ -118,6 +117,11 @@ def shortlist_of_few(plates: Sequence[Plate]) -> Shortlist:
     first, second = np.nonzero((scores > 750) & (faces.owners[:, None] != faces.owners))
     found = np.column_stack([first, second, poses[first, second], scores[first, second]])
     return Shortlist.of(found, faces.owners, faces.to_places)
+
+
+def pair_keys(pairs: np.ndarray) -> np.ndarray:
+    """One integer for each pair, whichever way round it is."""
+    return np.minimum(*pairs.T).astype(np.int64) << 32 | np.maximum(*pairs.T)
 
 
 def _describe(album: Album) -> Faces:

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
-from benchmarks.edits import BASIC, FURTHER, captioned, cropped, encoded, noisy, scaled
+from benchmarks.edits import BASIC, FURTHER, captioned, cropped, encoded, lettered, noisy, scaled
 from mngs_core.search.duplicates import find_duplicates
 from mngs_core.search.duplicates.judge import Judge
 from tests.images.pictures import dng, exif
 from tests.search.curation.scenes import copies, indexed, page, photo, shirt, write
 
-EDITS = BASIC | {name: FURTHER[name] for name in ("quarter turn", "gamma", "watermark")}
+EDITS = BASIC | {name: FURTHER[name] for name in ("quarter turn", "gamma", "7° turn")}
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ WORSE = {
     "enlarged": lambda image: scaled(image, 2),
     "bordered": lambda image: ImageOps.expand(image, 40, "white"),
     "captioned": lambda image: captioned(image, random.Random(0)),
-    "watermarked": lambda image: FURTHER["watermark"](image, random.Random(0)),
+    "watermarked": lambda image: lettered(image, random.Random(0), (0.5, 0.8), 0.12, fill="white"),
     "cropped and enlarged": lambda image: cropped(image, 0.1).resize(image.size),
     "turned": lambda image: image.rotate(6, Image.Resampling.BICUBIC, expand=True),
     "smaller": lambda image: scaled(image, 0.6),
@@ -191,7 +191,7 @@ def test_a_crowd_of_copies_takes_a_linear_number_of_comparisons(tmp_path, monkey
     small, compare, calls = scaled(photo(1), 0.3), Judge.compare, []
     crowd = {f"{n}.jpg": noisy(small, random.Random(n), 2) for n in range(150)}
     index = indexed(tmp_path, crowd | {"crop.jpg": cropped(small, 0.15)})
-    monkeypatch.setattr(Judge, "compare", lambda *given: calls.append(1) or compare(*given))
+    monkeypatch.setattr(Judge, "compare", lambda *a, **k: calls.append(1) or compare(*a, **k))
     assert [len(found) for found in copies(index).values()] == [150]
     assert len(calls) < 3 * 150
 
