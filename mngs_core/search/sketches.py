@@ -72,15 +72,9 @@ def fit_centres(sample: np.ndarray, count: int) -> np.ndarray:
 
 
 def nearest_centres(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    halves = np.vecdot(centres, centres) / 2
     blocks = (points[start : start + _BLOCK] for start in range(0, len(points), _BLOCK))
-    return np.concatenate([closeness(block, centres).argmax(axis=1) for block in blocks])
-
-
-def closeness(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """-|point - centre|²/2, but for a constant in each row."""
-    products = points.astype(np.float32, copy=False) @ centres.T
-    products -= np.vecdot(centres, centres) / 2
-    return products
+    return np.concatenate([(block @ centres.T - halves).argmax(axis=1) for block in blocks])
 
 
 def _principal_axes(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
