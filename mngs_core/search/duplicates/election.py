@@ -56,7 +56,8 @@ class _Look(NamedTuple):
             filled[0] / pixels.size,
             math.atan2(mapping[1, 0], mapping[0, 0]),
             max(corners) < 30 or min(corners) > 225,
-            lettered or bool(left and right < width) or bool(top and bottom < height),
+            lettered
+            or max(min(left, width - right), min(top, height - bottom)) > 0.02 * max(width, height),
         )
 
 

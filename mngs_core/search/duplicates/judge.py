@@ -88,7 +88,7 @@ class Judge:
             least = 0.35 if side == 64 else 0.5 if self._similar else 0.65
             if not (fits[side] > least and 0.25 < area_of(pose) < 4 and (nested or self._similar)):
                 return None
-            if side == 32 and fits[side] > 0.85:
+            if side == 32 and fits[side] > 0.92:
                 break
         seen = Agreement.of(a, b, pose)
         same = nested and _is_enough(seen, pose, fits[32]) and self._is_same(*pair, pose, seen)

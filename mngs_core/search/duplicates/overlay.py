@@ -18,7 +18,7 @@ def align(first: Plate, second: Plate, pose: np.ndarray, side: int) -> float:
     Gauss-Newton steps on squares of this side. Returns the correlation before the last step.
     """
     room, result = np.empty((side, side), np.float32), np.empty((7, 7))
-    _align(first.level(side), second.level(side), pose, max(2, 128 // side), room, result)
+    _align(first.level(side), second.level(side), pose, 3 if side >= 64 else 8, room, result)
     return float(result[6, 6])
 
 
