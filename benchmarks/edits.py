@@ -1,7 +1,7 @@
 """What people do to a picture, for measuring how many copies are found.
 
-The matcher's thresholds were set on Corel-1k under `BASIC` and `FURTHER`. `HELD_OUT` is for
-reporting only: tune nothing to it.
+The matcher's thresholds were set under `BASIC` and `FURTHER`. `HELD_OUT` is for reporting its
+recall: tune no threshold of the comparison to it.
 """
 
 import io

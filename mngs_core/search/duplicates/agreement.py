@@ -11,7 +11,7 @@ from mngs_core.views.jit import kernel, routine
 
 # Mean squared slopes, in grey levels a pixel: what JPEG adds, the least detail, and lettering.
 _NOISE, _DETAIL, _GLARING = 4.0, 9.0, 200.0
-_SMALLEST_CROP = 0.35
+_SMALLEST_CROP = 0.3
 
 
 class Agreement(NamedTuple):
@@ -50,9 +50,9 @@ class Agreement(NamedTuple):
         A subject that has moved leaves detail in each picture that the other lacks.
         """
         return (
-            self.typical >= 0.87
+            self.typical >= 0.85
             and 0.4 < self.gain < 2.5
-            and self.conflicts <= 0.3 * self.blocks
+            and self.conflicts <= (0.3 if self.rivals or self.blanks else 0.45) * self.blocks
             and self.rivals <= stray
             and self.blanks <= stray
         )

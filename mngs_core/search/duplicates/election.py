@@ -14,7 +14,8 @@ from mngs_core.search.duplicates.plates import Plate
 from mngs_core.views.jit import kernel
 
 # An enlarged picture has this much less energy above its old resolution than in the octave below.
-_EMPTY_BAND = 0.08
+# A camera's many megapixels are soft by themselves, so of those more is asked.
+_EMPTY_BAND, _EMPTY_BAND_OF_LARGE, _LARGE = 0.16, 0.07, 2_000_000
 _MOST_INSPECTED = 4
 _TILE = 256
 
@@ -71,7 +72,10 @@ def best_first(judge: Judge, versions: Sequence[Version]) -> list[int]:
     # Versions with one outline count as equally filled, whatever was written on some of them.
     outlines = _tiers(extents, 0.98)
     filled = (np.bincount(outlines, filled) / np.bincount(outlines))[outlines]
-    filled[framed > 0] *= 0.7
+    filled[framed > 0] *= 0.75
+    # Padding a backdrop and trimming one look alike; but most copies keep the original's outline.
+    sharers = np.bincount(outlines)[outlines]
+    filled[(sharers > 1) & (sharers == sharers.max())] *= 1.25
     askew = np.abs(np.sin(2 * (angles[:, None] - angles[cornered == 0][:1]))) > 0.03
     bits, densities = 8 * sizes / pixels, np.sqrt(pixels / extents)
     enlarged = np.zeros(len(versions), bool)
@@ -125,7 +129,8 @@ def is_enlarged(picture: Image.Image, scale: float) -> bool:
     above, below = (rings > 1) & (rings <= 2), (rings > 0.5) & (rings <= 1)
     # With so little room above, even a sharp picture has less there.
     room = min(1, math.log2(1 / scale)) ** 0.5
-    return bool(power[above].sum() < _EMPTY_BAND * room * power[below].sum())
+    empty = _EMPTY_BAND if grey.size < _LARGE else _EMPTY_BAND_OF_LARGE
+    return bool(power[above].sum() < empty * room * power[below].sum())
 
 
 def _leading(flaws: Sequence[ArrayLike]) -> np.ndarray:

@@ -128,9 +128,12 @@ class Judge:
         align(a, b, pose := pose.copy(), 256)
         seen = Agreement.of(a, b, pose)
         # One more word makes another document, so on a page nothing passes for a watermark.
-        if min(a.evenness, b.evenness) > PAGE and (seen.first_marks or seen.second_marks):
+        page = min(a.evenness, b.evenness) > PAGE and not (a.is_shaded and b.is_shaded)
+        if page and (seen.first_marks or seen.second_marks):
             return False
-        return max(seen.rivals, seen.blanks) <= 0.02 * seen.blocks
+        # At this size heavy compression conflicts here and there too, but only faintly.
+        crossed = min(seen.first_marks, seen.second_marks)
+        return max(seen.rivals, seen.blanks, 6 * crossed) <= 0.06 * seen.blocks
 
     def _kind(self, first: int, second: int, pose: np.ndarray, same: bool) -> str:
         a, b = self.facts[first], self.facts[second]

@@ -31,7 +31,7 @@ def edge_sums(first: Plate, second: Plate, pose: np.ndarray) -> np.ndarray:
     mapping = second.to_pixels @ pose @ inverse(first.to_pixels)
     pixels, box = second.pixels, np.array(second.box, float)
     steps = np.hypot(mapping[:2, 0], mapping[:2, 1])
-    if steps.max() > 1.5:
+    if steps.max() > 1.3:
         size = np.maximum(np.rint(second.size / np.maximum(steps / 1.1, 1)), 2).astype(int)
         pixels = np.array(Image.fromarray(pixels).resize(size.tolist()))
         shrink = size / second.size

@@ -63,6 +63,13 @@ class Plate:
         """As print on paper is, however densely it is set."""
         return bool(np.count_nonzero(self.pixels > 190) > 0.65 * self.pixels.size)
 
+    @property
+    def is_shaded(self) -> bool:
+        """Whether it has the soft tones of a photographed thing, which print and screens lack."""
+        some = self.pixels[::2, ::2].astype(np.int16)
+        slopes = np.abs(np.diff(some, axis=0)[:, 1:]) + np.abs(np.diff(some, axis=1)[1:])
+        return bool(np.mean((slopes > 2) & (slopes < 30) & (some[1:, 1:] < 200)) > 0.08)
+
     @cached_property
     def colours(self) -> np.ndarray:
         """(3, 16, 16) of the box: Y, Cb and Cr."""
