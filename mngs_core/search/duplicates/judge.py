@@ -108,6 +108,12 @@ class Judge:
         tiny = side < 64
         if not seen.is_edit(stray=2 if tiny or evenness < EVEN else 1):
             return False
+        # Given freedom to zoom, the outlines of two monitors or two aircraft will nearly agree.
+        outlined = tiny or evenness > 2 * EVEN
+        if _is_sheared(a, b, pose) or (
+            outlined and abs(area_of(pose) - 1) > 0.12 and seen.score < 0.85
+        ):
+            return False
         paper = evenness > PAGE or (a.is_pale and b.is_pale)
         if evenness < (0.03 if tiny else EVEN) and not paper:
             return True
@@ -157,7 +163,13 @@ class Judge:
         return VARIANT if same else SIMILAR
 
 
+def _is_sheared(first: Plate, second: Plate, pose: np.ndarray) -> bool:
+    """Edits keep right angles; a change of viewpoint does not."""
+    (a, b, _), (c, d, _), _ = (second.to_pixels @ pose @ inverse(first.to_pixels)).tolist()
+    return bool(abs(a * b + c * d) > 0.1 * abs(a * d - b * c))
+
+
 def _is_enough(seen: Agreement, pose: np.ndarray, fit: float) -> bool:
-    """Given freedom to zoom and shift, any two simple shapes can be made to agree."""
+    """The more freedom the pose has used, the more detail must bear it out."""
     unmoved = np.abs(pose - pose.round()).max() < 0.04 and area_of(pose.round()) == 1
     return seen.blocks >= (6 if unmoved else 12 if fit > 0.88 else 24)
