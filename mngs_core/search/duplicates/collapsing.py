@@ -35,7 +35,7 @@ def collapse(index: "Index", hits: "Sequence[Hit]") -> "list[Hit]":
     kept: dict[int, list[str]] = {}
     for number, hit in enumerate(hits):
         for better, pair, guess in [one for one in offers[number] if one[0] in kept][:_TRIES]:
-            verdict = judge.compare(*pair, guess)
+            verdict = judge.compare(pair[0], pair[1], guess)
             if verdict and verdict.kind in (VARIANT, COMPANION):
                 kept[better] += [hit.path, *hit.other_paths]
                 break

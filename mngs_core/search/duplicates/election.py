@@ -1,7 +1,7 @@
 """Which of several versions of a picture is the best original."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from mngs_core.views.jit import kernel
 # An enlarged picture has this much less energy above its old resolution than in the octave below.
 # A camera's many megapixels are soft by themselves, so of those more is asked.
 _EMPTY_BAND, _EMPTY_BAND_OF_LARGE, _LARGE = 0.16, 0.07, 2_000_000
-_MOST_INSPECTED = 4
+_MOST_INSPECTED, _MOST_COMPARED = 4, 256
 _TILE = 256
 
 
@@ -79,6 +79,10 @@ def best_first(judge: Judge, versions: Sequence[Version]) -> list[int]:
     askew = np.abs(np.sin(2 * (angles[:, None] - angles[cornered == 0][:1]))) > 0.03
     bits, densities = 8 * sizes / pixels, np.sqrt(pixels / extents)
     enlarged = np.zeros(len(versions), bool)
+
+    def plates(flags: np.ndarray) -> Iterator[Plate]:
+        return (judge.plate(versions[at].number) for at in np.flatnonzero(flags).tolist())
+
     for _ in range(_MOST_INSPECTED):
         flaws: tuple[ArrayLike, ...] = (
             [one.format != "RAW" for one in facts],
@@ -88,11 +92,9 @@ def best_first(judge: Judge, versions: Sequence[Version]) -> list[int]:
             _tiers(extents * filled, 0.93),
         )
         # Colours take long to decode, and matter only among those that lead so far.
-        miniatures = np.zeros((len(versions), 3, 16 * 16), np.uint8)
+        colours = np.zeros(len(versions))
         if (leading := _leading(flaws)).sum() > 1:
-            for at in np.flatnonzero(leading).tolist():
-                miniatures[at] = judge.plate(versions[at].number).colours.reshape(3, -1)
-        colours = np.abs(miniatures[:, 1:] - np.int16(128)).max(axis=(1, 2)) * leading
+            colours[leading] = [np.abs(one.colours[1:] - 128).max() for one in plates(leading)]
         flaws += (
             leading & (colours < 3) & (colours.max() > 8),
             [one.captured is None for one in facts],
@@ -100,8 +102,11 @@ def best_first(judge: Judge, versions: Sequence[Version]) -> list[int]:
             times,
             marks > np.sort(marks)[(len(marks) - 1) // 2] + 1,
         )
-        keys = (*flaws, _oddness(miniatures, _leading(flaws)), _tiers(sizes, 0.9), names, -sizes)
-        order = np.lexsort(keys[::-1])
+        oddness = np.zeros(len(versions))
+        if 2 < (leading := _leading(flaws)).sum() <= _MOST_COMPARED:
+            oddness[leading] = _oddness(plates(leading))
+        keys = (*flaws, oddness, _tiers(sizes, 0.9), names, -sizes)
+        order = np.lexsort(np.array(keys[::-1], np.int64))
         # A camera's own file is trusted, and so is one that was there before the smaller.
         best = order[0]
         smaller = (densities < 0.85 * densities[best]) & (pixels < 0.8 * pixels[best])
@@ -138,13 +143,10 @@ def _leading(flaws: Sequence[ArrayLike]) -> np.ndarray:
     return (table == table[:, np.lexsort(table[::-1])[:1]]).all(axis=0)
 
 
-def _oddness(miniatures: np.ndarray, among: np.ndarray) -> np.ndarray:
+def _oddness(plates: Iterator[Plate]) -> np.ndarray:
     """Each edit departs from the original in its own way, which leaves that in the middle."""
-    tiers = np.zeros(len(among), np.int64)
-    if among.sum() > 2:
-        offsets = miniatures[among] - np.median(miniatures[among], axis=0).astype(np.float32)
-        tiers[among] = _tiers(1 / (np.abs(offsets).mean(axis=(1, 2)) + 2), 0.85)
-    return tiers
+    values = np.array([np.append(plate.square(), plate.colours) for plate in plates])
+    return _tiers(1 / (np.abs(values - np.median(values, axis=0)).mean(axis=1) + 0.5), 0.85)
 
 
 def _tiers(values: np.ndarray, ratio: float) -> np.ndarray:

@@ -42,7 +42,7 @@ def settle(
     for (first, second), verdict in zip(pairs.tolist(), verdicts, strict=True):
         links[first][second] = verdict
         links[second][first] = verdict.reversed()
-    judge, matches, seen = judge_of(album, kinds), [], set[int]()
+    judge, matches, seen = judge_of(album, kinds), list[Match](), set[int]()
     times = file_times(album.contents).tolist()
     lengths = pc.binary_length(album.contents["path"]).to_pylist()
     for root in sorted(links):

@@ -108,11 +108,14 @@ class Judge:
         tiny = side < 64
         if not seen.is_edit(stray=2 if tiny or evenness < EVEN else 1):
             return False
-        # Given freedom to zoom, the outlines of two monitors or two aircraft will nearly agree.
-        outlined = tiny or evenness > 2 * EVEN
-        if _is_sheared(a, b, pose) or (
-            outlined and abs(area_of(pose) - 1) > 0.12 and seen.score < 0.85
-        ):
+        least = 0.0
+        if (tiny or evenness > 2 * EVEN) and abs(area_of(pose) - 1) > 0.12:
+            # Given freedom to zoom, the outlines of two monitors or two aircraft nearly agree.
+            least = 0.85 if tiny else 0.78
+        elif not tiny and evenness < EVEN / 2 and seen.typical < 0.94:
+            # A difference all over a rich picture is another picture showing through.
+            least = 0.82
+        if seen.score < least or _is_sheared(a, b, pose):
             return False
         paper = evenness > PAGE or (a.is_pale and b.is_pale)
         if evenness < (0.03 if tiny else EVEN) and not paper:

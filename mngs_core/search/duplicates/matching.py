@@ -39,7 +39,7 @@ def match_across(
     """For each picture from `split` on, the one before `split` that it is a copy of, if any."""
     if not 0 < split < len(album):
         return
-    listed, matches = shortlist(album, split, runner), {}
+    listed, matches = shortlist(album, split, runner), dict[int, Match]()
     held, new = listed.pairs.min(axis=1), listed.pairs.max(axis=1)
     untried, settled = np.ones(len(new), bool), np.zeros(len(album), bool)
     for _ in range(2 * _TRIES):

@@ -29,7 +29,7 @@ class Plate:
         size = _size_of(data := bytes(thumbnail))
         pixels, box = np.empty(size[::-1], np.uint8), np.empty(4, np.int64)
         # Straight into the array: `Image.open` and `np.asarray` take longer than the codec.
-        Image.frombuffer("L", size, pixels.data, "raw", "L", 0, 1).frombytes(data, "jpeg", "L", "")
+        Image.frombuffer("L", size, pixels, "raw", "L", 0, 1).frombytes(data, "jpeg", "L", "")
         _find_box(pixels, box)
         return cls(pixels, tuple(box.tolist()), data)
 
@@ -125,7 +125,7 @@ def _plain_share(pixels: np.ndarray, side: int, depth: int, colour: int) -> floa
     line = depth if side < 2 else (height if side % 2 else width) - 1 - depth
     for at in range(length):
         value = pixels[line, at] if side % 2 else pixels[at, line]
-        count += abs(np.int64(value) - colour) <= _PLAIN
+        count += int(abs(np.int64(value) - colour) <= _PLAIN)
     return count / length
 
 
@@ -134,11 +134,11 @@ def _find_box(pixels: np.ndarray, box: np.ndarray) -> None:
     """A frame is plain but for some lettering, and ends in a straight edge. A backdrop does not."""
     height, width = pixels.shape
     for side in range(4):
-        extent, total = height if side % 2 else width, 0
+        extent, total = height if side % 2 else width, np.int64(0)
         edge = 0 if side < 2 else extent - 1
         for at in range(height + width - extent):
             total += np.int64(pixels[edge, at] if side % 2 else pixels[at, edge])
-        colour, depth = total // (height + width - extent), 0
+        colour, depth = int(total) // (height + width - extent), 0
         last = before = _plain_share(pixels, side, 0, colour)
         deepest, proof = int(_DEEPEST_FRAME * extent), extent // 8
         for line in range(1, deepest + proof if last > 0.9 else 0):

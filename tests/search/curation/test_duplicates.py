@@ -7,7 +7,19 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
-from benchmarks.edits import BASIC, FURTHER, captioned, cropped, encoded, lettered, noisy, scaled
+from benchmarks.duplicates import measure_quality
+from benchmarks.edits import (
+    BASIC,
+    FURTHER,
+    HELD_OUT,
+    captioned,
+    cropped,
+    encoded,
+    lettered,
+    noisy,
+    scaled,
+)
+from benchmarks.photos import find_photos
 from mngs_core.search.duplicates import find_duplicates
 from mngs_core.search.duplicates.judge import Judge
 from tests.images.pictures import dng, exif
@@ -197,16 +209,8 @@ def test_a_crowd_of_copies_takes_a_linear_number_of_comparisons(tmp_path, monkey
 
 
 @pytest.mark.full
-def test_unseen_edits_of_unseen_photos_are_found(shared_data, tmp_path):
-    import tarfile
-
-    from benchmarks.duplicates import measure_quality
-    from benchmarks.edits import HELD_OUT
-    from benchmarks.photos import find_photos
-
-    with tarfile.open(shared_data / "caltech256-ten.tar.gz") as archive:
-        archive.extractall(tmp_path / "all", filter="data")
-    photos = find_photos([tmp_path / "all"])[::4]
+def test_edited_real_photos_are_found_far_more_often_than_by_phash(corel, tmp_path):
+    photos = find_photos([corel])[::4]
     ours, phash = measure_quality(photos, BASIC | HELD_OUT, 5, tmp_path)
     assert ours.recall >= 0.95
     assert ours.precision >= 0.99
