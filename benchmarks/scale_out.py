@@ -39,15 +39,24 @@ Row = tuple[str, str, str]
 
 
 @contextlib.contextmanager
-def workers(stack: Stack, count: int, **variables: str) -> Iterator[str]:
-    """Yields the scheduler's address. Each worker, with its decoder, is held to one core."""
-    cores, address = sorted(os.sched_getaffinity(0)), stack.address(8786, "tls")
+def on_core(number: int) -> Iterator[None]:
+    """Processes and threads that are started here stay on one core."""
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[number % len(cores)]])
     try:
-        for number in range(count):
-            os.sched_setaffinity(0, [cores[number % len(cores)]])
-            stack.launch("worker", **variables)
+        yield
     finally:
         os.sched_setaffinity(0, cores)
+
+
+@contextlib.contextmanager
+def workers(stack: Stack, count: int, threads: int = 1, **variables: str) -> Iterator[str]:
+    """Yields the scheduler's address. Each worker, with its decoder, is held to one core."""
+    address, command = stack.address(8786, "tls"), stack.services["worker"]["command"]
+    command[command.index("--nthreads") + 1] = str(threads)
+    for number in range(count):
+        with on_core(number):
+            stack.launch("worker", **variables)
     with Client(address, set_as_default=False) as client:
         client.wait_for_workers(count)
     try:
@@ -81,17 +90,22 @@ def two_against_one(stack: Stack, given: argparse.Namespace) -> Row:
 
 
 def slow_s3(stack: Stack, given: argparse.Namespace) -> Row:
-    stack.up("s3")
     folder = _sample(stack, given)
-    source = upload(stack, Path(folder), "photos")
-    with Relay(stack.ports[9000], DELAY_S) as relay:
+    with contextlib.ExitStack() as exits:
+        with on_core(1):  # a real server would not take the worker's core
+            stack.up("s3")
+            relay = exits.enter_context(Relay(stack.ports[9000], DELAY_S))
+        source = upload(stack, Path(folder), "photos")
         os.environ["AWS_ENDPOINT_URL"] = relay.address()
-        with workers(stack, 1, AWS_ENDPOINT_URL=relay.address()) as scheduler:
-            local = extraction_rate(scheduler, folder, str(stack.folder), given.times)
-            remote = extraction_rate(scheduler, source, "s3://mngs/indexes", given.times)
+        results = []
+        for threads in (1, 2):
+            with workers(stack, 1, threads, AWS_ENDPOINT_URL=relay.address()) as scheduler:
+                local = extraction_rate(scheduler, folder, str(stack.folder), given.times)
+                remote = extraction_rate(scheduler, source, "s3://mngs/indexes", given.times)
+            results.append(f"{remote / local:.0%} ({remote:,.0f} against {local:,.0f} a second)")
     stack.stop("s3")
-    result = f"{remote / local:.0%} ({remote:,.0f} against {local:,.0f} images a second)"
-    return "extraction by one worker, S3 with 30 ms a request against disk", result, "70%"
+    result = "one thread: {}; two threads: {}".format(*results)
+    return "extraction on one core, S3 with 30 ms a request against disk", result, "70%"
 
 
 def flow_cost(stack: Stack, given: argparse.Namespace) -> Row:

@@ -32,7 +32,8 @@ spec:
       containers:
         - name: worker
           image: mngs
-          args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "1", --memory-limit, 2GB, --no-dashboard]
+          # One thread works while the other waits for S3.
+          args: [dask, worker, --name, $(DASK_WORKER_NAME), --nthreads, "2", --memory-limit, 2GB, --no-dashboard]
           envFrom: [{configMapRef: {name: mngs-tls}}, {configMapRef: {name: mngs-addresses}}]
           env:
             # The operator would otherwise set a tcp:// address.

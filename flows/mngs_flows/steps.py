@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from prefect import State, get_run_logger, task
@@ -63,7 +63,6 @@ class Steps:
                 raise
 
         step_task = task(
-            step,
             name=name,
             task_run_name=name,
             description=purpose,
@@ -72,7 +71,7 @@ class Steps:
             retries=len(RETRY_DELAYS_S),
             retry_delay_seconds=RETRY_DELAYS_S,
             retry_condition_fn=_may_pass,
-        )
+        )(step)
         state = step_task(wait_for=self._last and [self._last], return_state=True)
         self._last = state if state.is_completed() else None
         state.result()  # raises what the step raised
@@ -101,7 +100,7 @@ class Steps:
             if self._bar:
                 update_progress_artifact(self._bar, percent, text)
             else:
-                self._bar = create_progress_artifact(percent, description=text)
+                self._bar = cast(UUID, create_progress_artifact(percent, description=text))
 
 
 def _may_pass(task: object, task_run: object, state: State[Any]) -> bool:

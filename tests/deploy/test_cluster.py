@@ -158,16 +158,22 @@ def test_an_unfit_worker_is_named_before_work_starts(site, index, tmp_path, faul
         with (older / "__init__.py").open("a") as file:
             file.write('__version__ = "0.0.1"\n')
         changes = {"PYTHONPATH": str(older.parent)}
-    source, worker = site.upload(tmp_path / "photos", 5), site.add_worker(**changes)
-    try:
-        site.wait_for_workers(3)
-        site.from_workers.reset()
-        with pytest.raises(MngsError, match=rf"worker tls://\S+ cannot work .*{fault}"):
-            build_index(source, index, scheduler=site.scheduler)
-        assert not photos_read(site.from_workers)
-    finally:
-        worker.terminate()
-        worker.wait()
+    source = site.upload(tmp_path / "photos", 5)
+    refusal = rf"worker tls://\S+ cannot work .*{fault}"
+    with Crew(scheduler=site.scheduler) as under_way:
+        under_way.check(None, [source])
+        worker = site.add_worker(**changes)
+        try:
+            site.wait_for_workers(3)
+            site.from_workers.reset()
+            with pytest.raises(MngsError, match=refusal):
+                build_index(source, index, scheduler=site.scheduler)
+            assert not photos_read(site.from_workers)
+            with pytest.raises(MngsError, match=refusal):
+                under_way.map("sum", abs, [(-1,)])
+        finally:
+            worker.terminate()
+            worker.wait()
 
 
 def test_the_scheduler_wants_the_certificate(site, index, tmp_path, mngs, monkeypatch):

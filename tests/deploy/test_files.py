@@ -93,7 +93,11 @@ def test_the_kubernetes_manifests_fit_their_schemas(deploy, tmp_path):
     )
     definition = yaml.safe_load(next(tmp_path.rglob("crds/daskcluster.yaml")).read_text())
     schema = closed(definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
-    jsonschema.Draft7Validator(schema["properties"]["spec"]).validate(cluster["spec"])
+    validator = jsonschema.Draft7Validator(schema["properties"]["spec"])
+    validator.validate(cluster["spec"])
+    assert not validator.is_valid(
+        json.loads(json.dumps(cluster["spec"]).replace("envFrom", "from"))
+    )
 
     stores = {one["metadata"]["name"]: one["data"] for one in resources if "data" in one}
     pods = [cluster["spec"][part]["spec"] for part in ("scheduler", "worker")]

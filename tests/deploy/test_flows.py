@@ -18,7 +18,7 @@ from mngs_core.pipeline import cluster
 from mngs_core.pipeline.events import Notice, Progress, ignore
 from mngs_core.pipeline.request import Request
 from mngs_core.store.storage import open_storage
-from mngs_core.store.versions import list_versions, newest_version
+from mngs_core.store.versions import list_versions, newest_version, read_version
 from mngs_flows import steps
 from mngs_flows.indexing import build, update_dataset
 from mngs_flows.maintenance import maintain_dataset
@@ -135,7 +135,7 @@ def test_maintenance_prunes_only_a_whole_index(api, tmp_path):
     assert len(versions(index)) == 2
 
     catalog = write_catalog(tmp_path, few=entry | {"keep_versions": 1})
-    victim = next(index.glob("segments/*/thumbnails.bin"))
+    victim = index / next(iter(read_version(open_storage(index)).bundles())).object_keys()[0]
     aside = victim.rename(tmp_path / "aside")
     with pytest.raises(MngsError, match="is missing; nothing was pruned"):
         call(maintain_dataset, "few", catalog)
