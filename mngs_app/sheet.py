@@ -8,8 +8,10 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from mngs_core.errors import UsageError
 from mngs_core.images.decode import picture
+from mngs_core.images.formats import format_of
 from mngs_core.search.clusters import Cluster
 from mngs_core.search.index import Hit, Index
+from mngs_core.search.output_file import save_drawing
 from mngs_core.search.query import read_query
 
 SIDE, CAPTION, GAP = 144, 20, 8
@@ -18,16 +20,16 @@ MAX_TILES = 5000
 Tile = tuple[Image.Image, str]
 
 
-def draw_hits(index: Index, answers: Sequence[tuple[str, Sequence[Hit]]], path: Path) -> None:
+def draw_hits(
+    index: Index, answers: Sequence[tuple[str | None, Sequence[Hit]]], path: Path
+) -> None:
     """A row for each query: the query, then its hits."""
     _check_size(len(answers), max((len(hits) + 1 for _, hits in answers), default=0))
     rows = []
     for query, hits in answers:
-        is_id = query.startswith("id:")
-        example = _thumbnail(index, query[3:]) if is_id else picture(read_query(query), SIDE)
         tiles = [(_thumbnail(index, hit.id), f"{hit.score:.3f}") for hit in hits]
-        rows.append([(example, "query"), *tiles])
-    _draw(rows, path)
+        rows.append([(_example(index, query), "query"), *tiles])
+    save_drawing(_draw(rows), path, index)
 
 
 def draw_clusters(index: Index, clusters: Sequence[Cluster], path: Path) -> None:
@@ -37,7 +39,7 @@ def draw_clusters(index: Index, clusters: Sequence[Cluster], path: Path) -> None
         title = f"cluster {cluster.cluster}: {cluster.size:,} images"
         pictures = [_thumbnail(index, example.id) for example in cluster.examples]
         rows.append([(one, "" if place else title) for place, one in enumerate(pictures)])
-    _draw(rows, path)
+    save_drawing(_draw(rows), path, index)
 
 
 def _check_size(rows: int, columns: int) -> None:
@@ -45,11 +47,20 @@ def _check_size(rows: int, columns: int) -> None:
         raise UsageError(f"a contact sheet holds at most {MAX_TILES:,} pictures")
 
 
+def _example(index: Index, query: str | None) -> Image.Image:
+    """Words and vectors have no picture, and get an empty tile."""
+    if query and query.startswith("id:"):
+        return _thumbnail(index, query[3:])
+    if query and format_of(data := read_query(query)):
+        return picture(data, SIDE)
+    return Image.new("RGB", (SIDE, SIDE), "#eee")
+
+
 def _thumbnail(index: Index, id: str) -> Image.Image:
     return Image.open(io.BytesIO(index.thumbnail(id)))
 
 
-def _draw(rows: Sequence[Sequence[Tile]], path: Path) -> None:
+def _draw(rows: Sequence[Sequence[Tile]]) -> Image.Image:
     across, down = SIDE + GAP, SIDE + CAPTION + GAP
     size = max(map(len, rows), default=0) * across + GAP, len(rows) * down + GAP
     sheet = Image.new("RGB", size, "white")
@@ -59,4 +70,4 @@ def _draw(rows: Sequence[Sequence[Tile]], path: Path) -> None:
             left, top = GAP + x * across, GAP + y * down
             sheet.paste(ImageOps.pad(image.convert("RGB"), (SIDE, SIDE), color="#eee"), (left, top))
             pen.text((left, top + SIDE + 3), caption, fill="#222", font=font)
-    sheet.save(path, "JPEG" if path.suffix.lower() in (".jpg", ".jpeg") else "PNG")
+    return sheet

@@ -9,6 +9,7 @@ from mngs_app.cli.output import say, show, show_json, show_table
 from mngs_app.cli.progress import watching
 from mngs_core.evaluation import retrieval
 from mngs_core.pipeline.events import Progress
+from mngs_core.search.output_file import check_ending, check_output, save_drawing
 
 
 def evaluate(parser: ArgumentParser) -> None:
@@ -26,6 +27,9 @@ def evaluate(parser: ArgumentParser) -> None:
 
 def _evaluate(arguments: Namespace) -> None:
     index, dataset = options.open_index(arguments), options.named_dataset(arguments)
+    if arguments.curves:
+        check_ending(arguments.curves, (".png",))
+        check_output(arguments.curves, index)
     with watching() as observer:
         observer(Progress("evaluate", 0, 1, "queries"))
         found = retrieval.evaluate(
@@ -52,7 +56,7 @@ def _evaluate(arguments: Namespace) -> None:
     if arguments.curves:
         from mngs_core.evaluation.curves import draw_curves
 
-        draw_curves(found, arguments.curves)
+        save_drawing(draw_curves(found), arguments.curves, index)
 
 
 def _show(title: str, scores: dict[str, retrieval.Scores], found: retrieval.Evaluation) -> None:

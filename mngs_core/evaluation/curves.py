@@ -1,14 +1,15 @@
 """An evaluation's precision and recall curves, as a picture."""
 
-import os
-
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 from mngs_core.evaluation.retrieval import CURVE, Evaluation
 
 
-def draw_curves(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
-    figure = Figure(figsize=(12, 3.8), layout="constrained")
+def draw_curves(evaluation: Evaluation) -> Image.Image:
+    figure = Figure(figsize=(12, 3.8), dpi=110, layout="constrained")
     by_length, recalled, traded = figure.subplots(1, 3)
     for name, scores in evaluation.rankings.items():
         by_length.plot(
@@ -22,4 +23,6 @@ def draw_curves(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
         axes.set(xlabel=across, ylabel=up, xlim=(0, 1), ylim=(0, 1.02))
         axes.grid(alpha=0.3)
     by_length.legend(frameon=False)
-    figure.savefig(path, dpi=110, format="svg" if os.fspath(path).endswith(".svg") else "png")
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba()))

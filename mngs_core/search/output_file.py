@@ -16,7 +16,11 @@ from mngs_core.images.sources.locations import address
 from mngs_core.store.files import source_name
 
 if TYPE_CHECKING:
+    from PIL.Image import Image
+
     from mngs_core.search.index import Index
+
+_SIGNATURE = b"Software\0mngs"
 
 
 def check_ending(path: str | os.PathLike[str], endings: Sequence[str]) -> str:
@@ -35,7 +39,7 @@ def check_output(path: str | os.PathLike[str], index: "Index") -> None:
         raise UsageError(f"{name} is a folder" if real.is_dir() else f"no folder {real.parent}")
     if real.is_relative_to(os.path.realpath(index.location)):
         raise UsageError(f"{name} lies inside the index: choose another place")
-    if real.exists() and (is_image_name(real.name) or _is_source(real, index)):
+    if real.exists() and (_is_users_picture(real) or _is_source(real, index)):
         raise UsageError(f"{name} is a source of images, and is never overwritten")
 
 
@@ -55,6 +59,24 @@ def replacing(path: str | os.PathLike[str], index: "Index") -> Iterator[BinaryIO
         raise MngsError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def save_drawing(picture: "Image", path: str | os.PathLike[str], index: "Index") -> None:
+    """Write a PNG that is signed as ours, so that a later drawing may take its place."""
+    from PIL.PngImagePlugin import PngInfo
+
+    check_ending(path, (".png",))
+    notes = PngInfo()
+    notes.add(b"tEXt", _SIGNATURE)
+    with replacing(path, index) as file:
+        picture.save(file, "PNG", pnginfo=notes)
+
+
+def _is_users_picture(file: Path) -> bool:
+    if not (is_image_name(file.name) and file.is_file()):
+        return False
+    with file.open("rb") as opened:
+        return b"tEXt" + _SIGNATURE not in opened.read(128)
 
 
 def _is_source(file: Path, index: "Index") -> bool:

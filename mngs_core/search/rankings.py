@@ -1,6 +1,6 @@
 """The orders in which contents can answer a query."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from mngs_core.search.collection import Collection
@@ -14,6 +14,8 @@ from mngs_core.search.target import Target
 if TYPE_CHECKING:
     from mngs_core.search.coder import Coder
 
+CLUSTERS_REMEMBERED = 64
+
 
 class Ranker:
     def __init__(self, collection: Collection) -> None:
@@ -22,6 +24,7 @@ class Ranker:
         self.fusion = self.shortlist.fusion
         self._features = FeatureRows(collection)
         self.everything = self.shortlist.select(collection.live)
+        self._inside = lru_cache(CLUSTERS_REMEMBERED)(self._select_cluster)
 
     @cached_property
     def coder(self) -> "Coder":
@@ -69,11 +72,13 @@ class Ranker:
         order = cluster_order(self.coder.log_densities(codes)[0], self.coder.cluster_of)
         found = []
         for number in [first, *order[order != first]]:
-            inside = self.shortlist.select(selection.allowed & (clusters == number))
-            found.append(self._fused(scorer, inside, count))
+            found.append(self._fused(scorer, self._inside(selection, int(number)), count))
             if not (count := count - len(found[-1].rows)):
                 break
         return Ranked.join(found)
+
+    def _select_cluster(self, selection: Selection, number: int) -> Selection:
+        return self.shortlist.select(selection.allowed & (self.collection.clusters == number))
 
     def _paper(self, scorer: Scorer, selection: Selection, count: int) -> Ranked:
         """Section 3.4, which orders a component's members without looking at the query."""

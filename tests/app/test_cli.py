@@ -134,3 +134,17 @@ def test_a_search_loads_no_heavy_library(small_index):
         "sys.exit(str({'prefect', 'dask', 'sklearn', 'zarr', 'torch'} & set(sys.modules) or ''))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b"\n"
+
+
+def test_a_sheet_replaces_an_earlier_sheet_but_no_other_picture(mngs, small_index, tmp_path):
+    query = tmp_path / "query.png"
+    Image.open(min(small_index.photos.rglob("*.*"))).save(query)
+    before, search = query.read_bytes(), ("search", query, "--index", small_index.location)
+    refused = mngs(*search, "--sheet", query)
+    assert (refused.status, query.read_bytes()) == (2, before)
+    assert "never overwritten" in refused.err
+    widths = []
+    for k in (2, 5):
+        assert mngs(*search, "-k", k, "--sheet", tmp_path / "sheet.png").status == 0
+        widths.append(Image.open(tmp_path / "sheet.png").width)
+    assert widths[0] < widths[1]

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-REQUESTS_IN_FLIGHT = 32
+REQUESTS_IN_FLIGHT = 96
 BYTES_IN_FLIGHT = 64 << 20
 REQUEST_BYTES = 8 << 20
 # Fetching a gap of this size takes less time than another request.
