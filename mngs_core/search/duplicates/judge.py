@@ -64,7 +64,7 @@ class Judge:
         similar: bool,
     ) -> None:
         self.facts, self._similar = facts, similar
-        self.plate = lru_cache(256)(lambda number: Plate.of(thumbnails[number]))
+        self.plate = lru_cache(2048)(lambda number: Plate.of(thumbnails[number]))
         self.original = lru_cache(2)(original)
 
     def compare(
