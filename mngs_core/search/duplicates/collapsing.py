@@ -1,6 +1,5 @@
 """Folding the copies among a search's hits."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -29,16 +28,17 @@ def collapse(index: "Index", hits: "Sequence[Hit]") -> "list[Hit]":
     facts = Facts.listed(collection.contents.select(Facts._fields[:4]).take(rows))
     judge = Judge([*map(collection.thumbnail, rows)], facts, lambda *_: None, similar=False)
     listed = shortlist_of_few([judge.plate(number) for number in range(len(hits))])
-    guesses, offers = listed.guesses(np.arange(len(listed.pairs))), defaultdict(list)
-    for pair, guess in zip(listed.pairs.tolist(), guesses, strict=True):
-        offers[max(pair)].append((min(pair), pair, guess))
-    kept: dict[int, list[str]] = {}
-    for number, hit in enumerate(hits):
-        for better, pair, guess in [one for one in offers[number] if one[0] in kept][:_TRIES]:
-            verdict = judge.compare(pair[0], pair[1], guess)
+    better, worse = np.sort(listed.pairs, axis=1).T
+    ends = np.cumsum(np.bincount(worse, minlength=len(hits)))
+    offers = np.split(np.argsort(worse, kind="stable"), ends[:-1])
+    kept, is_kept = dict[int, list[str]](), np.zeros(len(hits), bool)
+    for number, (hit, own) in enumerate(zip(hits, offers, strict=True)):
+        for at in own[is_kept[better[own]]][:_TRIES]:
+            first, second = listed.pairs[at].tolist()
+            verdict = judge.compare(first, second, listed.guesses(np.array([at]))[0])
             if verdict and verdict.kind in (VARIANT, COMPANION):
-                kept[better] += [hit.path, *hit.other_paths]
+                kept[int(better[at])] += [hit.path, *hit.other_paths]
                 break
         else:
-            kept[number] = list(hit.other_paths)
+            kept[number], is_kept[number] = list(hit.other_paths), True
     return [*(replace(hits[at], other_paths=(*paths,)) for at, paths in kept.items()), *rest]
