@@ -2,14 +2,13 @@
 
 import argparse
 import gc
-import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from mngs_app.cli.output import say
+from mngs_app.cli.output import say, silence
 from mngs_core import __version__
 from mngs_core.errors import MngsError, UsageError
 
@@ -53,13 +52,13 @@ def main() -> NoReturn:
 
 def run(words: Sequence[str]) -> int:
     """Run a command. The status is 0 if done, 1 if it could not be done, 2 for wrong usage."""
+    status = 0
     try:
         arguments = _parser(words[0] if words else None).parse_args(words or ["--help"])
         status = arguments.run(arguments) or 0
         sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        silence(sys.stdout)
     except (MngsError, OSError, MemoryError) as error:
         say(f"mngs: {str(error) or 'out of memory'}")
         return 2 if isinstance(error, UsageError) else 1

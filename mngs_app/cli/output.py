@@ -1,8 +1,10 @@
 """Printing: results on standard output, everything else on standard error."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 
 def printable(value: object) -> str:
@@ -14,7 +16,16 @@ def printable(value: object) -> str:
 
 
 def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    try:
+        print(printable(text), file=sys.stderr, flush=True)
+    except BrokenPipeError:  # the work goes on, though nobody watches it any more
+        silence(sys.stderr)
+
+
+def silence(stream: TextIO) -> None:
+    """For a stream that has lost its reader: Python would flush it again at the exit."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def show(text: str = "") -> None:

@@ -50,7 +50,7 @@ def _search(arguments: Namespace) -> int:
     for name in ("like", "unlike"):
         shared[name] = [_describe(index, example) for example in getattr(arguments, name)]
     for query in _queries(arguments):
-        title = query or arguments.text or arguments.like[0]
+        title = (arguments.text or arguments.like[0]) if query is None else query
         try:
             features = None if query is None else _describe(index, query)
         except MngsError as error:
@@ -94,6 +94,8 @@ def _queries(arguments: Namespace) -> Iterator[str | None]:
 
 
 def _describe(index: "Index", query: str) -> "Features":
+    if not query:
+        raise MngsError("an empty name is no query")
     if query.startswith(ID_PREFIX):
         return index.describe_id(query[len(ID_PREFIX) :])
     return index.describe(query)
