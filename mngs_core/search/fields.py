@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from mngs_core.errors import UsageError
 from mngs_core.search.collection import Collection
+from mngs_core.search.labels import flattened
 from mngs_core.store.files import read_files
 
 NUMERIC = ("cluster", "width", "height", "size")
@@ -115,11 +116,7 @@ class Fields:
         documents = []
         for start in range(0, len(texts), _PARSED_AT_ONCE):
             documents += json.loads(f"[{','.join(texts[start : start + _PARSED_AT_ONCE])}]")
-        nested = (dict in map(type, document.values()) for document in documents)
-        return groups, [
-            dict(_flatten(one)) if deep else one
-            for one, deep in zip(documents, nested, strict=True)
-        ]
+        return groups, [*map(flattened, documents)]
 
     @cached_property
     def _keys(self) -> list[str]:
@@ -145,16 +142,6 @@ def _as_list(value: object) -> list[object]:
     if isinstance(value, list):
         return [item for item in value if item is not None]
     return [] if value is None else [value]
-
-
-def _flatten(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    pending = list(document.items())
-    while pending:
-        key, value = pending.pop()
-        if isinstance(value, dict):
-            pending += ((f"{key}.{inner}", item) for inner, item in value.items())
-        else:
-            yield key, value
 
 
 def _enclosing(folder: str) -> list[str]:
