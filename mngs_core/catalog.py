@@ -187,9 +187,9 @@ class Dataset(_Section):
 
     @field_validator("settings", mode="before")
     @classmethod
-    def _check_settings(cls, value: Any) -> dict[str, Any]:
+    def _check_settings(cls, value: Any, info: ValidationInfo) -> dict[str, Any]:
         given = _known_keys(value, Settings.model_fields, keep_null=True)
-        return Settings.model_validate(given).model_dump(exclude_unset=True)
+        return Settings.model_validate(given, context=info.context).model_dump(exclude_unset=True)
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:

@@ -71,9 +71,9 @@ class Settings(BaseModel):
         words = value.split(",") if isinstance(value, str) else value
         if not isinstance(words, list | tuple):
             raise ValueError("give a preset or a list of views")
-        locate = bool(info.context and info.context["locate"])
+        folder = (info.context or {}).get("folder")
         words = [word for word in (str(word).strip() for word in words) if word]
-        names = {name for word in words for name in _view_names(word, locate)}
+        names = {name for word in words for name in _view_names(word, folder)}
         if not names:
             raise ValueError(
                 f"no view is named; choose from {', '.join(PRESETS | LEARNED_PRESETS)}"
@@ -100,7 +100,8 @@ class Settings(BaseModel):
         """These settings with some replaced; an impossible value raises `UsageError`."""
         try:
             values = {**self.model_dump(), **changes}
-            return Settings.model_validate(values, context={"locate": "views" in changes})
+            context = {"folder": os.curdir} if "views" in changes else None
+            return Settings.model_validate(values, context=context)
         except ValidationError as error:
             raise UsageError(explain(error)) from None
 
@@ -117,25 +118,29 @@ def vectors_of(view: str) -> str | None:
     return view.removeprefix("vectors:") if view.startswith("vectors:") else None
 
 
-def _view_names(word: str, locate: bool) -> tuple[str, ...]:
-    """What one word stands for. `locate` makes paths absolute; a stored name never moves."""
+def _view_names(word: str, folder: str | os.PathLike[str] | None) -> tuple[str, ...]:
+    """What one word stands for. Paths start from `folder`; a stored name has none, and stays."""
+
+    def place(path: str) -> str:
+        return os.path.abspath(os.path.join(folder or "", os.path.expanduser(path)))
+
     kind, _, target = word.partition(":")
     kind, presets = kind.lower(), PRESETS | LEARNED_PRESETS
     if kind == "vectors" and target:
-        return (f"vectors:{os.path.abspath(os.path.expanduser(target)) if locate else target}",)
+        return (f"vectors:{place(target) if folder else target}",)
     if kind == "hf" and target:
         model, side = model_of(f"hf:{target}")
         if side is not None and not MIN_SIDE <= side <= MAX_SIDE:
             raise ValueError(f"a model's input size is {MIN_SIDE} to {MAX_SIDE} pixels, not {side}")
-        if locate and (model.startswith((".", "~", "/")) or os.path.isdir(model)):
-            model = os.path.abspath(os.path.expanduser(model))
+        if folder and (model.startswith((".", "~", "/")) or os.path.isdir(place(model))):
+            model = place(model)
         return (f"hf:{model}@{side}" if side else f"hf:{model}",)
     if word.lower() in (*presets, *VIEW_NAMES, *MODELS):
         return presets.get(kind, (kind,))
-    if locate and os.path.isfile(os.path.expanduser(word)):
-        return _view_names(f"vectors:{word}", locate)
-    if "/" in word or (locate and os.path.isdir(word)):
-        return _view_names(f"hf:{word}", locate)
+    if folder and os.path.isfile(place(word)):
+        return _view_names(f"vectors:{word}", folder)
+    if "/" in word or (folder and os.path.isdir(place(word))):
+        return _view_names(f"hf:{word}", folder)
     choices = ", ".join((*presets, *VIEW_NAMES, *MODELS, "hf:NAME", "vectors:FILE"))
     raise ValueError(f"unknown view {word!r}; choose from {choices}")
 

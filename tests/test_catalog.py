@@ -211,3 +211,15 @@ def test_the_shipped_catalogue():
     for dataset in datasets.values():
         assert dataset.credit
         assert Path(dataset.sources[0]).parent == root / "data"
+
+
+def test_the_files_of_views_start_from_the_catalogue_too(load, tmp_path):
+    (tmp_path / "bare.npz").touch()
+    (tmp_path / "model").mkdir()
+    text = entry("settings: {views: [vectors:own.npz, bare.npz, model, hf:someone/model]}")
+    assert load(text).datasets["photos"].settings["views"] == (
+        f"hf:{tmp_path}/model",
+        "hf:someone/model",
+        f"vectors:{tmp_path}/bare.npz",
+        f"vectors:{tmp_path}/own.npz",
+    )
