@@ -28,8 +28,9 @@ def build_index(
     ``refit``). `observer` receives progress. Scripts need no ``__main__`` guard.
     """
     sources = [source] if isinstance(source, str | os.PathLike) else list(source or ())
-    if isinstance(options.get("exclude"), str):
-        options["exclude"] = [options["exclude"]]
+    for name in ("exclude", "forget"):
+        if isinstance(options.get(name), str | os.PathLike):
+            options[name] = [options[name]]
     settings = {name: options.pop(name) for name in Settings.model_fields if name in options}
     request = Request.checked(index=index, sources=sources, settings=settings, **options)
     return build(request, observer)

@@ -270,3 +270,10 @@ def test_a_dry_run_changes_nothing_and_estimates_the_storage(small_index, tmp_pa
     stored = sum(path.stat().st_size for path in small_index.location.rglob("*") if path.is_file())
     assert 0.5 < planned.stored_bytes / stored < 2
     assert plan(Request(index=small_index.location)).read == 0
+
+
+def test_one_source_to_forget_needs_no_list(tmp_path):
+    write_photos(tmp_path / "a", 6)
+    write_photos(tmp_path / "b", 4)
+    build_index([tmp_path / "a", tmp_path / "b"], tmp_path / "index")
+    assert build_index(None, tmp_path / "index", forget=str(tmp_path / "b")).images == 6
