@@ -4,6 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from mngs_app.cli import options
 from mngs_app.cli.output import say
+from mngs_app.cli.serve import port_number
 from mngs_core.errors import UsageError
 
 DEFAULT_MAINTENANCE = "30 4 * * 0"
@@ -26,7 +27,7 @@ def schedule(parser: ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="use this Dask cluster")
     add(
         "--port",
-        type=_port,
+        type=port_number,
         default=4200,
         metavar="P",
         help="for the Prefect server that is started unless $PREFECT_API_URL names one (4200)",
@@ -58,9 +59,3 @@ def _cron(text: str) -> str | None:
         return None if text == "off" else Schedule(cron=text).cron
     except ValidationError as error:
         raise ArgumentTypeError(explain(error)) from None
-
-
-def _port(text: str) -> int:
-    if not (text.isdecimal() and int(text) < 65536):
-        raise ArgumentTypeError(f"give a port from 0 (any free one) to 65535, not {text!r}")
-    return int(text)

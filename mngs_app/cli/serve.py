@@ -23,7 +23,13 @@ def serve(parser: ArgumentParser) -> None:
     parser.set_defaults(run=_serve)
     options.add_index(parser)
     add = parser.add_argument
-    add("--port", type=_port, default=8000, metavar="P", help="default: 8000; 0 takes a free one")
+    add(
+        "--port",
+        type=port_number,
+        default=8000,
+        metavar="P",
+        help="default: 8000; 0 takes a free one",
+    )
     add("--host", default="127.0.0.1", metavar="H", help=f"any but loopback needs ${TOKEN}")
     add(
         "--allow-host",
@@ -107,7 +113,7 @@ def _name(location: str) -> str:
     return (path.parent if path.name == "index" else path).name.removesuffix(".index") or path.name
 
 
-def _port(text: str) -> int:
+def port_number(text: str) -> int:
     if not (text.isascii() and text.isdigit() and int(text) < 2**16):
         raise ArgumentTypeError(f"give a port from 0 to 65535, not {text!r}")
     return int(text)

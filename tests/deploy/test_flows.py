@@ -9,6 +9,8 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
 from prefect.settings import temporary_settings
 
 from deploy.plain import HERE
@@ -35,6 +37,8 @@ def api(site):
     api = site.prefect
     with temporary_settings({"api.url": api.url, "api.auth_string": api.login}):
         yield api
+        APILogWorker.drain_all()  # while there is a server to take the logs
+        EventsWorker.drain_all()
 
 
 def write_catalog(folder, **datasets):
