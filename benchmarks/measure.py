@@ -1,4 +1,4 @@
-"""Timing whole processes, with the peak memory of all their children together."""
+"""Timing calls, and whole processes with the peak memory of all their children together."""
 
 import contextlib
 import json
@@ -7,11 +7,13 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import psutil
+
+Result = TypeVar("Result")
 
 MNGS = str(Path(sys.executable).with_name("mngs"))
 
@@ -25,6 +27,16 @@ class Measured(NamedTuple):
     @property
     def json(self) -> Any:
         return json.loads(self.stdout)
+
+
+def timed(run: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
+    """The least CPU time of a call in this process, and its result."""
+    times = []
+    for _ in range(repeats):
+        started = time.process_time()
+        result = run()
+        times.append(time.process_time() - started)
+    return min(times), result
 
 
 def run_measured(argv: Sequence[object], **options: Any) -> Measured:

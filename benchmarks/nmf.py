@@ -7,20 +7,16 @@ solvers run on one thread, and both results are scored by eq. 13 on the exact S 
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.defaults import WIDTHS, load
-from benchmarks.measure import show_table
+from benchmarks.measure import show_table, timed
 from mngs_core.models import kernel, nmf
 from mngs_core.settings import Settings
 
-Result = TypeVar("Result")
 SETTINGS = Settings()
 ALPHA, BETA = SETTINGS.graph_weight, SETTINGS.orthogonality_weight
 
@@ -51,16 +47,6 @@ def features(folder: Path | None, size: int) -> np.ndarray:
     hidden += rng.standard_normal(hidden.shape)
     mixing = rng.standard_normal((48, sum(WIDTHS))) / np.arange(1, 49)[:, None] ** 0.5
     return (hidden @ mixing + rng.standard_normal((size, sum(WIDTHS)))).astype(np.float32)
-
-
-def timed(run: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
-    """The least CPU time, and the result."""
-    times = []
-    for _ in range(repeats):
-        started = time.process_time()
-        result = run()
-        times.append(time.process_time() - started)
-    return min(times), result
 
 
 def compare_solvers(fitted: kernel.Kernel, X: np.ndarray, rank: int) -> None:

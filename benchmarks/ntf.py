@@ -6,7 +6,6 @@ TensorLy runs with its stopping test off, and with the faster of its two MTTKRP 
 """
 
 import argparse
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -17,7 +16,7 @@ from tensorly.decomposition import non_negative_parafac
 from tensorly.tenalg.core_tenalg import mttkrp
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import show_table
+from benchmarks.measure import show_table, timed
 from mngs_core.models import tensor
 
 
@@ -33,16 +32,6 @@ def tensorly(
     rank = start.codes.shape[1]
     codes, *bases = non_negative_parafac(pictures, rank, steps, init=init, tol=0).factors
     return tensor.Factors(tuple(bases), codes)
-
-
-def timed(run: Callable[[], tensor.Factors], repeats: int) -> tuple[float, tensor.Factors]:
-    """The least CPU time, and the result."""
-    times = []
-    for _ in range(repeats):
-        started = time.process_time()
-        result = run()
-        times.append(time.process_time() - started)
-    return min(times), result
 
 
 def main() -> None:

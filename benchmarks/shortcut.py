@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.defaults import WIDTHS, load, show_columns
-from benchmarks.nmf import timed
+from benchmarks.measure import timed
 from mngs_core.models.mngs import MNGS
 from mngs_core.models.shortcut import find_shortcut
 from mngs_core.pipeline.matrices import block_bounds

@@ -16,8 +16,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.defaults import WIDTHS
-from benchmarks.measure import show_table
-from benchmarks.nmf import features, timed
+from benchmarks.measure import show_table, timed
+from benchmarks.nmf import features
 from mngs_core.models import kernel
 from mngs_core.pipeline import fit_mngs
 from mngs_core.pipeline.matrices import block_bounds, upper_triangle

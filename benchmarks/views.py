@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from skimage import data
 from threadpoolctl import threadpool_limits
 
 from benchmarks import reference_views as reference
+from benchmarks.measure import timed
 from mngs_core.settings import PRESETS
 from mngs_core.views import SIDE, describe
 
@@ -57,16 +57,6 @@ def cropped_pictures(count: int) -> np.ndarray:
     return np.stack([to_picture(Image.fromarray(crop)) for crop in crops])
 
 
-def timed(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
-    """The least processor time of a few rounds, and the result."""
-    seconds = []
-    for _ in range(ROUNDS):
-        start = time.process_time()
-        result = work()
-        seconds.append(time.process_time() - start)
-    return min(seconds), result
-
-
 def process_seconds(cache: str) -> float:
     """The wall time of a fresh process that describes one picture."""
     start = time.perf_counter()
@@ -89,8 +79,8 @@ def main() -> None:
     print(f"{'views':8} {'plain':>8} {'mngs':>8} {'ratio':>7} {'worst error':>12}")
     for label, names in ({name: (name,) for name in PRESETS["classic"]} | PRESETS).items():
         with threadpool_limits(1):
-            plain, expected = timed(partial(reference.describe, pictures, names))
-            fast, found = timed(partial(describe, pictures, names, root=False))
+            plain, expected = timed(partial(reference.describe, pictures, names), ROUNDS)
+            fast, found = timed(partial(describe, pictures, names, root=False), ROUNDS)
         scale, error = 1000 / len(pictures), relative_errors(found, expected).max()
         print(
             f"{label:8} {plain * scale:8.3f} {fast * scale:8.3f} {plain / fast:6.1f}x {error:12.1e}"
