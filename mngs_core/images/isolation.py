@@ -42,6 +42,7 @@ class IsolatedDecoder:
 
     def __init__(self, timeout_s: float | None = None) -> None:
         self.timeout_s = _checked_timeout(timeout_s)
+        self._remedy = f" ({_TIMEOUT_VARIABLE})" if timeout_s is None else ""
         self._child: _Child | None = None
         self._lock = threading.RLock()
         _DECODERS.add(self)
@@ -78,7 +79,7 @@ class IsolatedDecoder:
                         results.append(result)
                 except TimeoutError:
                     self.close()
-                    waited = f"{self.timeout_s:g} s ({_TIMEOUT_VARIABLE})"
+                    waited = f"{self.timeout_s:g} s{self._remedy}"
                     results.append(ImageError(f"decoding hung: stopped after {waited}"))
                 except _LOST:
                     self.close()
