@@ -26,9 +26,10 @@ def _clusters(arguments: Namespace) -> None:
         if not paths:
             raise MngsError(f"version {index.version} has no cluster {arguments.members}")
         for path in paths:
-            show_json({"path": path, "cluster": arguments.members}) if arguments.json else show(
-                path
-            )
+            if arguments.json:
+                show_json({"path": path, "cluster": arguments.members})
+            else:
+                show(path)
         return
     found = index.clusters(arguments.examples or (10 if arguments.sheet else 3))
     if arguments.json:

@@ -52,9 +52,11 @@ def find_dataset(name: str, catalog: Path | None) -> "Dataset | None":
 
 def named_dataset(arguments: Namespace) -> "Dataset | None":
     """The data set that --index names, unless an index of that name lies right here."""
+    from mngs_core.store.versions import MARKER
+
     if not arguments.index:
         raise UsageError("--index names no index")
-    if os.path.exists(os.path.join(arguments.index, "mngs-index.json")):
+    if os.path.exists(os.path.join(arguments.index, MARKER)):
         return None
     return find_dataset(arguments.index, arguments.catalog)
 

@@ -3,13 +3,11 @@
 import io
 import os
 
-from mngs_core.errors import MngsError
 from mngs_core.images import sources
-from mngs_core.images.decode import picture
 from mngs_core.images.sources.names import container_kind
 from mngs_core.search.collection import Collection
+from mngs_core.search.originals import read_original
 from mngs_core.store.files import source_name
-from mngs_core.store.segments import content_id
 
 MAX_SOURCE_BYTES = 128_000_000
 _COPIES_TRIED = 3
@@ -24,15 +22,8 @@ def preview(collection: Collection, row: int, side: int) -> bytes | None:
         [facts] = entry.select(("source", "container", "size")).to_pylist()
         if facts["size"] > MAX_SOURCE_BYTES or _is_slow(facts["container"] or b""):
             continue
-        [data] = sources.read(roots[facts["source"]], entry)
-        # Whatever lies at that path now, only the bytes that were indexed are decoded and shown.
-        if isinstance(data, bytes) and content_id(data).hex() == collection.id_of(row):
-            try:
-                shown = picture(data, side)
-            except MngsError:  # such as a codec that only the indexing machine has
-                return None
+        if shown := read_original(roots[facts["source"]], entry, side):
             output = io.BytesIO()
-            shown.info.clear()
             shown.save(output, "JPEG", quality=_QUALITY)
             return output.getvalue()
     return None

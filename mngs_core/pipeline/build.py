@@ -9,8 +9,7 @@ from mngs_core.pipeline.events import Observer, ignore
 from mngs_core.pipeline.request import Report, Request
 from mngs_core.pipeline.stages import run_stages
 from mngs_core.settings import Settings
-
-Location = str | os.PathLike[str]
+from mngs_core.store.storage import Location
 
 
 def build_index(

@@ -32,7 +32,7 @@ class Lottery:
         return len(self._ids)
 
     def draw(self, rows: slice) -> tuple[np.ndarray, list[Segment], np.ndarray, int]:
-        """The arguments of `gather` and `read_sample`; they name only the segments in use."""
+        """The arguments of `gather`; they name only the segments in use."""
         places = self._places[rows].copy()
         used, places["segment"] = np.unique(places["segment"], return_inverse=True)
         return self._ids[rows], [self._segments[one] for one in used], places, self._width

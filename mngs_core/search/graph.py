@@ -40,16 +40,15 @@ class Graph:
     def __init__(self, storage: Storage, parts: Sequence[Part], ids: np.ndarray) -> None:
         self.keys = keys_of(ids)
         self._bounds = np.cumsum([0, *(part.rows for part in parts)])
-        self._lists = {
-            number: part.graph.array(storage, "neighbours")
-            for number, part in enumerate(parts)
-            if part.graph
-        }
+        self._lists = []
+        for part in parts:
+            assert part.graph, "a part is linked before it is published"
+            self._lists.append(part.graph.array(storage, "neighbours"))
 
     def neighbours(self, rows: np.ndarray) -> np.ndarray:
         """The keys of the nearest to each of some rising rows, (n, NEIGHBOURS)."""
         found, ends = np.zeros((len(rows), NEIGHBOURS), np.uint32), rows.searchsorted(self._bounds)
-        for number, lists in self._lists.items():
+        for number, lists in enumerate(self._lists):
             own = slice(ends[number], ends[number + 1])
             lists.take(rows[own] - self._bounds[number], axis=0, out=found[own], mode="clip")
         return found

@@ -18,7 +18,7 @@ from mngs_core.search.query import Features, Query, describe, describe_text
 from mngs_core.search.target import MAX_EXAMPLES, Target, Words, make_target
 from mngs_core.settings import Settings, parse_weights
 from mngs_core.store.manifest import Manifest
-from mngs_core.store.storage import Storage, locate_index, open_storage
+from mngs_core.store.storage import Location, Storage, locate_index, open_storage
 from mngs_core.store.versions import read_version
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Index:
         self.views = tuple(view.name for view in manifest.views)
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str], version: int | None = None) -> Self:
+    def open(cls, location: Location, version: int | None = None) -> Self:
         """Open a folder or an ``s3://`` address, at its newest version unless one is given."""
         storage = open_storage(location, cached=True)
         return cls(storage, read_version(storage, version))

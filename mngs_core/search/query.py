@@ -4,7 +4,7 @@ import io
 import os
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from tokenize import TokenError
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -35,8 +35,6 @@ class Features:
     path: str | None = None
     only: tuple[str, ...] = ()
     """The views that hold values, unless all do; the others are 0."""
-    text: bool = False
-    """Words lie far from every picture, so only their inner products with pictures count."""
 
     def __getitem__(self, name: str) -> np.ndarray:
         """One view."""
@@ -120,7 +118,7 @@ def describe_text(text: str, manifest: Manifest) -> Features:
         raise UsageError(
             f"no view of this index reads text: add one with mngs index --views {views_then}"
         )
-    return replace(_one_view(manifest, view, embed_text(binding_of(view), text)), text=True)
+    return _one_view(manifest, view, embed_text(binding_of(view), text))
 
 
 def _load_vector(data: bytes) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Looking back over an index's versions, and returning to one."""
 
-import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -10,10 +9,8 @@ from mngs_core.store.files import read_files, texts
 from mngs_core.store.integrity import find_damage
 from mngs_core.store.manifest import Manifest
 from mngs_core.store.runs import open_workspace
-from mngs_core.store.storage import Storage, open_storage
+from mngs_core.store.storage import Location, Storage, open_storage
 from mngs_core.store.versions import list_versions, newest_version, publish_version, read_version
-
-Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

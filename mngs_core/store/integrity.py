@@ -1,13 +1,12 @@
 """Checking stored objects against the sizes and checksums that manifests hold."""
 
-import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from mngs_core.errors import DamagedError
 from mngs_core.store.bundle import Bundle
-from mngs_core.store.storage import Stat, Storage, open_storage
+from mngs_core.store.storage import Location, Stat, Storage, open_storage
 from mngs_core.store.versions import list_versions, read_version, version_key
 
 
@@ -28,9 +27,7 @@ class Verdict:
     damage: list[Damage]
 
 
-def verify(
-    index: str | os.PathLike[str], version: int | None = None, *, every: bool = False
-) -> Verdict:
+def verify(index: Location, version: int | None = None, *, every: bool = False) -> Verdict:
     """Read everything that a version names: the newest, a given one, or `every` one kept."""
     storage = open_storage(index)
     kept = list(list_versions(storage)) or [0]

@@ -44,7 +44,7 @@ class Part(Record):
     segments: tuple[Segment, ...]
     """What the ``segment`` column of its table counts through."""
     graph: Bundle | None = None
-    """Each row's nearest contents. A part gets them once it is assembled."""
+    """Each row's nearest contents. Only a part that a run is still assembling has none."""
 
 
 class Model(Record):

@@ -1,6 +1,5 @@
 """Dropping old versions, and the objects that nothing needs any more."""
 
-import os
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from itertools import pairwise
 
 from mngs_core.errors import DamagedError, MngsError, UsageError
 from mngs_core.store.runs import claim_key, read_claims, run_of
-from mngs_core.store.storage import Stat, Storage, open_storage
+from mngs_core.store.storage import Location, Stat, Storage, open_storage
 from mngs_core.store.versions import PRUNED, list_versions, read_version, version_key
 
 DEFAULT_KEEP = 5
@@ -27,7 +26,7 @@ class Pruned:
 
 
 def prune(
-    index: str | os.PathLike[str],
+    index: Location,
     keep: int = DEFAULT_KEEP,
     *,
     grace_s: float = DEFAULT_GRACE_S,

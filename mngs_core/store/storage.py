@@ -13,6 +13,7 @@ from mngs_core import s3
 from mngs_core.errors import DamagedError
 
 Bytes = bytes | memoryview
+Location = str | os.PathLike[str]
 
 checksum = xxhash.xxh3_64_intdigest
 
@@ -98,7 +99,7 @@ class Storage(ABC):
         ) from None
 
 
-def locate_index(location: str | os.PathLike[str]) -> str:
+def locate_index(location: Location) -> str:
     """The form of an index's location that means the same to every process."""
     text = os.fspath(location)
     if s3.is_s3(text):
@@ -107,7 +108,7 @@ def locate_index(location: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(text))
 
 
-def open_storage(location: str | os.PathLike[str], *, cached: bool = False) -> Storage:
+def open_storage(location: Location, *, cached: bool = False) -> Storage:
     """The storage at a folder or an ``s3://`` address; `cached` keeps S3 reads on disk."""
     location = locate_index(location)
     if s3.is_s3(location):

@@ -144,7 +144,7 @@ def test_words_become_a_vector_of_the_view_that_reads_them(tiny, build):
         describe_text("a red bus", build(views="color")[1].manifest)
     _, index = build(views=["color", view])
     features = describe_text("a red bus", index.manifest)
-    assert (features.only, features.text, features["color"].any()) == ((view,), True, False)
+    assert (features.only, features["color"].any()) == ((view,), False)
     assert np.array_equal(
         features[view], runtime.embed_text(runtime.bind(tiny("siglip")), "a red bus")
     )

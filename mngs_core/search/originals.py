@@ -1,0 +1,21 @@
+"""Going back from an index to the source files, while those are there."""
+
+import pyarrow as pa
+from PIL import Image
+
+from mngs_core.errors import MngsError
+from mngs_core.images import sources
+from mngs_core.images.decode import picture
+from mngs_core.store.segments import content_id
+
+
+def read_original(root: str, entry: pa.Table, longest_side: int) -> Image.Image | None:
+    """The picture of one row of a files table, unless its file is out of reach or has changed."""
+    [data] = sources.read(root, entry)
+    # Whatever lies at that path now, only the bytes that were indexed are decoded.
+    if isinstance(data, Exception) or content_id(data) != entry["id"][0].as_py():
+        return None
+    try:
+        return picture(data, longest_side)
+    except MngsError:  # indexed where an extra was installed that is missing here
+        return None
