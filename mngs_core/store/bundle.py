@@ -58,8 +58,12 @@ class Bundle(Record):
         return {name: self.array(storage, name) for name in names if name not in self.objects}
 
     def table(self, storage: Storage, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        file = pq.ParquetFile(pa.BufferReader(self.bytes(storage, f"{name}.parquet")))
-        return file.read(columns).combine_chunks()
+        data = self.bytes(storage, f"{name}.parquet")
+        # Arrow's threads may let go of the file after the read has returned. Were its bytes
+        # Python's, that would abort a process that is about to end.
+        copy = pa.allocate_buffer(len(data))
+        pa.FixedSizeBufferWriter(copy).write(data)
+        return pq.ParquetFile(pa.BufferReader(copy)).read(columns).combine_chunks()
 
     def fields(self, storage: Storage, kind: type[Fields]) -> Fields:
         """The dataclass that `fields_of` took apart."""
