@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
@@ -79,6 +80,14 @@ class Settings(BaseModel):
                 f"no view is named; choose from {', '.join(PRESETS | LEARNED_PRESETS)}"
             )
         return (*(name for name in VIEW_NAMES if name in names), *sorted(names - {*VIEW_NAMES}))
+
+    @field_validator("fit_size", mode="wrap")
+    @classmethod
+    def _name_fit_sizes(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return check(value)
+        except ValidationError:
+            raise ValueError(f"give a whole number of 1 or more, or all, not {value!r}") from None
 
     @field_validator("weights", mode="before")
     @classmethod

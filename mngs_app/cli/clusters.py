@@ -20,6 +20,7 @@ def clusters(parser: ArgumentParser) -> None:
 
 def _clusters(arguments: Namespace) -> None:
     index = options.open_index(arguments)
+    options.check_drawing(arguments.sheet, index)
     if arguments.members is not None:
         labelled = zip(index.paths(), index.cluster_labels().tolist(), strict=True)
         paths = sorted(path for path, label in labelled if label == arguments.members)

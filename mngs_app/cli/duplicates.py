@@ -76,5 +76,5 @@ def _summary(groups: Sequence["Group"], files: int, across: bool) -> str:
     if across:
         return f"The index holds {count:,} of the {files:,} other files{detail}."
     if not groups:
-        return f"No copies among {files:,} files."
+        return f"No copies among {files:,} {'file' if files == 1 else 'files'}."
     return f"{count:,} of {files:,} files are copies{detail}. Nothing was deleted."

@@ -9,7 +9,7 @@ from mngs_app.cli.output import say, show, show_json, show_table
 from mngs_app.cli.progress import watching
 from mngs_core.evaluation import retrieval
 from mngs_core.pipeline.events import Progress
-from mngs_core.search.output_file import check_ending, check_output, save_drawing
+from mngs_core.search.output_file import save_drawing
 
 
 def evaluate(parser: ArgumentParser) -> None:
@@ -27,9 +27,7 @@ def evaluate(parser: ArgumentParser) -> None:
 
 def _evaluate(arguments: Namespace) -> None:
     index, dataset = options.open_index(arguments), options.named_dataset(arguments)
-    if arguments.curves:
-        check_ending(arguments.curves, (".png",))
-        check_output(arguments.curves, index)
+    options.check_drawing(arguments.curves, index)
     with watching() as observer:
         observer(Progress("evaluate", 0, 1, "queries"))
         found = retrieval.evaluate(

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from mngs_core.catalog import Dataset
     from mngs_core.search.index import Index
 
+# Any such number fits 64 bits.
+MAX_DIGITS = 18
+
 
 def add_index(parser: ArgumentParser, *, version: bool = False, required: bool = True) -> None:
     parser.add_argument(
@@ -35,8 +38,10 @@ def add_catalog(parser: ArgumentParser) -> None:
 
 
 def positive(text: str) -> int:
-    if not (text.isascii() and text.isdigit()) or not 0 < int(text) < 2**63:
+    if not (text.isascii() and text.isdigit() and text.strip("0")):
         raise ArgumentTypeError(f"give a whole number of 1 or more, not {text!r}")
+    if len(text) > MAX_DIGITS:
+        raise ArgumentTypeError(f"give a number of at most {MAX_DIGITS} digits")
     return int(text)
 
 
@@ -70,3 +75,12 @@ def open_index(arguments: Namespace) -> "Index":
     from mngs_core.search.index import Index
 
     return Index.open(index_location(arguments), arguments.version)
+
+
+def check_drawing(path: Path | None, index: "Index") -> None:
+    """Refuse the place for a picture before the work that it is to show."""
+    if path:
+        from mngs_core.search.output_file import check_ending, check_output
+
+        check_ending(path, (".png",))
+        check_output(path, index)

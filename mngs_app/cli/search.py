@@ -45,6 +45,7 @@ def _search(arguments: Namespace) -> int:
     if not (arguments.queries or arguments.listing or arguments.like or arguments.text):
         raise UsageError("give an image to search for, or --text (see `mngs search --help`)")
     index, status, answers = options.open_index(arguments), 0, []
+    options.check_drawing(arguments.sheet, index)
     names = ("text", "ranking", "weights", "where", "min_score", "collapse", "exact")
     shared = {name: getattr(arguments, name) for name in names}
     for name in ("like", "unlike"):

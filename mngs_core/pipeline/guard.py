@@ -33,7 +33,8 @@ def check_losses(run: Run, earlier: pa.Table, files: pa.Table, unread: int = 0) 
             what = "has vanished" if gone else "has lost most of its files"
             raise MngsError(
                 f"the source {source.location} {what}, so {count:,} of its {total:,} images would "
-                "leave the index; nothing was changed. If that is meant, pass --allow-removal"
+                "leave the index; nothing was changed. If they have moved, give their new place "
+                "as a source; to drop them, pass --allow-removal"
             )
 
 

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from mngs_core import Index
 from tests.photos import write_photos
 
@@ -40,3 +42,11 @@ def test_an_empty_query_is_named_and_fails_alone(small_index, mngs):
         ("", True),
         (str(photo), False),
     ]
+
+
+@pytest.mark.parametrize("command", ["search {photo}", "clusters"])
+@pytest.mark.parametrize("sheet", ["no/sheet.png", "sheet.txt", "{photo}"])
+def test_an_impossible_sheet_is_refused_before_any_result(small_index, mngs, command, sheet):
+    words = f"{command} --sheet {sheet}".format(photo=small_index.photos / "kind0" / "0.jpg")
+    done = mngs(*words.split(), "--index", small_index.location)
+    assert (done.status, done.out, len(done.err.splitlines())) == (2, "", 1)
