@@ -13,7 +13,8 @@ from typing import TypeVar
 import xxhash
 
 from mngs_core import s3
-from mngs_core.errors import PassingError, UsageError
+from mngs_core.caches import cache_folder
+from mngs_core.errors import MngsError, PassingError, UsageError
 from mngs_core.store.disk import DiskStorage
 from mngs_core.store.storage import Bytes, Span, Stat, Storage, checksum
 
@@ -117,9 +118,9 @@ class CachedBucketStorage(BucketStorage):
 
     def __init__(self, location: str) -> None:
         super().__init__(location)
-        caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-        folder = Path(os.environ.get("MNGS_CACHE") or Path(caches, "mngs")) / "objects"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = cache_folder("objects")
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._cache = DiskStorage(str(folder))
         limit = os.environ.get("MNGS_CACHE_BYTES", "").strip() or str(DEFAULT_CACHE_BYTES)
         if not limit.isdecimal():
@@ -148,7 +149,7 @@ class CachedBucketStorage(BucketStorage):
     def _recall(self, key: str, expected: int) -> Bytes | None:
         try:
             data = self._cache.get(_cache_name(key, expected))
-        except FileNotFoundError:
+        except OSError:
             return None
         return data if checksum(data) == expected else None
 
@@ -158,7 +159,7 @@ class CachedBucketStorage(BucketStorage):
         if len(data) > self._limit:
             return
         # A cache that cannot be written only costs speed.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, MngsError):
             # Trimming lists the whole cache: do it about once for each 1/64 of it written.
             if secrets.randbelow(self._limit // 64 + 1) < len(data):
                 self._trim()

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from mngs_core.caches import cache_folder
 from mngs_core.errors import MngsError
 
 _FORMAT = 2
@@ -19,8 +20,7 @@ _FORMAT = 2
 
 def entry(name: str, make: Callable[[Path], dict[str, Any]]) -> tuple[Path, dict[str, Any]]:
     """An entry's folder and notes. If there is none, `make` fills a folder and gives the notes."""
-    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(os.environ.get("MNGS_CACHE") or Path(caches, "mngs"), "models", name)
+    folder = cache_folder("models") / name
     if not (folder / "notes.json").is_file():
         try:
             _fill(folder, make)
