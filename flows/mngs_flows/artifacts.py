@@ -17,7 +17,7 @@ def describe_stage(stage: str, run: Run) -> None:
     """Call it only for a stage that has done its work."""
     if stage == "extract" or (stage == "scan" and run.finished):
         _show_files(run)
-    elif stage == "factorize" and run.refit and "factors" in run.model.pieces:
+    elif stage == "factorize" and run.refit:
         _show_objective(run)
     elif stage == "publish":
         _show_clusters(run)
@@ -52,8 +52,6 @@ def _show_files(run: Run) -> None:
 
 
 def _show_objective(run: Run) -> None:
-    if "objective" not in run.model.facts:
-        return
     history = run.model.pieces["factors"].array(run.storage, "history").tolist()
     steps = np.unique(np.linspace(0, len(history) - 1, 50).astype(int)).tolist()
     rows = [{"step": step, "objective": history[step]} for step in steps]

@@ -6,8 +6,7 @@ import os
 from mngs_core.images import sources
 from mngs_core.images.sources.names import container_kind
 from mngs_core.search.collection import Collection
-from mngs_core.search.originals import read_original
-from mngs_core.store.files import source_name
+from mngs_core.search.originals import read_original, source_roots
 
 MAX_SOURCE_BYTES = 128_000_000
 _COPIES_TRIED = 3
@@ -16,7 +15,7 @@ _QUALITY = 85
 
 def preview(collection: Collection, row: int, side: int) -> bytes | None:
     """A JPEG without the file's own metadata, or ``None`` if no source is at hand."""
-    roots = {source_name(source.location): source.root for source in collection.manifest.sources}
+    roots = source_roots(collection.manifest)
     for file in collection.files_of(row)[:_COPIES_TRIED]:
         entry = collection.files.slice(file, 1)
         [facts] = entry.select(("source", "container", "size")).to_pylist()

@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 
 from mngs_core.errors import UsageError
 from mngs_core.images.sources.locations import address
+from mngs_core.search.originals import source_roots
 from mngs_core.search.output_file import check_ending, replacing
-from mngs_core.store.files import source_name
 
 if TYPE_CHECKING:
     from mngs_core.search.index import Index
@@ -73,7 +73,7 @@ def export(
 def file_blocks(index: "Index", mask: np.ndarray) -> Iterator[tuple[pa.Table, np.ndarray]]:
     """The flagged files' own columns, and their positions. There is always a first block."""
     collection, chosen = index.collection, np.flatnonzero(mask)
-    roots = {source_name(source.location): source.root for source in index.manifest.sources}
+    roots = source_roots(index.manifest)
     for start in range(0, max(len(chosen), 1), BLOCK_ROWS):
         positions = chosen[start : start + BLOCK_ROWS]
         files, rows = collection.files.take(positions), collection.rows_of_files[positions]

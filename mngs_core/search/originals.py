@@ -6,7 +6,14 @@ from PIL import Image
 from mngs_core.errors import MngsError
 from mngs_core.images import sources
 from mngs_core.images.decode import picture
+from mngs_core.store.files import source_name
+from mngs_core.store.manifest import Manifest
 from mngs_core.store.segments import content_id
+
+
+def source_roots(manifest: Manifest) -> dict[str, str]:
+    """The root for each value of a files table's ``source`` column."""
+    return {source_name(source.location): source.root for source in manifest.sources}
 
 
 def read_original(root: str, entry: pa.Table, longest_side: int) -> Image.Image | None:

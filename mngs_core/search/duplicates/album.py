@@ -8,13 +8,10 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from mngs_core.errors import MngsError
-from mngs_core.images import sources
-from mngs_core.images.decode import picture
 from mngs_core.search.collection import Collection
-from mngs_core.store.files import source_name
+from mngs_core.search.originals import read_original, source_roots
 from mngs_core.store.manifest import Segment
-from mngs_core.store.segments import SegmentReader, content_id
+from mngs_core.store.segments import SegmentReader
 from mngs_core.store.storage import Bytes, open_storage
 
 _OF_CONTENTS = (
@@ -52,7 +49,7 @@ class Album:
                 pa.table([*table.columns, *files.columns], [*table.schema.names, *_OF_FILES])
             )
             manifest = collection.manifest
-            roots = {source_name(source.location): source.root for source in manifest.sources}
+            roots = source_roots(manifest)
             shelves.append(Shelf(collection.storage.location, (*manifest.segments,), roots))
         return cls(tuple(shelves), pa.concat_tables(tables).combine_chunks())
 
@@ -82,13 +79,7 @@ class Album:
         """The picture from its source, unless that is out of reach or has changed."""
         row = self.contents.slice(number, 1)
         root = self.shelves[row["shelf"][0].as_py()].roots[row["source"][0].as_py()]
-        data = next(sources.read(root, row))
-        if isinstance(data, Exception) or content_id(data) != row["id"][0].as_py():
-            return None
-        try:
-            return picture(data, longest_side)
-        except MngsError:  # indexed where an extra was installed that is missing here
-            return None
+        return read_original(root, row, longest_side)
 
 
 def file_times(files: pa.Table) -> np.ndarray:
