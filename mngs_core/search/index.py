@@ -99,7 +99,7 @@ class Index:
         return Ranker(self.collection)
 
     def describe(self, query: Query) -> Features:
-        """The views of a path, a file's bytes, a PIL image or an array, to search with later."""
+        """The views of a path, a file or its bytes, a PIL image or an array, for later searches."""
         return describe(query, self.manifest, self._stored)
 
     def describe_id(self, id: str) -> Features:
@@ -278,12 +278,11 @@ class Index:
 
 
 def _listed(queries: Any) -> list[Query]:
-    """A lone example stands for a list of one, not for its letters or its rows of pixels."""
+    """A lone example stands for a list of one, not for its letters, lines or rows."""
     if queries is None or isinstance(queries, list | tuple):
         return list(queries or ())
-    lone = isinstance(queries, str | bytes | bytearray | memoryview) or not isinstance(
-        queries, Iterable
-    )
+    whole = isinstance(queries, str | bytes | bytearray | memoryview) or hasattr(queries, "read")
+    lone = whole or not isinstance(queries, Iterable)
     if isinstance(queries, np.ndarray):
         lone = queries.dtype.kind in "uifb" and queries.ndim < 4
     return [queries] if lone else list(queries)

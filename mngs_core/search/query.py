@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from tokenize import TokenError
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Features:
         raise KeyError(name)
 
 
-Query: TypeAlias = "str | os.PathLike[str] | bytes | Image | np.ndarray | Features"
+Query: TypeAlias = "str | os.PathLike[str] | bytes | BinaryIO | Image | np.ndarray | Features"
 
 
 def describe(
@@ -55,7 +55,7 @@ def describe(
     stored: Callable[[str], np.ndarray | None] | None = None,
     decoder: "Callable[[bytes, Sequence[Cutter]], Decoded] | None" = None,
 ) -> Features:
-    """The features of a path, a file's bytes, a PIL image, an array of pixels or one vector.
+    """The features of a path, a file or its bytes, a PIL image, an array of pixels or one vector.
 
     `stored` gives an id's features if it is indexed, which spares loading a model. `decoder`
     decodes a file's bytes in place of this process.
@@ -70,6 +70,8 @@ def describe(
     if isinstance(query, str | os.PathLike):
         path = os.fspath(query)
         query = read_query(path)
+    elif hasattr(query, "read") and not isinstance(query, io.TextIOBase):
+        query = query.read()
     if isinstance(query, bytes | bytearray | memoryview):
         query = bytes(query)
         if learned and query.startswith(np.lib.format.MAGIC_PREFIX):
@@ -83,9 +85,16 @@ def describe(
             "this index holds only your own vectors: search with an indexed image, "
             "or with a vector in a .npy file"
         )
+    from PIL.Image import Image
+
     from mngs_core.images.decode import decode, from_memory
     from mngs_core.search.describer import Describer
 
+    if not isinstance(query, bytes | Image | np.ndarray):
+        raise UsageError(
+            "a query is a path, a binary file, bytes, a PIL image or an array, "
+            f"not {type(query).__name__}"
+        )
     describer = Describer(computed, root=not manifest.settings.paper)
     cutters = describer.recipes
     try:
@@ -164,5 +173,7 @@ def read_query(path: str) -> bytes:
             if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
                 raise ImageError(f"{path}: larger than {MAX_FILE_BYTES >> 30} GiB")
             return file.read()
+    except NotADirectoryError:
+        raise MngsError(f"cannot read {path}: for a member of an archive, give its id") from None
     except OSError as error:
         raise MngsError(f"cannot read {path}: {error.strerror or 'no such object'}") from None

@@ -130,3 +130,15 @@ def test_the_shortlist_recalls_the_exact_top_ten(corel, tmp_path, monkeypatch, c
     assert recall(index, held_out) >= 0.98
     assert recall(index, held_out, weights={"color": 6, "gist": 1, "hog": 1, "lbp": 1}) >= 0.98
     assert recall(index, held_out, mask=np.arange(len(index)) % 3 == 0) >= 0.98
+
+
+def test_an_open_file_is_a_query_and_other_things_are_named(index, small_index):
+    path = small_index.photos / "kind2" / "6.jpg"
+    with path.open("rb") as file:
+        assert index.search(file) == index.search(path)
+    assert index.search(like=io.BytesIO(path.read_bytes())) == index.search(path)
+    for wrong, kind in ((5, "int"), ([path], "list"), (io.StringIO("a"), "StringIO")):
+        with pytest.raises(UsageError, match=f"a PIL image or an array, not {kind}"):
+            index.search(wrong)
+    with pytest.raises(MngsError, match="member of an archive, give its id"):
+        index.search(path / "member.jpg")
