@@ -28,6 +28,7 @@ SETTINGS = {
     "orthogonality_weight": ("BETA", "weight of the orthogonality penalty (0.325)"),
     "seed": ("S", "the same seed gives an equal index (0)"),
 }
+AUTOMATIC = ("weights", "rank", "components", "clusters")
 SWITCHES = {
     "refit": "fit the model again, however little has changed",
     "repair": "read every stored object, and rebuild what is damaged",
@@ -120,7 +121,7 @@ def _request(arguments: Namespace) -> "Request":
     settings = {name: given[name] for name in (*SETTINGS, "paper") if name in given}
     names = (*SWITCHES, "exclude", "limit", "forget", "workers", "scheduler")
     values = {name: given[name] for name in names if given[name]}
-    values["settings"] = {name: None if text == "auto" else text for name, text in settings.items()}
+    values["settings"] = settings | {name: None for name in AUTOMATIC if given.get(name) == "auto"}
     sources, located = arguments.sources, arguments.index is not None
     dataset = options.named_dataset(arguments) if located else None
     # Beside an --index, a path that exists is itself, whatever the catalogue calls so.
