@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Tests run one process a core, so each keeps to one thread.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8
+PYTEST := PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8
 
 .PHONY: demo test test-full lint install install-dev install-full
 
@@ -13,7 +13,7 @@ test: install-dev
 	$(PYTEST) -m "not full"
 
 test-full: install-full
-	$(PYTEST) -m full --dist loadfile -rs
+	$(PYTEST) -m full --dist loadgroup -rs
 
 lint: install-full
 	$(BIN)/ruff check .

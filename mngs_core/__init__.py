@@ -9,7 +9,12 @@ if TYPE_CHECKING:
     from mngs_core.models.lrntf import LRNTF as LRNTF
     from mngs_core.models.mngs import MNGS as MNGS
     from mngs_core.pipeline.build import build_index as build_index
+    from mngs_core.search.duplicates import find_duplicates as find_duplicates
+    from mngs_core.search.duplicates import write_keep_list as write_keep_list
+    from mngs_core.search.export import export as export
     from mngs_core.search.index import Index as Index
+    from mngs_core.search.outliers import find_outliers as find_outliers
+    from mngs_core.search.outliers import find_wrong_labels as find_wrong_labels
     from mngs_core.store.history import diff as diff
     from mngs_core.store.history import left_out as left_out
     from mngs_core.store.history import rollback as rollback
@@ -28,11 +33,16 @@ _HOMES = {
     "build_index": "pipeline.build",
     "diff": "store.history",
     "evaluate": "evaluation.retrieval",
+    "export": "search.export",
+    "find_duplicates": "search.duplicates",
+    "find_outliers": "search.outliers",
+    "find_wrong_labels": "search.outliers",
     "left_out": "store.history",
     "prune": "store.prune",
     "rollback": "store.history",
     "verify": "store.integrity",
     "versions": "store.history",
+    "write_keep_list": "search.duplicates",
 }
 __all__ = list(_HOMES)
 

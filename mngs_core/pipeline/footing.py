@@ -17,24 +17,30 @@ from mngs_core.store.manifest import Manifest, bundles_in
 from mngs_core.store.parts import read_parts
 from mngs_core.store.segments import read_contents
 from mngs_core.store.storage import Storage
-from mngs_core.store.versions import list_versions, read_version
+from mngs_core.store.versions import list_versions, read_spare, read_version, version_key
 
 STOCK = pa.schema({"id": ID, "checksum": pa.uint64(), "segment": pa.int32(), "row": pa.int32()})
 
 
 def find_footing(storage: Storage, request: Request, observer: Observer) -> Footing:
-    kept = list_versions(storage)
+    # Read before the listing, the spare is newer than every version only if its own is lost.
+    spare, kept = read_spare(storage), list_versions(storage)
+    newest = max([*kept, spare.version if spare else 0])
     base = _newest_readable(storage, list(kept))
+    if manifest_lost := (base.version if base else 0) != newest:
+        base = max(filter(None, (base, spare)), key=lambda one: one.version, default=None)
+        start = f"what version {base.version} held" if base else "the sources"
+        observer(Notice(f"rebuilding: {version_key(newest)} is lost; going on from {start}"))
     settings = (base.settings if base else Settings()).changed(request.settings)
     remembered = base.exclude if base else ()
     exclude = remembered if request.exclude is None else tuple(filter(None, request.exclude))
-    version, wanted = max(kept, default=0) + 1, views_for(storage, settings, base)
+    version, wanted = newest + 1, views_for(storage, settings, base)
     view_weights(wanted, settings)  # refuses impossible weights before anything is extracted
     if base is None:
         return Footing(version, None, settings, wanted, exclude)
 
     # An object written before its manifest and still of its size is trusted without being read.
-    since = float("-inf") if request.repair else kept[base.version].modified
+    since = float("-inf") if request.repair or manifest_lost else kept[base.version].modified
     damage = find_damage(storage, base.bundles(), since=since)
     if damage:
         observer(Notice(f"rebuilding: {damage[0]} ({len(damage)} damaged objects in all)"))
@@ -51,7 +57,7 @@ def find_footing(storage: Storage, request: Request, observer: Observer) -> Foot
         segments=tuple(segments),
         parts=base.parts if same_views and lost == files_lost else (),
         files_whole=not files_lost,
-        damaged=bool(damage) or base.version != version - 1,
+        damaged=bool(damage) or manifest_lost,
     )
 
 

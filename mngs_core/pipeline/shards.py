@@ -4,6 +4,7 @@ import functools
 import secrets
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -103,11 +104,10 @@ class _Contents:
             return error
         self._waiting_bytes += len(data)
         if len(self._waiting) >= BATCH_FILES or self._waiting_bytes >= BATCH_BYTES:
-            self._decode()
+            self.decode()
         return id
 
     def store(self) -> Segment | None:
-        self._decode()
         if not self.facts:
             return None
         facts = pa.table(list(zip(*self.facts.values(), strict=True)), schema=FACTS)
@@ -115,7 +115,7 @@ class _Contents:
         features = np.concatenate(self._features)
         return write_segment(write, facts, features, self._thumbnails)
 
-    def _decode(self) -> None:
+    def decode(self) -> None:
         waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0
         for left in dict.fromkeys(one.left for one in waiting.values()):
             batch = {id: one for id, one in waiting.items() if one.left == left}
@@ -152,7 +152,7 @@ def _extract_shard(recipe: Recipe, entries: pa.Table, stream: Iterator[bytes | E
         alike = slice(known[0].searchsorted(first), known[0].searchsorted(first, "right"))
         if second not in known[1, alike]:
             results[-1] = contents.offer(number, id, data)
-    segment = contents.store()
+    contents.decode()
     rows = [
         _outcome(contents.errors.get(one, one) if isinstance(one, bytes) else one)
         for one in results
@@ -160,8 +160,9 @@ def _extract_shard(recipe: Recipe, entries: pa.Table, stream: Iterator[bytes | E
     outcomes = entries.select(["address", "size", "stamp"])
     for name, column in zip(OUTCOME, zip(*rows, strict=True), strict=True):
         outcomes = outcomes.append_column(name, pa.array(column, FILES.field(name).type))
-    bundle = workspace.scratch({"files": outcomes}, durable=True)
-    shard = Shard(views=recipe.views, outcomes=bundle, segment=segment)
+    with ThreadPoolExecutor(1) as aside:  # both wait for storage, so they wait together
+        noting = aside.submit(workspace.scratch, {"files": outcomes}, durable=True)
+        shard = Shard(views=recipe.views, segment=contents.store(), outcomes=noting.result())
     workspace.record("shards", secrets.token_hex(8), shard)
     return len(contents.facts)
 

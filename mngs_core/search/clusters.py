@@ -36,9 +36,8 @@ def list_clusters(collection: Collection, examples: int) -> list[Cluster]:
         grouped.setdefault(int(collection.clusters[members[component][0]]), []).append(component)
     clusters = []
     for number, own in sorted(grouped.items()):
-        turns = [
-            members[c][turn] for turn in range(examples) for c in own if turn < len(members[c])
-        ]
+        rounds = range(min(examples, max(len(members[c]) for c in own)))
+        turns = [members[c][turn] for turn in rounds for c in own if turn < len(members[c])]
         shown = tuple(
             Example(collection.path_of(collection.files_of(row)[0]), collection.id_of(row))
             for row in turns[:examples]

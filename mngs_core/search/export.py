@@ -18,8 +18,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mngs_core.addresses import address
 from mngs_core.errors import UsageError
-from mngs_core.images.sources.locations import address
 from mngs_core.search.originals import source_roots
 from mngs_core.search.output_file import check_ending, replacing
 

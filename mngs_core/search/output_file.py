@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, BinaryIO
 import pyarrow.compute as pc
 
 from mngs_core import s3
+from mngs_core.addresses import address
 from mngs_core.errors import MngsError, UsageError
 from mngs_core.images.formats import is_image_name
-from mngs_core.images.sources.locations import address
 from mngs_core.store.files import source_name
 
 if TYPE_CHECKING:

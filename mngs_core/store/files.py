@@ -1,5 +1,6 @@
 """The files table: one row for everything that a scan saw, indexed or not."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mngs_core.addresses import address
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Files, Manifest, Source
 from mngs_core.store.storage import Storage
@@ -75,8 +77,26 @@ def with_addresses(table: pa.Table, sources: Sequence[Source]) -> pa.Table:
     prefixes = pa.array(roots, pa.large_binary()).take(pc.index_in(table["source"], names))
     paths = table["path"]
     joined = pc.binary_join_element_wise(prefixes, paths, pa.scalar(b"/", pa.large_binary()))
-    whole = pc.or_(pc.starts_with(paths, "/"), pc.starts_with(paths, "s3://"))
-    return table.append_column("address", pc.if_else(whole, paths, joined))
+    # A source that is its own root is a folder, whose paths never lead out of it.
+    if any(source.location != source.root for source in sources):
+        whole = pc.or_(pc.starts_with(paths, "/"), pc.match_substring(paths, "://"))
+        joined = _resolve_parents(pc.if_else(whole, paths, joined), paths, prefixes)
+    return table.append_column("address", joined)
+
+
+def _resolve_parents(
+    joined: pa.ChunkedArray, paths: pa.ChunkedArray, roots: pa.ChunkedArray
+) -> pa.ChunkedArray:
+    """Take the leading ``../`` of paths off their roots, one depth and root at a time."""
+    steps = b"../"
+    while (rising := flags(pc.starts_with(paths, steps))).any():
+        rest = pc.binary_slice(paths, len(steps))
+        for root in roots.filter(rising).unique().to_pylist():
+            above = os.fsencode(address(os.fsdecode(root) or "/", steps + b"_")[:-1])
+            resolved = pc.binary_replace_slice(rest, 0, 0, above)
+            joined = pc.if_else(rising & flags(pc.equal(roots, root)), resolved, joined)
+        steps += b"../"
+    return joined
 
 
 def source_name(location: str) -> str:

@@ -14,6 +14,9 @@ MARKER = "mngs-index.json"
 # ago could publish under it, behind the newest version, and be lost without a word.
 PRUNED = b'{"pruned":true}'
 
+# A copy of the newest manifest. Only that knows the latest sources and settings.
+SPARE = "spare.json"
+
 _KEY = re.compile(r"versions/(\d{8,})\.json")
 
 
@@ -57,12 +60,22 @@ def read_version(storage: Storage, number: int | None = None) -> Manifest:
 
 def publish_version(storage: Storage, manifest: Manifest) -> None:
     """Make a version visible, if its number is still free. All that it names must be durable."""
+    data = dump_manifest(manifest)
     try:
-        storage.create(version_key(manifest.version), dump_manifest(manifest))
+        storage.create(version_key(manifest.version), data)
     except FileExistsError:
         raise ConflictError(
             f"another writer published version {manifest.version} of {storage.location} first"
         ) from None
+    with contextlib.suppress(MngsError):  # the version is published, whatever becomes of its copy
+        storage.replace(SPARE, data)
+
+
+def read_spare(storage: Storage) -> Manifest | None:
+    try:
+        return parse_manifest(storage.get(SPARE), f"{storage.location}/{SPARE}")
+    except FileNotFoundError:
+        return None
 
 
 def claim_location(storage: Storage) -> None:

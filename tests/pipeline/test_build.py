@@ -263,3 +263,15 @@ def test_workers_give_an_equal_index_from_a_script_without_a_main_guard(corel, t
     assert (done.returncode, done.stdout, done.stderr) == (0, "started\n", "")
     build_index(corel, tmp_path / "one", workers=1)
     assert_equal_indexes(tmp_path / "one", tmp_path / "several")
+
+
+def test_a_manifest_that_leads_out_of_its_folder_names_the_same_files(tmp_path):
+    write_photos(tmp_path / "photos", 8)
+    paths = sorted((tmp_path / "photos").rglob("*.*"))
+    listing = tmp_path / "lists" / "2024" / "list.csv"
+    listing.parent.mkdir(parents=True)
+    rows = [f"../../{path.relative_to(tmp_path)}" for path in paths]
+    listing.write_text("\n".join(["path", *rows, "https://example.org/a.jpg"]))
+    report = build_index([tmp_path / "photos", listing], tmp_path / "index")
+    assert sorted(Index.open(tmp_path / "index").paths()) == list(map(str, paths))
+    assert [failure.path for failure in report.failed] == ["https://example.org/a.jpg"]

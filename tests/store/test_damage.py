@@ -6,6 +6,7 @@ import re
 import shutil
 
 import pytest
+from PIL import Image
 
 from mngs_core import Index, build_index, rollback, verify
 from mngs_core.errors import DamagedError, MngsError
@@ -75,6 +76,16 @@ def test_a_damaged_manifest_is_named_and_replaced(location, how):
         Index.open(location)
     report = build_index(None, location)
     assert (report.version, report.extracted) == (3, 0)
+
+
+@pytest.mark.parametrize("how", ["delete", "flip"])
+def test_a_lost_manifest_loses_neither_its_source_nor_its_number(location, tmp_path, how):
+    (tmp_path / "more").mkdir()
+    Image.new("RGB", (40, 40), "teal").save(tmp_path / "more" / "new.png")
+    images = build_index(tmp_path / "more", location).images
+    harm(location / "versions" / "00000002.json", how)
+    report = build_index(None, location)
+    assert (report.version, report.images, report.extracted) == (3, images, 0)
 
 
 def test_a_version_with_lost_objects_is_not_restored(location):

@@ -39,7 +39,8 @@ def test_prune_leaves_exactly_what_the_kept_versions_name(small_index, tmp_path)
     prune(location, 1, grace_s=0)
     named = {key for one in Index.open(location).manifest.bundles() for key in one.object_keys()}
     others = set(open_storage(location).listing("")) - named
-    assert others == {"mngs-index.json", "versions/00000001.json", "versions/00000002.json"}
+    manifests = {"spare.json", "versions/00000001.json", "versions/00000002.json"}
+    assert others == {"mngs-index.json", *manifests}
     with pytest.raises(MngsError, match="pruned"):
         rollback(location, 1)
     assert rollback(location, 2).version == 3

@@ -12,10 +12,10 @@ from typing import Any
 import pyarrow as pa
 
 from mngs_core import s3
+from mngs_core.addresses import address
 from mngs_core.errors import ImageError, MngsError
 from mngs_core.images.sources import folder, objects
 from mngs_core.images.sources.entries import FAILED
-from mngs_core.images.sources.locations import address
 from mngs_core.images.sources.members import Members, Wanted
 from mngs_core.images.sources.names import container_kind
 from mngs_core.images.sources.storage import open_file

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from typing import BinaryIO
 
+from mngs_core.addresses import address
 from mngs_core.errors import ImageError, PassingError
 from mngs_core.images.formats import MAX_FILE_BYTES
 from mngs_core.images.sources.entries import (
@@ -26,7 +27,6 @@ from mngs_core.images.sources.entries import (
     plausible_time,
     to_table,
 )
-from mngs_core.images.sources.locations import address
 from mngs_core.images.sources.names import INDEX_MARKER, TOO_LARGE
 from mngs_core.images.sources.selection import Scope
 

@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable
 
 from mngs_core import s3
+from mngs_core.addresses import URL
 from mngs_core.errors import UsageError
 from mngs_core.images.formats import is_image_name
 from mngs_core.images.sources.names import container_kind, is_csv_name
 
-URL = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
@@ -63,18 +63,3 @@ def root_of(location: str) -> str:
     present = not s3.is_s3(location) and os.path.exists(location)
     is_file = not os.path.isdir(location) if present else names_a_file(location)
     return posixpath.dirname(location) if is_file else location
-
-
-def address(root: str, path: bytes) -> str:
-    """The full name of a file, as users see it."""
-    name = os.fsdecode(path)
-    if name.startswith("/") or URL.match(name):
-        return name
-    while name.startswith("../") and root != "/":
-        if s3.is_s3(root):
-            if not s3.split(root)[1]:
-                break
-        elif os.path.islink(root):
-            root = os.path.realpath(root)
-        root, name = posixpath.dirname(root), name.removeprefix("../")
-    return f"{root.rstrip('/')}/{name}" if name else root

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from urllib.parse import unquote
 
 from mngs_core import s3
+from mngs_core.addresses import URL, address
 from mngs_core.errors import ImageError, MngsError
 from mngs_core.images.sources import bucket, folder
 from mngs_core.images.sources.columns import (
@@ -37,7 +38,6 @@ from mngs_core.images.sources.entries import (
     member_stamp,
     to_table,
 )
-from mngs_core.images.sources.locations import URL, address
 from mngs_core.images.sources.names import is_csv_name, judge_name
 from mngs_core.images.sources.selection import EXCLUDED, FlatTree, Scope
 from mngs_core.images.sources.storage import open_file

@@ -10,20 +10,19 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from mngs_core import s3
 from mngs_core.errors import ImageError, MissingExtraError, MngsError, PassingError
 from mngs_core.images.formats import MAX_FILE_BYTES
-from mngs_core.images.sources.entries import (
-    Facts,
-)
+from mngs_core.images.sources.entries import Facts
 from mngs_core.images.sources.names import TOO_LARGE
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
     from obstore import GetOptions, GetResult, ObjectMeta
+    from obstore.store import S3Store
 
 T = TypeVar("T")
 
@@ -40,9 +39,11 @@ def object_facts(meta: ObjectMeta) -> Facts:
 
 
 @contextlib.contextmanager
-def _get(location: str, options: GetOptions | None = None) -> Iterator[GetResult]:
+def _get(
+    location: str, open_bucket: Callable[[str], S3Store], options: GetOptions | None = None
+) -> Iterator[GetResult]:
     name, key = s3.split(location)
-    store = s3.open_bucket(name)
+    store = open_bucket(name)
     try:
         with s3.named_errors(location):
             yield store.get(key, options=options)
@@ -50,8 +51,8 @@ def _get(location: str, options: GetOptions | None = None) -> Iterator[GetResult
         raise PermissionError(errno.EACCES, str(error)) from None
 
 
-def _fetch(location: str) -> bytes:
-    with _get(location) as response:
+def _fetch(location: str, open_bucket: Callable[[str], S3Store]) -> bytes:
+    with _get(location, open_bucket) as response:
         if response.meta["size"] > MAX_FILE_BYTES:
             raise ImageError(TOO_LARGE)
         return bytes(response.bytes())
@@ -59,7 +60,8 @@ def _fetch(location: str) -> bytes:
 
 def read_files(files: Sequence[tuple[str, int]]) -> Iterator[bytes | Exception]:
     """The bytes of each (location, expected size), by one GET each."""
-    return concurrently((partial(_fetch, location), size) for location, size in files)
+    opened = cache(s3.open_bucket)  # looking through the environment costs a tenth of a GET
+    return concurrently((partial(_fetch, location, opened), size) for location, size in files)
 
 
 def concurrently(jobs: Iterable[tuple[Callable[[], T], int]]) -> Iterator[T | Exception]:
@@ -117,7 +119,7 @@ class _Object(io.RawIOBase):
         end = min(end, self._size)
         if start >= end:
             return b""
-        with _get(self.name, {"range": (start, end)}) as response:
+        with _get(self.name, s3.open_bucket, {"range": (start, end)}) as response:
             if object_facts(response.meta)[:2] != (self._size, self._stamp):
                 raise PassingError(f"{self.name} has changed since it was listed")
             return bytes(response.bytes())
