@@ -8,9 +8,11 @@ first pass is shown too. Recall is against each side's own exact top ten.
 """
 
 import argparse
+import itertools
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +25,13 @@ from mngs_core import Index
 from mngs_core.pipeline.tuning import PROBES
 from mngs_core.search import graph, sketches
 from mngs_core.search.query import Features
+from mngs_core.store.manifest import Effort
 
 QUERY_SEED = 987_654
 TARGET_RECALL = 0.98
 HNSW_LINKS = 32
 EFFORTS = (10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256, 384, 512)
+SHARES_OF_EFFORT = (0.3, 0.4, 0.5, 0.6, 0.8, 1)
 BLOCK = 2048
 
 Row = tuple[str, float, float | None]
@@ -69,6 +73,23 @@ def size_filter(index: Index, share: float) -> str:
     return f"size in ({', '.join(map(str, sizes[: max(round(share * len(sizes)), 1)]))})"
 
 
+def least_effort(index: Index, queries: list[Features], wanted: list[Any]) -> Row:
+    """`fused` tuned on these queries to the target recall, as HNSW is. It is not the default."""
+    tuning, best = index.manifest.tuning, (float("inf"), 0.0)
+    for scanned, scored in itertools.product(SHARES_OF_EFFORT, repeat=2):
+        effort = Effort(
+            scanned=round(scanned * tuning.effort.scanned),
+            scored=round(scored * tuning.effort.scored),
+        )
+        lowered = tuning.model_copy(update={"effort": effort})
+        index.collection.manifest = index.manifest.model_copy(update={"tuning": lowered})
+        recall = overlap([index.rank(one, 10, ranking="fused").rows for one in queries], wanted)
+        if recall >= TARGET_RECALL:
+            best = min(best, (seconds(partial(index.search, ranking="fused"), queries), recall))
+    index.collection.manifest = index.manifest
+    return f"fused, effort lowered to {TARGET_RECALL}", *best
+
+
 def time_ours(index: Index, queries: list[Features]) -> list[Row]:
     collection = index.collection
     filters = {"fused": None}
@@ -80,9 +101,8 @@ def time_ours(index: Index, queries: list[Features]) -> list[Row]:
     index.search(queries[0])
     first = one_pass(lambda query: index.search(query, ranking="fused"), queries)
     table: list[Row] = []
-    for (title, where), wanted in zip(
-        filters.items(), exact_answers(index, queries, among), strict=True
-    ):
+    answers = exact_answers(index, queries, among)
+    for (title, where), wanted in zip(filters.items(), answers, strict=True):
 
         def search(query: Features, where: str | None = where) -> list[Any]:
             return index.search(query, ranking="fused", where=where)
@@ -91,6 +111,7 @@ def time_ours(index: Index, queries: list[Features]) -> list[Row]:
         table.append((title, seconds(search, queries), overlap(found, wanted)))
     return [
         *table,
+        least_effort(index, queries, answers[0]),
         ("fused, first pass", first, None),
         ("manifold", seconds(index.search, queries), None),
     ]

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mngs_core import s3
 from mngs_core.images.sources import ENTRIES, is_sequential
 from mngs_core.pipeline import shards
 from mngs_core.pipeline.crew import Crew
@@ -19,6 +20,7 @@ from mngs_core.views import is_learned
 
 MIN_SHARD_FILES, MIN_MODEL_SHARD_FILES = 128, 32
 WORTH_A_GPU = 256
+REMOTE_SHARDS_PER_TASK = 4
 SHARD_BYTES = 512 << 20
 # Roughly what an image costs one core: its views, and decoding its bytes.
 SECONDS_PER_FILE, SECONDS_PER_BYTE = 1.5e-3, 1.5e-8
@@ -33,7 +35,10 @@ def read_pending(run: Run, crew: Crew, pending: pa.Table) -> int:
     entries = add_vectors(run, entries)
     models = [view for view in left_to_compute(footing.views, donor.views) if is_learned(view.name)]
     least = MIN_MODEL_SHARD_FILES if models else MIN_SHARD_FILES
-    size = int(np.clip(len(pending) // (4 * crew.size), least, SHARD_FILES))
+    # A task waits for its first answer and its last write, which on S3 are worth sharing out.
+    remote = any(map(s3.is_s3, (run.request.index, *(source.root for source in run.sources))))
+    most = SHARD_FILES * (REMOTE_SHARDS_PER_TASK if remote and not models else 1)
+    size = int(np.clip(len(pending) // (4 * crew.size), least, most))
     tasks = []
     for source in run.sources:
         mine = entries.filter(pc.equal(entries["source"], source_name(source.location)))

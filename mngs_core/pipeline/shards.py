@@ -60,11 +60,15 @@ class Shard(Record):
 def extract_files(recipe: Recipe, root: str, entries: pa.Table) -> int:
     """Store a shard for every `SHARD_FILES` of these files. Returns how many were decoded."""
     decoder().start()
-    stream = sources.read(root, entries)
-    return sum(
-        _extract_shard(recipe, entries.slice(start, SHARD_FILES), stream)
-        for start in range(0, len(entries), SHARD_FILES)
-    )
+    stream, decoded = sources.read(root, entries), 0
+    # Storing is mostly waiting, so it goes on beside the next shard's work.
+    with ThreadPoolExecutor(1) as aside:
+        storing = None
+        for start in range(0, len(entries), SHARD_FILES):
+            contents, outcomes = _extract_shard(recipe, entries.slice(start, SHARD_FILES), stream)
+            decoded += storing.result() if storing else 0
+            storing = aside.submit(_store_shard, recipe, contents, outcomes)
+        return decoded + (storing.result() if storing else 0)
 
 
 def decoder() -> IsolatedDecoder:
@@ -139,9 +143,10 @@ class _Contents:
             self._features.append(computed)
 
 
-def _extract_shard(recipe: Recipe, entries: pa.Table, stream: Iterator[bytes | Exception]) -> int:
-    workspace, contents = recipe.workspace, _Contents(recipe, entries)
-    known = _known_ids(recipe)
+def _extract_shard(
+    recipe: Recipe, entries: pa.Table, stream: Iterator[bytes | Exception]
+) -> tuple[_Contents, pa.Table]:
+    contents, known = _Contents(recipe, entries), _known_ids(recipe)
     results: list[bytes | Exception] = []
     for number, data in zip(range(len(entries)), stream, strict=False):
         if isinstance(data, Exception):
@@ -160,7 +165,12 @@ def _extract_shard(recipe: Recipe, entries: pa.Table, stream: Iterator[bytes | E
     outcomes = entries.select(["address", "size", "stamp"])
     for name, column in zip(OUTCOME, zip(*rows, strict=True), strict=True):
         outcomes = outcomes.append_column(name, pa.array(column, FILES.field(name).type))
-    with ThreadPoolExecutor(1) as aside:  # both wait for storage, so they wait together
+    return contents, outcomes
+
+
+def _store_shard(recipe: Recipe, contents: _Contents, outcomes: pa.Table) -> int:
+    workspace = recipe.workspace
+    with ThreadPoolExecutor(1) as aside:
         noting = aside.submit(workspace.scratch, {"files": outcomes}, durable=True)
         shard = Shard(views=recipe.views, segment=contents.store(), outcomes=noting.result())
     workspace.record("shards", secrets.token_hex(8), shard)

@@ -1,3 +1,4 @@
+import io
 import math
 import os
 import subprocess
@@ -44,7 +45,8 @@ def test_each_view_agrees_with_its_reference(photos, name):
 def test_each_view_agrees_on_public_photos(shared_data, archive):
     with tarfile.open(shared_data / f"{archive}.tar.gz") as tar:
         files = [member for member in tar if member.isfile()][::10]
-        pictures = np.stack([to_picture(Image.open(tar.extractfile(each))) for each in files])
+        blobs = [io.BytesIO(tar.extractfile(each).read()) for each in files]
+    pictures = np.stack([to_picture(Image.open(blob)) for blob in blobs])
     for name in VIEW_NAMES:
         _assert_agrees(pictures, name)
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 REQUESTS_IN_FLIGHT = 96
+OUTAGE_AFTER = 32
 BYTES_IN_FLIGHT = 64 << 20
 REQUEST_BYTES = 8 << 20
 # Fetching a gap of this size takes less time than another request.
@@ -66,7 +67,7 @@ def read_files(files: Sequence[tuple[str, int]]) -> Iterator[bytes | Exception]:
 
 def concurrently(jobs: Iterable[tuple[Callable[[], T], int]]) -> Iterator[T | Exception]:
     """The outcome of each (request, expected bytes) in order, with a bounded number under way."""
-    pool = ThreadPoolExecutor(REQUESTS_IN_FLIGHT, "s3-source")
+    pool = _pool(os.getpid())
     pending: deque[tuple[Future[T], int]] = deque()
     held = failures = 0
     outage: Exception | None = None
@@ -80,10 +81,10 @@ def concurrently(jobs: Iterable[tuple[Callable[[], T], int]]) -> Iterator[T | Ex
         except MissingExtraError:
             raise
         except (OSError, MngsError) as error:
-            # Each request has been retried already. Once all that were under way have failed,
+            # Each request has been retried already. Once this many in a row have failed,
             # the server is down, and the rest would only wait out their own retries.
             failures = failures + 1 if isinstance(error, PassingError) else 0
-            if failures >= REQUESTS_IN_FLIGHT:
+            if failures >= OUTAGE_AFTER:
                 outage = error
             return error
         failures = 0
@@ -105,7 +106,14 @@ def concurrently(jobs: Iterable[tuple[Callable[[], T], int]]) -> Iterator[T | Ex
         while pending:
             yield oldest()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for future, _ in pending:
+            future.cancel()
+
+
+@cache
+def _pool(pid: int) -> ThreadPoolExecutor:
+    """Kept from task to task, since its threads are slow to start. A fork gets its own."""
+    return ThreadPoolExecutor(REQUESTS_IN_FLIGHT, "s3-source")
 
 
 class _Object(io.RawIOBase):

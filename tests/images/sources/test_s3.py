@@ -205,7 +205,10 @@ def test_missing_sources_and_wrong_credentials(server, bucket, monkeypatch):
     assert isinstance(scan.read()["a.jpg"], PermissionError)
 
 
-def test_an_outage_is_no_deletion_and_is_not_waited_out_for_each_file(server, bucket, relay):
+def test_an_outage_is_no_deletion_and_is_not_waited_out_for_each_file(
+    server, bucket, relay, monkeypatch
+):
+    monkeypatch.setattr("mngs_core.images.sources.objects.REQUESTS_IN_FLIGHT", 16)
     server.upload(under(bucket, MEMBERS))
     scan = Scan(bucket)
     relay.refuses = lambda path: True
