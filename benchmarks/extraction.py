@@ -53,7 +53,7 @@ def main() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as work:
         photos = copies(given.photos, 3000, Path(work, "photos"))
-        camera = copies(given.camera, 200, Path(work, "camera"))
+        camera = copies(given.camera, 600, Path(work, "camera"))
         with tarfile.open(shard := Path(work, "shard.tar"), "w") as archive:
             archive.add(photos, "photos")
         cases = {"folder": (photos, photos), "tar": (photos, shard), "camera": (camera, camera)}

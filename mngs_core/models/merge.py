@@ -120,7 +120,10 @@ def paper_order(
     cluster_of: np.ndarray,
     image_components: np.ndarray,
     image_log_densities: np.ndarray,
+    count: int | None = None,
 ) -> np.ndarray:
-    """All images, best first: by `component_order`, then by their own density (step 1)."""
-    places = np.argsort(component_order(log_densities, cluster_of))
-    return np.lexsort((-image_log_densities, places[image_components]))
+    """The best `count` images, or all: by `component_order`, then by their own density (step 1)."""
+    places = np.argsort(component_order(log_densities, cluster_of))[image_components]
+    last = np.bincount(places).cumsum().searchsorted(count or len(places))
+    leading = np.flatnonzero(places <= last)
+    return leading[np.lexsort((-image_log_densities[leading], places[leading]))][:count]

@@ -167,6 +167,22 @@ def score_rows(
 
 
 @kernel
+def add_distances(
+    left: np.ndarray, right: np.ndarray, bounds: np.ndarray, factors: np.ndarray, out: np.ndarray
+) -> None:
+    """Add to `out` each view's distance between the features at two addresses, times a factor."""
+    for i in range(len(out)):
+        for view in range(len(factors)):
+            start, stop = bounds[view], bounds[view + 1]
+            x, y = _halves_at(left[i] + 2 * start), _halves_at(right[i] + 2 * start)
+            total = np.float32(0)
+            for j in range(stop - start):
+                gap = _from_half(x[j]) - _from_half(y[j])
+                total = _add(total, gap * gap)
+            out[i] += factors[view] * math.sqrt(total)
+
+
+@kernel
 def plan_scan(
     point: np.ndarray, cells: np.ndarray, by_cell: np.ndarray, wanted: int, query: np.ndarray
 ) -> Any:

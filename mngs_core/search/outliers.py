@@ -16,7 +16,7 @@ from mngs_core.search.labels import FOLDER, labels_of
 if TYPE_CHECKING:
     from mngs_core.search.index import Index
 
-_BLOCK = 1024
+_BLOCK = 256
 # Not the very nearest, or a strange picture and its copy would vouch for each other.
 _MEASURED = slice(3, None, 4)
 # A label is doubted when another leads it by this share of the neighbours.
@@ -115,16 +115,16 @@ def _isolation(index: "Index", rows: np.ndarray) -> np.ndarray:
 
     Sketches will not do: what makes a picture strange is what they leave out.
     """
-    collection, fusion = index.collection, index.ranker.fusion
+    from mngs_core.search.loops import add_distances
+
+    features, fusion = index.ranker.features, index.ranker.fusion
     factors = fusion.weights / fusion.constants[:, 0]
     totals, counts = np.zeros(len(rows)), np.zeros(len(rows))
     for block, neighbours in _neighbours(index, rows):
-        own = collection.features(rows[block]).astype(np.float32)
+        own, _held = features.locate(rows[block])
         for others in neighbours.T[_MEASURED]:
-            offsets = own - collection.features(np.where(others < 0, rows[block], others))
-            for factor, columns in zip(factors, fusion.columns, strict=True):
-                part = offsets[:, columns]
-                totals[block] += factor * np.sqrt(np.vecdot(part, part))
+            theirs, _also_held = features.locate(np.where(others < 0, rows[block], others))
+            add_distances(own, theirs, fusion.bounds, factors, totals[block])
             counts[block] += others >= 0
     usual = totals.sum() / max(counts.sum(), 1)
     return np.divide(totals, counts, out=np.full(len(rows), usual), where=counts > 0)

@@ -22,7 +22,7 @@ class Ranker:
         self.collection, manifest = collection, collection.manifest
         self.shortlist = Shortlist(collection.storage, manifest.model, manifest.parts)
         self.fusion = self.shortlist.fusion
-        self._features = FeatureRows(collection)
+        self.features = FeatureRows(collection)
         self.everything = self.shortlist.select(collection.live)
         self._inside = lru_cache(CLUSTERS_REMEMBERED)(self._select_cluster)
 
@@ -46,7 +46,7 @@ class Ranker:
         exact: bool,
     ) -> Ranked:
         """The best `count` rows of a selection, or all of them, by the ranking of this name."""
-        scorer = Scorer(self._features, self.shortlist, target, own_row, exact)
+        scorer = Scorer(self.features, self.shortlist, target, own_row, exact)
         if not selection.count:
             return scorer.score(selection.rows)
         return getattr(self, f"_{name}")(scorer, selection, min(count, selection.count))
@@ -87,5 +87,5 @@ class Ranker:
         densities = self.coder.log_densities(self.coder.encode(scorer.target.values[:1]))[0]
         rows, contents = selection.rows, self.collection.contents
         components, own = (contents[name].to_numpy()[rows] for name in ("component", "log_density"))
-        order = paper_order(densities, self.coder.cluster_of, components, own)
-        return scorer.score(rows[order[:count]])
+        order = paper_order(densities, self.coder.cluster_of, components, own, count)
+        return scorer.score(rows[order])

@@ -59,7 +59,8 @@ class DiskStorage(Storage):
         # thousands of objects. Going through /dev/fd admits names that are not UTF-8.
         try:
             with pa.memory_map(f"/dev/fd/{descriptor}") as mapped:
-                return memoryview(mapped.read_buffer()).cast("B") if mapped.size() else b""
+                # Arrow prefetches whatever is asked for; the first byte's parent is the whole map.
+                return memoryview(mapped.read_buffer(1).parent).cast("B") if mapped.size() else b""
         finally:
             os.close(descriptor)
 

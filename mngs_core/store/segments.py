@@ -90,7 +90,7 @@ class SegmentReader:
     def __init__(self, storage: Storage, segments: Sequence[Segment], width: int) -> None:
         self._storage, self._width = storage, width
         self._features = [segment.bundle.chunk_key("features") for segment in segments]
-        self._thumbnails = [f"{segment.bundle.folder}/{THUMBNAILS}" for segment in segments]
+        self._thumbnails = thumbnail_keys(segments)
 
     def features(self, places: np.ndarray) -> np.ndarray:
         keys, size = self._features, self._width * FEATURE_TYPE.itemsize
@@ -99,6 +99,15 @@ class SegmentReader:
         return np.frombuffer(data, FEATURE_TYPE).reshape(-1, self._width)
 
     def thumbnails(self, contents: pa.Table) -> list[Bytes]:
-        names = ("segment", "thumbnail_start", "thumbnail_size", "thumbnail_checksum")
-        rows = zip(*(contents[name].to_pylist() for name in names), strict=True)
-        return self._storage.load_spans([Span(self._thumbnails[key], *rest) for key, *rest in rows])
+        return read_thumbnails(self._storage, self._thumbnails, contents)
+
+
+def thumbnail_keys(segments: Sequence[Segment]) -> list[str]:
+    return [f"{segment.bundle.folder}/{THUMBNAILS}" for segment in segments]
+
+
+def read_thumbnails(storage: Storage, keys: Sequence[str], contents: pa.Table) -> list[Bytes]:
+    """The thumbnails of some contents, whose ``segment`` column counts through `keys`."""
+    names = ("segment", "thumbnail_start", "thumbnail_size", "thumbnail_checksum")
+    rows = zip(*(contents[name].to_pylist() for name in names), strict=True)
+    return storage.load_spans([Span(keys[key], *rest) for key, *rest in rows])

@@ -3,6 +3,8 @@
 import errno
 import os
 import shutil
+import subprocess
+import time
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -59,3 +61,22 @@ def test_create_never_overwrites(tmp_path, monkeypatch, hard_links):
     with pytest.raises(FileExistsError):
         storage.create("versions/a", b"second")
     assert (bytes(storage.get("versions/a")), storage.names("versions")) == (b"first", ["a"])
+
+
+@pytest.mark.skipif(not shutil.which("fincore"), reason="needs util-linux's fincore")
+def test_mapping_an_object_does_not_read_it(tmp_path):
+    storage, path, size = open_storage(tmp_path), tmp_path / "segments" / "large", 1 << 20
+    storage.write({"segments/large": os.urandom(size)}, durable=True)
+
+    def cached_bytes():
+        return int(subprocess.check_output(["fincore", "-bn", "-o", "RES", path]))
+
+    with path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    if cached_bytes():
+        pytest.skip("this file system keeps its files in memory")
+    mapped = storage.get("segments/large")
+    time.sleep(0.2)  # prefetching goes on in the background
+    assert len(mapped) == size
+    assert cached_bytes() < size / 8
+    assert mapped == path.read_bytes()

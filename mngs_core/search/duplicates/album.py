@@ -10,8 +10,7 @@ from PIL import Image
 
 from mngs_core.search.collection import Collection
 from mngs_core.search.originals import read_original, source_roots
-from mngs_core.store.manifest import Segment
-from mngs_core.store.segments import SegmentReader
+from mngs_core.store.segments import read_thumbnails, thumbnail_keys
 from mngs_core.store.storage import Bytes, open_storage
 
 _OF_CONTENTS = (
@@ -25,7 +24,8 @@ class Shelf(NamedTuple):
     """Where an index keeps its thumbnails, and where its sources lie."""
 
     location: str
-    segments: tuple[Segment, ...]
+    segments: list[str]
+    """The key of each one's thumbnails: whole records would take a job longer to send."""
     roots: dict[str, str]
 
 
@@ -50,7 +50,9 @@ class Album:
             )
             manifest = collection.manifest
             roots = source_roots(manifest)
-            shelves.append(Shelf(collection.storage.location, (*manifest.segments,), roots))
+            shelves.append(
+                Shelf(collection.storage.location, thumbnail_keys(manifest.segments), roots)
+            )
         return cls(tuple(shelves), pa.concat_tables(tables).combine_chunks())
 
     def __len__(self) -> int:
@@ -64,15 +66,16 @@ class Album:
         for number, shelf in enumerate(self.shelves):
             own = on_shelf == number
             used, segments[own] = np.unique(segments[own], return_inverse=True)
-            shelves.append(shelf._replace(segments=tuple(shelf.segments[at] for at in used)))
+            shelves.append(shelf._replace(segments=[shelf.segments[at] for at in used]))
         return type(self)(tuple(shelves), contents.set_column(1, "segment", pa.array(segments)))
 
     def thumbnails(self) -> list[Bytes]:
         found: dict[int, Bytes] = {}
         for number, (location, segments, _) in enumerate(self.shelves):
             own = np.flatnonzero(self.contents["shelf"].to_numpy() == number)
-            reader = SegmentReader(open_storage(location, cached=True), segments, 0)
-            found.update(zip(own.tolist(), reader.thumbnails(self.contents.take(own)), strict=True))
+            storage = open_storage(location, cached=True)
+            read = read_thumbnails(storage, segments, self.contents.take(own))
+            found.update(zip(own.tolist(), read, strict=True))
         return [found[number] for number in range(len(self))]
 
     def original(self, number: int, longest_side: int) -> Image.Image | None:

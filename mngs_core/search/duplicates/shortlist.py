@@ -1,11 +1,14 @@
 """The few pairs of pictures that are worth comparing."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import IO, NamedTuple, Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from mngs_core.search.duplicates.album import Album
 from mngs_core.search.duplicates.cells import Cells
@@ -17,6 +20,7 @@ from mngs_core.search.duplicates.tasks import Runner
 # pictures' other neighbours, or if it is a picture's best.
 _LEAST, _CLOSE, _STANDING_OUT = 600, 920, 60
 _JOB, _BLOCK = 2048, 2048
+_THREADS = 8
 _NEAREST = 16
 # A picture keeps the pairs of these ranks. The late ones lead out of a crowd of near-equals.
 _RANKS = np.array([0, 1, 2, 3, 5, 8, 12, 17])
@@ -145,11 +149,7 @@ def _search(
     """
     cells = Cells.of(points[targets.start : targets.stop])
     suitors = np.zeros((len(points), 2), np.int64)
-    spilled.seek(askers.start * MAPS[0] * MAPS[1])
-    for start in askers[::_BLOCK]:
-        own = np.arange(start, min(start + _BLOCK, askers.stop))
-        maps = np.frombuffer(spilled.read(len(own) * MAPS[0] * MAPS[1]), np.uint8)
-        found, poses, scores = _nearest(cells, signatures(maps.reshape(-1, *MAPS)) * _UNIT)
+    for own, found, poses, scores in _ask_in_blocks(spilled, askers, cells):
         found += targets.start
         scores[owners[found] == owners[own, None]] = 0
         np.maximum.at(suitors, (found, np.minimum(poses, 1)), _pack(scores, own[:, None], poses))
@@ -162,6 +162,22 @@ def _search(
         yield _unpack(own, ranked[:, _RANKS])
         runner.report("shortlist", int(own[-1]) + 1, len(points))
     yield _unpack(np.arange(len(points)), suitors)[:, [1, 0, 2, 3]]
+
+
+def _ask_in_blocks(
+    spilled: IO[bytes], askers: range, cells: Cells
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """Each block of askers, with `_nearest` for it. BLAS cannot spread such small products."""
+    size = MAPS[0] * MAPS[1]
+
+    def ask(start: int) -> tuple[np.ndarray, ...]:
+        own = np.arange(start, min(start + _BLOCK, askers.stop))
+        maps = np.frombuffer(os.pread(spilled.fileno(), len(own) * size, start * size), np.uint8)
+        return own, *_nearest(cells, signatures(maps.reshape(-1, *MAPS)) * _UNIT)
+
+    spilled.flush()
+    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
+        yield from pool.map(ask, askers[::_BLOCK])
 
 
 def _nearest(cells: Cells, forms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
