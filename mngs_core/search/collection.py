@@ -91,10 +91,12 @@ class Collection:
         groups = (order[starts[row] : starts[row + 1]] for row in rows.tolist())
         return [[self.path_of(f) for f in files if mask is None or mask[f]] for files in groups]
 
+    def rows_starting(self, digits: str) -> list[int]:
+        return [row for row in self._lookup.starting_with(digits) if self.live[row]]
+
     def find_row(self, id: str) -> int | None:
         """The row of the indexed content with this id, or with the only id that starts so."""
-        rows = [row for row in self._lookup.starting_with(id) if self.live[row]]
-        if len(rows) > 1:
+        if len(rows := self.rows_starting(id)) > 1:
             raise MngsError(f"{len(rows)} ids start with {id}: give more of it")
         return rows[0] if rows else None
 

@@ -119,15 +119,15 @@ async def get_preview(
 def get_thumbnails(
     request: Request, id: Annotated[list[Id], Query(min_length=1, max_length=MAX_THUMBNAILS)]
 ) -> Form:
-    """Many thumbnails, as the files of a form under their ids. Unknown ids are left out."""
+    """Many thumbnails, as the files of a form under their ids. Unclear ids are left out."""
     collection, boundary = edition_of(request).collection, secrets.token_hex(16)
     parts = [
         f'--{boundary}\r\nContent-Disposition: form-data; name="{one}"; filename="{one}.jpg"\r\n'
         "Content-Type: image/jpeg\r\n\r\n".encode()
-        + collection.thumbnail(row)
+        + collection.thumbnail(rows[0])
         + b"\r\n"
         for one in id
-        if (row := collection.find_row(one)) is not None
+        if len(rows := collection.rows_starting(one)) == 1
     ]
     body = b"".join([*parts, f"--{boundary}--\r\n".encode()])
     return Form(body, media_type=f"{Form.media_type}; boundary={boundary}")

@@ -30,8 +30,10 @@ Links = Mapping[int, Mapping[int, Verdict]]
 
 
 def judge_of(album: Album, kinds: frozenset[str]) -> Judge:
-    facts = Facts.listed(album.contents)
-    return Judge(album.thumbnails(), facts, album.original, similar=SIMILAR in kinds)
+    facts, glances = Facts.listed(album.contents), album.contents["glance"].to_pylist()
+    return Judge(
+        album.thumbnails(), facts, album.original, similar=SIMILAR in kinds, glances=glances
+    )
 
 
 def settle(

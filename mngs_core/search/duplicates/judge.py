@@ -12,7 +12,7 @@ from PIL import Image
 from mngs_core.search.duplicates.agreement import Agreement, have_same_colours, is_cut_from
 from mngs_core.search.duplicates.kinds import COMPANION, SIMILAR, VARIANT
 from mngs_core.search.duplicates.overlay import align, area_of, inverse
-from mngs_core.search.duplicates.plates import Plate
+from mngs_core.search.duplicates.plates import GLANCE_SIDE, Plate
 from mngs_core.store.storage import Bytes
 
 # A picture this even may be a page, a screenshot or a product shot: those share whole layouts.
@@ -62,9 +62,12 @@ class Judge:
         original: Callable[[int, int], Image.Image | None],
         *,
         similar: bool,
+        glances: Sequence[bytes] = (),
     ) -> None:
         self.facts, self._similar = facts, similar
-        self.plate = lru_cache(2048)(lambda number: Plate.of(thumbnails[number]))
+        self.plate = lru_cache(2048)(
+            lambda n: Plate.of(thumbnails[n], glances[n] if glances else None)
+        )
         self.original = lru_cache(2)(original)
 
     def compare(
@@ -82,7 +85,7 @@ class Judge:
         if min(*a.size, *b.size) < 8:
             return None
         fits = {}
-        for side, slack in ((16, 0.06), (32, 0.03), (64, 0.03))[not rough :]:
+        for side, slack in ((GLANCE_SIDE, 0.06), (32, 0.03), (64, 0.03))[not rough :]:
             fits[side] = align(a, b, pose, side)
             nested = is_cut_from(a, b, pose, slack)
             least = 0.35 if side == 64 else 0.5 if self._similar else 0.65

@@ -21,7 +21,8 @@ def match_within(album: Album, kinds: frozenset[str], runner: Runner) -> Iterato
     """No picture is both kept and a copy, and none is a copy twice."""
     if len(album) < 2:
         return
-    pairs, verdicts, families = _link(album, shortlist(album, None, runner), kinds, runner)
+    album, listed = shortlist(album, None, runner)
+    pairs, verdicts, families = _link(album, listed, kinds, runner)
     order = np.argsort(families[pairs[:, 0]], kind="stable")
     starts = np.flatnonzero(np.diff(families[pairs[order, 0]], prepend=-1))
     cuts = starts[np.unique(starts // _JOB, return_index=True)[1]]
@@ -39,7 +40,7 @@ def match_across(
     """For each picture from `split` on, the one before `split` that it is a copy of, if any."""
     if not 0 < split < len(album):
         return
-    listed, matches = shortlist(album, split, runner), dict[int, Match]()
+    (album, listed), matches = shortlist(album, split, runner), dict[int, Match]()
     held, new = listed.pairs.min(axis=1), listed.pairs.max(axis=1)
     untried, settled = np.ones(len(new), bool), np.zeros(len(album), bool)
     for _ in range(2 * _TRIES):

@@ -9,7 +9,8 @@ from PIL import Image
 from mngs_core.store.storage import Bytes
 from mngs_core.views.jit import kernel, routine
 
-SIDE = 64
+SIDE, GLANCE_SIDE = 64, 16
+GLANCE_BYTES = 4 + GLANCE_SIDE**2
 # Grey levels within which pixels count as one plain colour, despite JPEG's ripples.
 _PLAIN = 12
 _DEEPEST_FRAME = 0.4
@@ -18,25 +19,39 @@ _DEEPEST_FRAME = 0.4
 class Plate:
     """Places are given from -1 to 1 across `box`, the part inside any border or caption bar."""
 
-    def __init__(self, pixels: np.ndarray, box: tuple[int, ...], thumbnail: bytes) -> None:
-        self.pixels, self.box, self._thumbnail = pixels, box, thumbnail
-        self.size = pixels.shape[::-1]
+    def __init__(self, size: tuple[int, int], box: tuple[int, ...], thumbnail: bytes) -> None:
+        self.size, self.box, self._thumbnail = size, box, thumbnail
         self.framed = box != (0, 0, *self.size)
         self._levels: dict[int, np.ndarray] = {}
 
     @classmethod
-    def of(cls, thumbnail: Bytes) -> Self:
+    def of(cls, thumbnail: Bytes, glance: bytes | None = None) -> Self:
+        """Given its `glance`, a plate is decoded only if a comparison gets past the first look."""
         size = _size_of(data := bytes(thumbnail))
-        pixels, box = np.empty(size[::-1], np.uint8), np.empty(4, np.int64)
-        # Straight into the array: `Image.open` and `np.asarray` take longer than the codec.
-        Image.frombuffer("L", size, pixels, "raw", "L", 0, 1).frombytes(data, "jpeg", "L", "")
-        _find_box(pixels, box)
-        return cls(pixels, tuple(box.tolist()), data)
+        if glance:
+            plate = cls(size, tuple(glance[:4]), data)
+            plate.glance = glance
+            return plate
+        _find_box(pixels := _grey(data), box := np.empty(4, np.int64))
+        plate = cls(size, tuple(box.tolist()), data)
+        plate.pixels = pixels
+        return plate
 
     def sharper(self, picture: Image.Image) -> Self:
         """The plate of the same picture at a larger size."""
         box = np.rint(np.divide(self.box, self.size * 2) * (picture.size * 2)).astype(int)
-        return type(self)(np.array(picture.convert("L")), tuple(box.tolist()), self._thumbnail)
+        plate = type(self)(picture.size, tuple(box.tolist()), self._thumbnail)
+        plate.pixels = np.array(picture.convert("L"))
+        return plate
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        return _grey(self._thumbnail)
+
+    @cached_property
+    def glance(self) -> bytes:
+        """A thumbnail's box, then its smallest square."""
+        return bytes(self.box) + np.rint(self.square(GLANCE_SIDE)).astype(np.uint8).tobytes()
 
     @cached_property
     def to_pixels(self) -> np.ndarray:
@@ -91,7 +106,11 @@ class Plate:
     def level(self, side: int) -> np.ndarray:
         """The box as a square with even contrast everywhere, which no change of tone affects."""
         if side not in self._levels:
-            values, around = self.square(side), _weights(side, side, 2.5)
+            if side == GLANCE_SIDE:
+                values = np.ndarray((side, side), np.uint8, self.glance, 4).astype(np.float32)
+            else:
+                values = self.square(side)
+            around = _weights(side, side, 2.5)
             values -= around.T @ values @ around
             values /= np.sqrt(around.T @ (values * values) @ around + 9)
             self._levels[side] = values
@@ -101,6 +120,13 @@ class Plate:
 def _size_of(thumbnail: bytes) -> tuple[int, int]:
     at = thumbnail.index(b"\xff\xc0") + 5
     return int.from_bytes(thumbnail[at + 2 : at + 4]), int.from_bytes(thumbnail[at : at + 2])
+
+
+def _grey(thumbnail: bytes) -> np.ndarray:
+    pixels = np.empty((size := _size_of(thumbnail))[::-1], np.uint8)
+    # Straight into the array: `Image.open` and `np.asarray` take longer than the codec.
+    Image.frombuffer("L", size, pixels, "raw", "L", 0, 1).frombytes(thumbnail, "jpeg", "L", "")
+    return pixels
 
 
 def _resized(pixels: np.ndarray, side: int) -> np.ndarray:

@@ -4,15 +4,16 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from mngs_core.search.duplicates.album import Album
 from mngs_core.search.duplicates.cells import Cells
-from mngs_core.search.duplicates.plates import Plate
+from mngs_core.search.duplicates.plates import GLANCE_BYTES, Plate
 from mngs_core.search.duplicates.signatures import MAPS, POSES, maps_of, signatures
 from mngs_core.search.duplicates.tasks import Runner
 
@@ -37,7 +38,7 @@ class Faces(NamedTuple):
     maps: np.ndarray
 
     @classmethod
-    def of(cls, plates: Iterator[Plate]) -> Self:
+    def of(cls, plates: Sequence[Plate]) -> Self:
         rows = []
         for number, plate in enumerate(plates):
             rows.append((number, POSES[0, :2], maps_of(plate.square())))
@@ -76,16 +77,20 @@ class Shortlist:
         return ends[:, 1] @ np.linalg.inv(ends[:, 0] @ POSES[self._poses[chosen]])
 
 
-def shortlist(album: Album, split: int | None, runner: Runner) -> Shortlist:
-    """With `split`, only pairs of a picture before that number and one from it on."""
+def shortlist(album: Album, split: int | None, runner: Runner) -> tuple[Album, Shortlist]:
+    """The album with a ``glance`` column, and its promising pairs.
+
+    With `split`, only pairs of a picture before that number and one from it on.
+    """
     starts = range(0, len(album), _JOB)
     spans = [np.arange(start, min(start + _JOB, len(album))) for start in starts]
     jobs = ((album.take(span),) for span in spans)
-    pieces = []
+    pieces, glances = [], []
     # The maps are ten times the size of what must stay in memory.
     with tempfile.TemporaryFile() as spilled:
         described = runner.run("describe", _describe, jobs, [*map(len, spans)])
-        for start, faces in zip(starts, described, strict=True):
+        for start, (faces, own) in zip(starts, described, strict=True):
+            glances.append(own)
             spilled.write(faces.maps.data)
             points = (signatures(faces.maps, 1)[:, 0] * _UNIT).round().clip(-127, 127)
             pieces.append((faces.owners + start, faces.to_places, points.astype(np.int8)))
@@ -107,12 +112,13 @@ def shortlist(album: Album, split: int | None, runner: Runner) -> Shortlist:
     np.maximum.at(best, owners[faces], scores[:, None])
     worthy = scores >= np.minimum(_CLOSE, ordinary[faces].mean(axis=1) + _STANDING_OUT)
     worthy |= scores == best[owners[faces]].min(axis=1)
-    return Shortlist.of(found[worthy], owners, to_places)
+    contents = album.contents.append_column("glance", pa.concat_arrays(glances))
+    return replace(album, contents=contents), Shortlist.of(found[worthy], owners, to_places)
 
 
 def shortlist_of_few(plates: Sequence[Plate]) -> Shortlist:
     """Every promising pair among a search's hits."""
-    faces = Faces.of(iter(plates))
+    faces = Faces.of(plates)
     forms = signatures(faces.maps)
     scores, poses = np.empty((2, len(forms), len(forms)), np.int32)
     for number, own in enumerate(forms):
@@ -128,8 +134,9 @@ def pair_keys(pairs: np.ndarray) -> np.ndarray:
     return np.minimum(*pairs.T).astype(np.int64) << 32 | np.maximum(*pairs.T)
 
 
-def _describe(album: Album) -> Faces:
-    return Faces.of(map(Plate.of, album.thumbnails()))
+def _describe(album: Album) -> tuple[Faces, pa.Array]:
+    plates = [*map(Plate.of, album.thumbnails())]
+    return Faces.of(plates), pa.array([plate.glance for plate in plates], pa.binary(GLANCE_BYTES))
 
 
 def _search(
