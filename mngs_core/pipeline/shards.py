@@ -22,12 +22,10 @@ from mngs_core.store.files import FILES
 from mngs_core.store.manifest import Segment, View
 from mngs_core.store.runs import Workspace
 from mngs_core.store.segments import FACTS, content_id, write_segment
-from mngs_core.views import is_learned
 
 SHARD_FILES = 512
 BATCH_FILES = 32
-# A few large files at a time stay in the cache; a model needs many to keep its threads busy.
-BATCH_BYTES, MODEL_BATCH_BYTES = 2 << 20, 32 << 20
+BATCH_BYTES = 32 << 20
 
 _threads = threading.local()
 
@@ -95,8 +93,6 @@ class _Contents:
         self._given = Given(recipe.workspace.storage, recipe.views, recipe.donor, entries)
         self._waiting: dict[bytes, _Waiting] = {}
         self._waiting_bytes = 0
-        modelled = any(is_learned(view.name) for view in recipe.views)
-        self._batch_bytes = MODEL_BATCH_BYTES if modelled else BATCH_BYTES
         self.errors: dict[bytes, MngsError] = {}
         self.facts: dict[bytes, tuple[object, ...]] = {}
         self._features: list[np.ndarray] = []
@@ -111,7 +107,7 @@ class _Contents:
         except MngsError as error:
             return error
         self._waiting_bytes += len(data)
-        if len(self._waiting) >= BATCH_FILES or self._waiting_bytes >= self._batch_bytes:
+        if len(self._waiting) >= BATCH_FILES or self._waiting_bytes >= BATCH_BYTES:
             self.decode()
         return id
 
