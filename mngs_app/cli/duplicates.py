@@ -22,9 +22,7 @@ def duplicates(parser: ArgumentParser) -> None:
     add("--similar", action="store_true", help="also list other shots of a scene, such as bursts")
     add("--companions", action="store_true", help="also list JPEGs as copies of their RAW files")
     add("--keep-list", metavar="FILE", help="write the files that are no copies: .csv or .parquet")
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("--workers", type=options.positive, metavar="N", help="local Dask workers (one a core)")
-    add("--scheduler", metavar="ADDRESS", help="use this Dask cluster")
+    options.add_cluster(parser.add_mutually_exclusive_group().add_argument)
 
 
 def _duplicates(arguments: Namespace) -> None:

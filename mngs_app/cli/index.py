@@ -59,8 +59,7 @@ def index(parser: ArgumentParser) -> None:
     for name, text in SWITCHES.items():
         add(_flag(name), action="store_true", help=text)
     add("--dry-run", action="store_true", help="say what would be done, and change nothing")
-    add("--workers", type=options.positive, metavar="N", help="local Dask workers (one a core)")
-    add("--scheduler", metavar="ADDRESS", help="use this Dask cluster")
+    options.add_cluster(add)
     add("--prefect", action="store_true", help="run as a Prefect flow, as $PREFECT_API_URL does")
 
 

@@ -2,6 +2,7 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +26,17 @@ def add_index(parser: ArgumentParser, *, version: bool = False, required: bool =
     if version:
         parser.add_argument("--version", type=positive, metavar="V", help="default: the newest")
     add_catalog(parser)
+    add_json(parser)
+
+
+def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only JSON on standard output")
+
+
+def add_cluster(add: Callable[..., object]) -> None:
+    """`add` is the ``add_argument`` of a parser, or of one of its groups."""
+    add("--workers", type=positive, metavar="N", help="local Dask workers (one a core)")
+    add("--scheduler", metavar="ADDRESS", help="use this Dask cluster")
 
 
 def add_catalog(parser: ArgumentParser) -> None:

@@ -28,7 +28,7 @@ def reproduce(parser: ArgumentParser) -> None:
     add("--list", action="store_true", help="show the experiments and their data, and run none")
     add("--prefect", action="store_true", help="run as a Prefect flow, as $PREFECT_API_URL does")
     options.add_catalog(parser)
-    add("--json", action="store_true", help="print only JSON on standard output")
+    options.add_json(parser)
 
 
 def _reproduce(arguments: Namespace) -> None:

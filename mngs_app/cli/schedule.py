@@ -23,8 +23,7 @@ def schedule(parser: ArgumentParser) -> None:
         metavar="CRON|off",
         help=f"when to verify and prune ({DEFAULT_MAINTENANCE}: Sundays at 4:30)",
     )
-    add("--workers", type=options.positive, metavar="N", help="local Dask workers (one a core)")
-    add("--scheduler", metavar="ADDRESS", help="use this Dask cluster")
+    options.add_cluster(add)
     add(
         "--port",
         type=port_number,
