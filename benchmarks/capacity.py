@@ -14,8 +14,8 @@ from distributed import Client
 
 from benchmarks.measure import folder_bytes, mngs, show_table
 from deploy.plain import Stack
-from mngs_app.cli.output import format_bytes, format_seconds
-from mngs_core.pipeline.crew import Crew
+from mngs_app.output import format_bytes, format_seconds
+from mngs_core.pipeline.execution.executor import Executor
 
 SMALL = 10_000
 EMPTY_TASKS = 2000
@@ -81,10 +81,10 @@ def _cost(stack: Stack, scheduler: str, source: Path, count: int) -> Cost:
 
 
 def _scheduler_cost(stack: Stack, scheduler: str) -> float:
-    with Crew(scheduler=scheduler) as crew:
-        crew.map("empty", time.time, [()])
+    with Executor(scheduler=scheduler) as executor:
+        executor.map("empty", time.time, [()])
         before = _cpu_s(stack, "scheduler")
-        crew.map("empty", time.time, [()] * EMPTY_TASKS)
+        executor.map("empty", time.time, [()] * EMPTY_TASKS)
         return (_cpu_s(stack, "scheduler") - before) / EMPTY_TASKS
 
 

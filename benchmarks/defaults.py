@@ -20,11 +20,11 @@ from sklearn.metrics import normalized_mutual_info_score
 from benchmarks.measure import show_table
 from mngs_core import views
 from mngs_core.images.decode import decode
-from mngs_core.models import embedding, kernel, nmf
-from mngs_core.models.merge import merge_components
-from mngs_core.models.mixture import DIMENSIONS, Mixture, fit_gaussians, fit_mixture
-from mngs_core.models.mngs import MNGS
-from mngs_core.models.sizes import choose_sizes
+from mngs_core.models.mngs import diffusion_map, kernel, nmf
+from mngs_core.models.mngs.defaults import choose_sizes
+from mngs_core.models.mngs.estimator import MNGS
+from mngs_core.models.mngs.mixture import DIMENSIONS, Mixture, fit_gaussians, fit_mixture
+from mngs_core.models.mngs.spectral import merge_components
 from mngs_core.settings import PRESETS, Settings
 
 VIEWS = PRESETS["classic"]
@@ -64,7 +64,7 @@ class Trial:
         return kernel.fit_kernel(self.features, WIDTHS, self.settings.seed)
 
     @cached_property
-    def block(self) -> kernel.Block:
+    def block(self) -> kernel.SimilarityBlock:
         return kernel.similarity_block(self.fitted, self.features)
 
     @cached_property
@@ -74,7 +74,7 @@ class Trial:
     @cached_property
     def directions(self) -> np.ndarray:
         codes, _, mixture = self.default
-        return embedding.unit_rows((codes - mixture.origin) @ mixture.transform)
+        return diffusion_map.unit_rows((codes - mixture.origin) @ mixture.transform)
 
     def refit(self, **changes: object) -> tuple[np.ndarray, np.ndarray, Mixture]:
         """The codes, B and the mixture under other settings."""
@@ -112,9 +112,9 @@ def choices(trial: Trial) -> Rows:
     k, settings = choose_sizes(n, trial.settings).components, trial.settings
     rng = np.random.default_rng(settings.seed)
     yield "the paper's merge", trial.clusters(codes, mixture, paper=True)
-    plain = fit_gaussians(*embedding.fit_identity(codes), k, rng)
+    plain = fit_gaussians(*diffusion_map.fit_identity(codes), k, rng)
     yield "mixture on the codes themselves", trial.clusters(codes, plain)
-    diffused = embedding.fit_diffusion(codes, basis, DIMENSIONS, rng)
+    diffused = diffusion_map.fit_diffusion(codes, basis, DIMENSIONS, rng)
     yield "full covariances", trial.clusters(codes, fit_gaussians(*diffused, k, rng, full=True))
     yield "twice the components", trial.clusters(codes, fit_mixture(codes, basis, 2 * k, settings))
     # Alpha as if W's degrees averaged 1; beta in proportion to |S|², which grows as N².

@@ -23,7 +23,7 @@ from benchmarks.edits import BASIC, FURTHER, HELD_OUT, Edit, encoded
 from benchmarks.measure import mngs, show_table
 from benchmarks.photos import find_photos, make_collection
 from mngs_core import Index, build_index
-from mngs_core.search.duplicates import find_duplicates
+from mngs_core.curation.duplicates import find_duplicates
 
 EDITS = {"ten basic": BASIC, "further": FURTHER, "held out": HELD_OUT}
 ORIGINAL = "original"
@@ -120,7 +120,7 @@ def quality(given: argparse.Namespace, work: Path) -> None:
 
 
 def speed(given: argparse.Namespace, work: Path) -> None:
-    """A tenth of the files are one picture; the rest are crops of the photos, many overlapping."""
+    """A tenth of the files are one image; the rest are crops of the photos, many overlapping."""
     same, photos = given.count // 10, find_photos(given.photos)
     folder = make_collection(photos, work / "photos", given.count - same, tar=True)
     data = photos[0].read_bytes()

@@ -1,4 +1,4 @@
-"""What people do to a picture, for measuring how many copies are found.
+"""What people do to an image, for measuring how many copies are found.
 
 The matcher's thresholds were set under `BASIC` and `FURTHER`. `HELD_OUT` is for reporting its
 recall: tune no threshold of the comparison to it.

@@ -19,7 +19,7 @@ import numpy as np
 from benchmarks.measure import mngs, run_measured, show_table
 from benchmarks.photos import find_photos
 from mngs_core import Index
-from mngs_core.search.describer import binding_of
+from mngs_core.encoding.features import spec_of
 from mngs_core.settings import LEARNED_PRESETS, model_of
 from mngs_core.views.learned.hub import current_revision
 
@@ -66,7 +66,7 @@ def compare(preset: str, few: Path, images: Path, scratch: Path) -> list[str]:
     ours = mngs("index", images, "--index", scratch / "index", "--views", preset, "--json")
     index = Index.open(scratch / "index")
     view, exact = index.manifest.views[-1], scratch / "stock.npy"
-    side = binding_of(view).recipe.size[0]
+    side = spec_of(view).preprocessing.size[0]
     loop = float(run_measured([sys.executable, "-c", STOCK, images, exact, model, side]).stdout)
     rows = index.collection.rows_of_files[np.argsort(index.paths())]
     vectors = index.collection.features(rows)[:, -view.width :].astype(np.float32)

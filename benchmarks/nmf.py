@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.defaults import WIDTHS, load
 from benchmarks.measure import show_table, timed
-from mngs_core.models import kernel, nmf
+from mngs_core.models.mngs import kernel, nmf
 from mngs_core.settings import Settings
 
 SETTINGS = Settings()

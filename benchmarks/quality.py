@@ -22,9 +22,9 @@ import numpy as np
 from benchmarks.learned import STOCK
 from benchmarks.measure import run_measured, show_table
 from mngs_core import Index, build_index
+from mngs_core.encoding.features import spec_of
 from mngs_core.evaluation import metrics
 from mngs_core.evaluation.papers.corpus import PROTOCOLS, draw
-from mngs_core.search.describer import binding_of
 from mngs_core.search.query import Features
 from mngs_core.settings import LEARNED_PRESETS
 
@@ -66,13 +66,13 @@ def describe(folder: Path, work: Path, views: str, stock: bool) -> Pool:
 
 
 def stock_vectors(index: Index, paths: list[str]) -> np.ndarray:
-    binding = binding_of(index.manifest.views[-1])
+    spec = spec_of(index.manifest.views[-1])
     with tempfile.TemporaryDirectory() as scratch:
         for number, path in enumerate(paths):
             os.symlink(path, f"{scratch}/{number:08}")
         output = f"{scratch}/vectors.npy"
         run_measured(
-            [sys.executable, "-c", STOCK, scratch, output, binding.model, binding.recipe.size[0]]
+            [sys.executable, "-c", STOCK, scratch, output, spec.model, spec.preprocessing.size[0]]
         )
         return np.load(output)
 

@@ -1,6 +1,6 @@
 """The views in plain SciPy and scikit-image: the oracle of the tests and the baseline for speed.
 
-Each function takes one uint8 RGB picture and follows its definition in docs/views.md.
+Each function takes one uint8 RGB image and follows its definition in docs/views.md.
 """
 
 from collections.abc import Sequence
@@ -112,5 +112,5 @@ VIEWS = {
 
 
 def describe(pictures: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """The raw views of each picture, side by side, in float64."""
+    """The raw views of each image, side by side, in float64."""
     return np.array([np.concatenate([VIEWS[name](each) for name in names]) for each in pictures])

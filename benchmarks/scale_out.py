@@ -28,10 +28,10 @@ from benchmarks.measure import MNGS, run_measured, show_table
 from benchmarks.photos import find_photos
 from benchmarks.relay import Relay
 from deploy.plain import Stack
-from mngs_core.pipeline.crew import Crew
+from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Request
-from mngs_core.pipeline.run import Run
 from mngs_core.pipeline.stages import STAGES
+from mngs_core.pipeline.state import RunState
 
 DELAY_S = 0.03
 LARGE = 30_000
@@ -70,10 +70,12 @@ def extraction_rate(scheduler: str, source: str, indexes: str, times: int) -> fl
     rates = []
     for limit in (512, *[None] * times):
         index = f"{indexes}/{secrets.token_hex(4)}"
-        run = Run(Request.checked(index=index, sources=[source], scheduler=scheduler, limit=limit))
-        with Crew(scheduler=scheduler) as crew:
+        run = RunState(
+            Request.checked(index=index, sources=[source], scheduler=scheduler, limit=limit)
+        )
+        with Executor(scheduler=scheduler) as executor:
             for stage in STAGES[:2]:
-                run = stage(run, crew)
+                run = stage(run, executor)
         rates.append(run.extracted / run.seconds["extract"])
     return max(rates[1:])
 

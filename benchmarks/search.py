@@ -22,8 +22,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measure import median_run, show_table
 from benchmarks.photos import find_photos, variant
 from mngs_core import Index
-from mngs_core.pipeline.tuning import PROBES
-from mngs_core.search import graph, sketches
+from mngs_core.pipeline.encode.calibration import PROBES
+from mngs_core.search.ann import knn_graph
+from mngs_core.search.ann import quantizer as sketches
 from mngs_core.search.query import Features
 from mngs_core.store.manifest import Effort
 
@@ -152,21 +153,21 @@ def time_faiss(index: Index, queries: list[Features], recall: float) -> tuple[li
 
 def time_structures(index: Index) -> tuple[float, float]:
     """Fitting and filling the shortlist, with the exact answers that tune it; and the graph."""
-    collection, fusion, shortlist = index.collection, index.ranker.fusion, index.ranker.shortlist
+    collection, fusion, shortlist = index.collection, index.ranker.fusion, index.ranker.ivf
     live = np.random.default_rng(0).permutation(np.flatnonzero(collection.live))
     started, sample = time.process_time(), live[: sketches.sample_size(len(live))]
     blocks = (
         fusion.linearise(*fusion.place(collection.features(sample[at : at + sketches.MIN_SAMPLE])))
         for at in range(0, len(sample), sketches.MIN_SAMPLE)
     )
-    sketcher = sketches.fit_sketcher(blocks, sketches.count_cells(len(live)), 0)
+    quantizer = sketches.fit_quantizer(blocks, sketches.count_cells(len(live)), 0)
     probes = fusion.place(collection.features(live[:PROBES]))
     for _, features in collection.feature_blocks(live):
         placed = fusion.place(features)
-        sketcher.sketch(fusion.linearise(*placed))
+        quantizer.sketch(fusion.linearise(*placed))
         fusion.placed_scores(probes, placed)
     sketched, points = time.process_time(), shortlist.points(0, slice(BLOCK))
-    graph.nearest_rows(shortlist, index.ranker.everything, points, 0)
+    knn_graph.nearest_rows(shortlist, index.ranker.everything, points, 0)
     return sketched - started, (time.process_time() - sketched) / len(points)
 
 

@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.defaults import WIDTHS, load, show_columns
 from benchmarks.measure import timed
-from mngs_core.models.mngs import MNGS
-from mngs_core.models.shortcut import find_shortcut
-from mngs_core.pipeline.matrices import block_bounds
+from mngs_core.models.mngs.approx_projection import find_approx_projection
+from mngs_core.models.mngs.estimator import MNGS
+from mngs_core.pipeline.execution.block_matrix import block_bounds
 
 
 def measure(folder: Path) -> dict[str, str]:
@@ -28,7 +28,9 @@ def measure(folder: Path) -> dict[str, str]:
         return model.mixture_.assign(codes)[0]
 
     blocks = np.split(fitted, block_bounds(len(fitted))[1:-1])
-    found = find_shortcut(model.kernel_, blocks, model.projection_, model.codes_, components)
+    found = find_approx_projection(
+        model.kernel_, blocks, model.projection_, model.codes_, components
+    )
     if found is None:
         raise SystemExit(f"{folder}: no shortcut passes its check, so an index would take none")
     shortcut, checked = found

@@ -13,7 +13,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import euclidean_distances
 
 from benchmarks.defaults import LIMIT, WIDTHS, Trial, load, make_parser, show_columns, summarise
-from mngs_core.models.fusion import fit_fusion
+from mngs_core.models.mngs.fusion import fit_fusion
 from mngs_core.settings import Settings
 
 K = 10

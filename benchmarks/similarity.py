@@ -18,9 +18,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.defaults import WIDTHS
 from benchmarks.measure import show_table, timed
 from benchmarks.nmf import features
-from mngs_core.models import kernel
-from mngs_core.pipeline import fit_mngs
-from mngs_core.pipeline.matrices import block_bounds, upper_triangle
+from mngs_core.models.mngs import kernel
+from mngs_core.pipeline.execution.block_matrix import block_bounds, upper_triangle
+from mngs_core.pipeline.fit import mngs as fit_mngs
 from mngs_core.store.bundle import fields_of
 from mngs_core.store.runs import Workspace
 

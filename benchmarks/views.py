@@ -2,7 +2,7 @@
 
     python -m benchmarks.views [FOLDER] [--images N]
 
-Without a folder, the pictures are seeded crops of the photographs that ship with scikit-image.
+Without a folder, the images are seeded crops of the photographs that ship with scikit-image.
 """
 
 import argparse
@@ -58,7 +58,7 @@ def cropped_pictures(count: int) -> np.ndarray:
 
 
 def process_seconds(cache: str) -> float:
-    """The wall time of a fresh process that describes one picture."""
+    """The wall time of a fresh process that describes one image."""
     start = time.perf_counter()
     environment = os.environ | {"NUMBA_CACHE_DIR": cache}
     subprocess.run([sys.executable, "-c", ONE_PICTURE], check=True, env=environment)

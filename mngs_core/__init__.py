@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mngs_core.curation.duplicates import find_duplicates as find_duplicates
+    from mngs_core.curation.duplicates import write_keep_list as write_keep_list
+    from mngs_core.curation.export import export as export
+    from mngs_core.curation.outliers import find_outliers as find_outliers
+    from mngs_core.curation.outliers import find_wrong_labels as find_wrong_labels
     from mngs_core.errors import MngsError as MngsError
     from mngs_core.evaluation.retrieval import evaluate as evaluate
-    from mngs_core.models.lrntf import LRNTF as LRNTF
-    from mngs_core.models.mngs import MNGS as MNGS
+    from mngs_core.index import Index as Index
+    from mngs_core.models.lrntf.estimator import LRNTF as LRNTF
+    from mngs_core.models.mngs.estimator import MNGS as MNGS
     from mngs_core.pipeline.build import build_index as build_index
-    from mngs_core.search.duplicates import find_duplicates as find_duplicates
-    from mngs_core.search.duplicates import write_keep_list as write_keep_list
-    from mngs_core.search.export import export as export
-    from mngs_core.search.index import Index as Index
-    from mngs_core.search.outliers import find_outliers as find_outliers
-    from mngs_core.search.outliers import find_wrong_labels as find_wrong_labels
     from mngs_core.store.history import diff as diff
     from mngs_core.store.history import left_out as left_out
     from mngs_core.store.history import rollback as rollback
@@ -26,23 +26,23 @@ __version__ = "0.1.0"
 
 # Each name loads on first use: a search should not wait for scikit-learn or Dask.
 _HOMES = {
-    "Index": "search.index",
-    "LRNTF": "models.lrntf",
-    "MNGS": "models.mngs",
+    "Index": "index",
+    "LRNTF": "models.lrntf.estimator",
+    "MNGS": "models.mngs.estimator",
     "MngsError": "errors",
     "build_index": "pipeline.build",
     "diff": "store.history",
     "evaluate": "evaluation.retrieval",
-    "export": "search.export",
-    "find_duplicates": "search.duplicates",
-    "find_outliers": "search.outliers",
-    "find_wrong_labels": "search.outliers",
+    "export": "curation.export",
+    "find_duplicates": "curation.duplicates",
+    "find_outliers": "curation.outliers",
+    "find_wrong_labels": "curation.outliers",
     "left_out": "store.history",
     "prune": "store.prune",
     "rollback": "store.history",
     "verify": "store.integrity",
     "versions": "store.history",
-    "write_keep_list": "search.duplicates",
+    "write_keep_list": "curation.duplicates",
 }
 __all__ = list(_HOMES)
 

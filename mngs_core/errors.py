@@ -9,11 +9,11 @@ class UsageError(MngsError, ValueError):
     """A setting or an argument is impossible."""
 
 
-class PassingError(MngsError):
+class TransientError(MngsError):
     """Storage, a source or a cluster failed in a way that may pass: worth another try."""
 
 
-class DamagedError(MngsError):
+class CorruptionError(MngsError):
     """A stored object is missing, or differs from its checksum."""
 
 
@@ -22,7 +22,7 @@ class ConflictError(MngsError):
 
 
 class ImageError(MngsError):
-    """These bytes give no picture."""
+    """These bytes give no image."""
 
 
 class MissingExtraError(MngsError):

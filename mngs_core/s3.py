@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from mngs_core.errors import MissingExtraError, MngsError, PassingError, UsageError
+from mngs_core.errors import MissingExtraError, MngsError, TransientError, UsageError
 
 if TYPE_CHECKING:
     from obstore.store import S3Store
@@ -124,4 +124,4 @@ def named_errors(location: str) -> Iterator[None]:
             raise AccessDeniedError(denied) from None
         if re.search(r"redirect without LOCATION|<Code>AuthorizationHeaderMalformed<", text):
             raise MngsError(f"{location}: set AWS_REGION to the bucket's region") from None
-        raise PassingError(f"{location}: {text.splitlines()[0]}") from None
+        raise TransientError(f"{location}: {text.splitlines()[0]}") from None

@@ -9,7 +9,7 @@ from PIL import Image
 
 
 def photo_bytes(seed, kind=0, size=(96, 72), format="JPEG"):
-    """Stripes whose colour and direction tell the kind, with blotches that tell the picture."""
+    """Stripes whose colour and direction tell the kind, with blotches that tell the image."""
     rng = np.random.default_rng([seed, kind])
     y, x = np.mgrid[: size[1], : size[0]] / max(size)
     angle = 0.8 * kind + rng.normal(0, 0.08)
@@ -23,7 +23,7 @@ def photo_bytes(seed, kind=0, size=(96, 72), format="JPEG"):
 
 
 def write_photos(folder, count, seed=0, kinds=4):
-    """Write <kind>/<n>.jpg. Another seed gives other pictures under other names."""
+    """Write <kind>/<n>.jpg. Another seed gives other images under other names."""
     paths = []
     for number in range(seed * 100_000, seed * 100_000 + count):
         path = Path(folder) / f"kind{number % kinds}" / f"{number}.jpg"

@@ -8,12 +8,12 @@ import numpy as np
 from prefect import get_run_logger
 from prefect.artifacts import create_table_artifact
 
-from mngs_core.pipeline.run import Run
+from mngs_core.pipeline.state import RunState
 
 MAX_ROWS = 500
 
 
-def describe_stage(stage: str, run: Run) -> None:
+def describe_stage(stage: str, run: RunState) -> None:
     """Call it only for a stage that has done its work."""
     if stage == "extract" or (stage == "scan" and run.finished):
         _show_files(run)
@@ -41,7 +41,7 @@ def as_text(value: object) -> str:
     return f"{fence} {text} {fence}"
 
 
-def _show_files(run: Run) -> None:
+def _show_files(run: RunState) -> None:
     counts = run.counts.model_dump(exclude={"contents"}) | {"decoded": run.extracted}
     title = ", ".join(f"{count:,} {name}" for name, count in counts.items())
     show_table(run.request.index, "counts", [counts], title)
@@ -51,7 +51,7 @@ def _show_files(run: Run) -> None:
         show_table(run.request.index, "failed-files", rows, f"Failed files: {len(failed):,}")
 
 
-def _show_objective(run: Run) -> None:
+def _show_objective(run: RunState) -> None:
     history = run.model.pieces["factors"].array(run.storage, "history").tolist()
     steps = np.unique(np.linspace(0, len(history) - 1, 50).astype(int)).tolist()
     rows = [{"step": step, "objective": history[step]} for step in steps]
@@ -59,8 +59,8 @@ def _show_objective(run: Run) -> None:
     show_table(run.request.index, "objective", rows, title)
 
 
-def _show_clusters(run: Run) -> None:
-    from mngs_core.search.index import Index
+def _show_clusters(run: RunState) -> None:
+    from mngs_core.index import Index
 
     assert run.published is not None
     labels = Index(run.storage, run.published).cluster_labels()

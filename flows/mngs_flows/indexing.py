@@ -3,11 +3,11 @@
 from prefect import flow, get_run_logger
 
 from mngs_core.catalog import load_catalog
-from mngs_core.pipeline.crew import Crew
 from mngs_core.pipeline.events import Observer, ignore
+from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Report, Request
-from mngs_core.pipeline.run import Run
 from mngs_core.pipeline.stages import Stage, run_stages
+from mngs_core.pipeline.state import RunState
 from mngs_flows.artifacts import describe_stage
 from mngs_flows.steps import Steps, watched_by
 
@@ -36,17 +36,17 @@ def update_dataset(
 def _run(request: Request) -> Report:
     steps = Steps()
 
-    def call(stage: Stage, run: Run, crew: Crew) -> Run:
-        def work() -> Run:
-            after = stage(run, crew)
+    def call(stage: Stage, run: RunState, executor: Executor) -> RunState:
+        def work() -> RunState:
+            after = stage(run, executor)
             if not run.finished:
                 describe_stage(stage.name, after)
             return after
 
         return steps.run(stage.name, stage.purpose, work)
 
-    with Crew(request.workers, request.scheduler, steps) as crew:
-        report = run_stages(request, crew, call)
+    with Executor(request.workers, request.scheduler, steps) as executor:
+        report = run_stages(request, executor, call)
     if not report.published:
         get_run_logger().info("No change: version %d is still current", report.version)
     return report

@@ -19,15 +19,15 @@ def reproduce_papers(
 ) -> papers.Reproduction:
     """Repeat the named experiments, or all whose data the catalogue has, into a folder."""
     steps = Steps()
-    study = papers.Study(
+    study = papers.ExperimentContext(
         load_catalog(catalog),
         seeds,
         lambda label, done, total: steps(Progress(label, done, total, "seeds")),
     )
 
-    def run(name: str) -> papers.Report:
+    def run(name: str) -> papers.PaperReport:
         report = papers.run_experiment(study, name, out_dir)
-        # The server cannot see the picture's file, and the notes quote users' paths and classes.
+        # The server cannot see the image's file, and the notes quote users' paths and classes.
         shown = replace(report, picture=None, notes=tuple(map(as_text, report.notes)))
         create_markdown_artifact(shown.markdown(), f"reproduce-{name}", report.title)
         return report

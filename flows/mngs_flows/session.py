@@ -12,7 +12,7 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings, temporary_settings
 
-from mngs_core.errors import MngsError, PassingError
+from mngs_core.errors import MngsError, TransientError
 from mngs_core.pipeline.events import Notice, Observer
 from mngs_flows.server import LOOPBACK, local_server
 
@@ -74,7 +74,9 @@ def reachable_server() -> Iterator[None]:
             f"the Prefect server {server_address()} answered {status}: check {hint}"
         ) from None
     except httpx.TransportError as error:
-        raise PassingError(f"cannot reach the Prefect server {server_address()}: {error}") from None
+        raise TransientError(
+            f"cannot reach the Prefect server {server_address()}: {error}"
+        ) from None
 
 
 def server_address() -> str:

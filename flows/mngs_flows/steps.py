@@ -17,7 +17,7 @@ from prefect.artifacts import (
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
 
-from mngs_core.errors import MngsError, PassingError
+from mngs_core.errors import MngsError, TransientError
 from mngs_core.pipeline.events import Dashboard, Event, Notice, Observer, Progress, ignore
 from mngs_flows.session import flow_session, server_address
 
@@ -58,7 +58,7 @@ class Steps:
         def step() -> None:
             try:
                 results.append(work())
-            except PassingError as error:
+            except TransientError as error:
                 self._watcher(Notice(f"{name} met a fault that may pass: {error}"))
                 raise
 
@@ -104,7 +104,7 @@ class Steps:
 
 
 def _may_pass(task: object, task_run: object, state: State[Any]) -> bool:
-    return isinstance(state.data, PassingError)
+    return isinstance(state.data, TransientError)
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from mngs_app.cli.output import say, silence
+from mngs_app.output import say, silence
 from mngs_core import __version__
 from mngs_core.errors import MngsError, UsageError
 

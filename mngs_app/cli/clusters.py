@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mngs_app.cli import options
-from mngs_app.cli.output import show, show_json, show_table
+from mngs_app.output import show, show_json, show_table
 from mngs_core.errors import MngsError
 
 
@@ -44,6 +44,6 @@ def _clusters(arguments: Namespace) -> None:
             rows.extend(("", "", "", path) for path in others)
         show_table(("cluster", "images", "components", "typical pictures"), rows)
     if arguments.sheet:
-        from mngs_app.sheet import draw_clusters
+        from mngs_app.contact_sheet import draw_clusters
 
         draw_clusters(index, found, arguments.sheet)

@@ -8,8 +8,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mngs_app.cli.index import run_request, show_report
-from mngs_app.cli.output import say, show
 from mngs_app.cli.search import show_hits
+from mngs_app.output import say, show
 
 
 def demo(parser: ArgumentParser) -> None:
@@ -18,10 +18,10 @@ def demo(parser: ArgumentParser) -> None:
 
 
 def _demo(arguments: Namespace) -> None:
+    from mngs_app.contact_sheet import draw_hits
     from mngs_app.sample_photos import write_samples
-    from mngs_app.sheet import draw_hits
+    from mngs_core.index import Index
     from mngs_core.pipeline.request import Request
-    from mngs_core.search.index import Index
 
     folder = arguments.folder
     queries = write_samples(folder / "photos", folder / "queries")

@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from mngs_app.cli import options
-from mngs_app.cli.output import say, show, show_json
+from mngs_app.output import say, show, show_json
 
 if TYPE_CHECKING:
-    from mngs_core.search.duplicates import Group
+    from mngs_core.curation.duplicates import Group
 
 
 def duplicates(parser: ArgumentParser) -> None:
@@ -27,12 +27,12 @@ def duplicates(parser: ArgumentParser) -> None:
 
 def _duplicates(arguments: Namespace) -> None:
     from mngs_app.cli.progress import watching
-    from mngs_core.pipeline.crew import Crew
+    from mngs_core.curation.atomic_write import check_ending, check_output
+    from mngs_core.curation.duplicates import write_keep_list
+    from mngs_core.curation.export import TABLES
     from mngs_core.pipeline.duplicates import opened_or_indexed, spread_duplicates
+    from mngs_core.pipeline.execution.executor import Executor
     from mngs_core.pipeline.request import Request
-    from mngs_core.search.duplicates import write_keep_list
-    from mngs_core.search.export import TABLES
-    from mngs_core.search.output_file import check_ending, check_output
 
     index, other = options.open_index(arguments), None
     asked = Request.checked(
@@ -42,11 +42,11 @@ def _duplicates(arguments: Namespace) -> None:
         check_ending(arguments.keep_list, TABLES)
         check_output(arguments.keep_list, index)
     with ExitStack() as stack:
-        with watching() as observer, Crew(asked.workers, asked.scheduler, observer) as crew:
+        with watching() as observer, Executor(asked.workers, asked.scheduler, observer) as executor:
             if arguments.against is not None:
-                other = stack.enter_context(opened_or_indexed(_other_location(arguments), crew))
+                other = stack.enter_context(opened_or_indexed(_other_location(arguments), executor))
             kinds = {"similar": arguments.similar, "companions": arguments.companions}
-            groups = spread_duplicates(index, crew, against=other, **kinds)
+            groups = spread_duplicates(index, executor, against=other, **kinds)
         # Before the groups are printed: a reader such as `head` may stop that at any line.
         if arguments.keep_list is not None:
             count = write_keep_list(index, groups, arguments.keep_list, against=other)

@@ -5,11 +5,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mngs_app.cli import options
-from mngs_app.cli.output import say, show, show_json, show_table
 from mngs_app.cli.progress import watching
+from mngs_app.output import say, show, show_json, show_table
+from mngs_core.curation.atomic_write import save_drawing
 from mngs_core.evaluation import retrieval
 from mngs_core.pipeline.events import Progress
-from mngs_core.search.output_file import save_drawing
 
 
 def evaluate(parser: ArgumentParser) -> None:

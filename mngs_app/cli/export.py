@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from mngs_app.cli import options
-from mngs_app.cli.output import show, show_json
+from mngs_app.output import show, show_json
 
 
 def export(parser: ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def export(parser: ArgumentParser) -> None:
 
 
 def _export(arguments: Namespace) -> None:
-    from mngs_core.search.export import export
+    from mngs_core.curation.export import export
 
     index = options.open_index(arguments)
     mask = None if arguments.where is None else index.matches(arguments.where)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from mngs_app.cli import options
-from mngs_app.cli.output import format_bytes, format_seconds, say, show, show_json
+from mngs_app.output import format_bytes, format_seconds, say, show, show_json
 from mngs_core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -136,9 +136,9 @@ def _request(arguments: Namespace) -> "Request":
 
 
 def _show_plan(request: "Request", as_json: bool) -> None:
-    from mngs_core.pipeline.plan import plan
+    from mngs_core.pipeline.dry_run import estimate_run
 
-    planned = plan(request)
+    planned = estimate_run(request)
     if as_json:
         show_json(asdict(planned))
         return

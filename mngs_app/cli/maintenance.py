@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from mngs_app.cli import options
-from mngs_app.cli.output import format_bytes, say, show, show_json
+from mngs_app.output import format_bytes, say, show, show_json
 from mngs_core.store import integrity
 from mngs_core.store import prune as pruning
 

@@ -10,7 +10,7 @@ from mngs_core.errors import UsageError
 
 if TYPE_CHECKING:
     from mngs_core.catalog import Dataset
-    from mngs_core.search.index import Index
+    from mngs_core.index import Index
 
 # Any such number fits 64 bits.
 MAX_DIGITS = 18
@@ -83,15 +83,15 @@ def index_location(arguments: Namespace) -> str:
 
 
 def open_index(arguments: Namespace) -> "Index":
-    from mngs_core.search.index import Index
+    from mngs_core.index import Index
 
     return Index.open(index_location(arguments), arguments.version)
 
 
 def check_drawing(path: Path | None, index: "Index") -> None:
-    """Refuse the place for a picture before the work that it is to show."""
+    """Refuse the place for an image before the work that it is to show."""
     if path:
-        from mngs_core.search.output_file import check_ending, check_output
+        from mngs_core.curation.atomic_write import check_ending, check_output
 
         check_ending(path, (".png",))
         check_output(path, index)

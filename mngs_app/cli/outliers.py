@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from mngs_app.cli import options
-from mngs_app.cli.output import show, show_json, show_table
+from mngs_app.output import show, show_json, show_table
 
 
 def outliers(parser: ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_labels(parser: ArgumentParser, purpose: str) -> None:
 
 
 def _outliers(arguments: Namespace) -> None:
-    from mngs_core.search.outliers import find_outliers, find_wrong_labels
+    from mngs_core.curation.outliers import find_outliers, find_wrong_labels
 
     index = options.open_index(arguments)
     if arguments.labels is None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from mngs_app.cli.output import format_seconds, say
+from mngs_app.output import format_seconds, say
 from mngs_core.pipeline.events import Dashboard, Event, Notice, Observer, Progress
 
 LOG_EVERY_S = 10.0

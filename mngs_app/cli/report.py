@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from mngs_app.cli import options
 from mngs_app.cli.outliers import add_labels
-from mngs_app.cli.output import format_bytes, show, show_json
+from mngs_app.output import format_bytes, show, show_json
 
 
 def report(parser: ArgumentParser) -> None:
@@ -19,10 +19,10 @@ def report(parser: ArgumentParser) -> None:
 def _report(arguments: Namespace) -> None:
     from mngs_app.cli.progress import watching
     from mngs_app.report import render
-    from mngs_core.pipeline.crew import Crew
+    from mngs_core.curation.atomic_write import check_ending, check_output, replacing
+    from mngs_core.curation.outliers import find_wrong_labels
     from mngs_core.pipeline.duplicates import spread_duplicates
-    from mngs_core.search.outliers import find_wrong_labels
-    from mngs_core.search.output_file import check_ending, check_output, replacing
+    from mngs_core.pipeline.execution.executor import Executor
 
     index, groups, doubts = options.open_index(arguments), None, None
     check_ending(arguments.file, (".html", ".htm"))
@@ -30,8 +30,8 @@ def _report(arguments: Namespace) -> None:
     if arguments.labels is not None:
         doubts = find_wrong_labels(index, arguments.labels, 24)
     if not arguments.no_duplicates:
-        with watching() as observer, Crew(observer=observer) as crew:
-            groups = spread_duplicates(index, crew)
+        with watching() as observer, Executor(observer=observer) as executor:
+            groups = spread_duplicates(index, executor)
     with replacing(arguments.file, index) as file:
         size = file.write(render(index, groups, doubts).encode())
     if arguments.json:

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mngs_app.cli import options
-from mngs_app.cli.output import say, show, show_json, show_table
 from mngs_app.cli.progress import watching
+from mngs_app.output import say, show, show_json, show_table
 from mngs_core.catalog import DEFAULT_NAME, Catalog, find_catalog, load_catalog
 from mngs_core.evaluation import papers
 from mngs_core.pipeline.events import Progress
@@ -34,7 +34,7 @@ def reproduce(parser: ArgumentParser) -> None:
 def _reproduce(arguments: Namespace) -> None:
     path = find_catalog(arguments.catalog)
     catalog = load_catalog(path) if path else Catalog(Path(DEFAULT_NAME).absolute(), {})
-    study = papers.Study(catalog, arguments.seeds)
+    study = papers.ExperimentContext(catalog, arguments.seeds)
     if arguments.list:
         _show_experiments(study, arguments.json)
         return
@@ -71,7 +71,7 @@ def _run(catalog: Catalog, arguments: Namespace) -> papers.Reproduction:
         )
 
 
-def _show_experiments(study: papers.Study, as_json: bool) -> None:
+def _show_experiments(study: papers.ExperimentContext, as_json: bool) -> None:
     experiments = [
         {"name": name, "title": one.title, "datasets": one.datasets}
         | {"at_hand": study.at_hand(one.datasets)}

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from mngs_app.cli import options
-from mngs_app.cli.output import say
 from mngs_app.cli.serve import port_number
+from mngs_app.output import say
 from mngs_core.errors import UsageError
 
 DEFAULT_MAINTENANCE = "30 4 * * 0"

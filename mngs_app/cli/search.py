@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mngs_app.cli import options
-from mngs_app.cli.output import say, show, show_json, show_table
-from mngs_core.errors import DamagedError, MngsError, UsageError
+from mngs_app.output import say, show, show_json, show_table
+from mngs_core.errors import CorruptionError, MngsError, UsageError
 
 if TYPE_CHECKING:
-    from mngs_core.search.index import Hit, Index
+    from mngs_core.index import Index
     from mngs_core.search.query import Features
+    from mngs_core.search.searcher import Hit
 
 ID_PREFIX = "id:"
 MAX_LINE_BYTES = 65_536
@@ -56,7 +57,7 @@ def _search(arguments: Namespace) -> int:
             features = None if query is None else _describe(index, query)
         except MngsError as error:
             alone = len(arguments.queries) == 1 and not arguments.listing
-            if alone or isinstance(error, DamagedError | UsageError):
+            if alone or isinstance(error, CorruptionError | UsageError):
                 raise
             say(f"mngs: {error}")
             if arguments.json:
@@ -73,7 +74,7 @@ def _search(arguments: Namespace) -> int:
         # A program that feeds queries one by one waits for each answer.
         sys.stdout.flush()
     if arguments.sheet:
-        from mngs_app.sheet import draw_hits
+        from mngs_app.contact_sheet import draw_hits
 
         draw_hits(index, answers, arguments.sheet)
     return status

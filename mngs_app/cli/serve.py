@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from mngs_app.cli import options
-from mngs_app.cli.output import say, show_json
+from mngs_app.output import say, show_json
 from mngs_core.errors import MngsError, UsageError
 
 TOKEN, ALLOWED_HOSTS = "MNGS_TOKEN", "MNGS_ALLOWED_HOSTS"
@@ -47,7 +47,7 @@ def _serve(arguments: Namespace) -> None:
         from threadpoolctl import threadpool_limits
 
         from mngs_app.server.app import create_app
-        from mngs_app.server.guard import Access
+        from mngs_app.server.auth import Access
 
         names = [*arguments.allow_host, *os.environ.get(ALLOWED_HOSTS, "").split(",")]
         dataset, location = options.named_dataset(arguments), options.index_location(arguments)
@@ -63,7 +63,7 @@ def _serve(arguments: Namespace) -> None:
             timeout_keep_alive=KEEP_ALIVE_S,
             timeout_graceful_shutdown=DRAIN_S,
         )
-        index, url = app.state.service.follower.index, _url(listener)
+        index, url = app.state.service.watcher.index, _url(listener)
         # A search's products are too small to share out, and idle BLAS threads spin.
         with threadpool_limits(1, "blas"), suppress(KeyboardInterrupt):
             say(f"Serving version {index.version}, with {len(index):,} images, at {url}")

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from mngs_app.cli import options
-from mngs_app.cli.output import show, show_json, show_table
+from mngs_app.output import show, show_json, show_table
 from mngs_core.store import history
 
 

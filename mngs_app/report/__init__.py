@@ -10,14 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mngs_app.cli.output import format_bytes
+from mngs_app.output import format_bytes
 from mngs_app.report.markup import Markup, tag
 from mngs_core import __version__
-from mngs_core.search.duplicates import Group
-from mngs_core.search.index import Index
+from mngs_core.curation.duplicates import Group
+from mngs_core.curation.outliers import WrongLabel, find_outliers
+from mngs_core.index import Index
 from mngs_core.search.labels import labels_of
-from mngs_core.search.outliers import WrongLabel, find_outliers
-from mngs_core.store.files import having, read_files, texts
+from mngs_core.store.arrow_ops import texts
+from mngs_core.store.files import having, read_files
 
 CLUSTERS, GROUPS, IN_A_ROW, OUTLIERS, FAILURES, BARS = 30, 30, 8, 24, 50, 8
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from mngs_app.cli.output import printable
+from mngs_app.output import printable
 
 _EMPTY = {"img", "meta"}
 

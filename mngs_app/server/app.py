@@ -9,11 +9,11 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from mngs_app.server.guard import Access, Guard
-from mngs_app.server.jobs import Unfinished
+from mngs_app.server.auth import Access, Guard
+from mngs_app.server.jobs import JobPending
 from mngs_app.server.limits import MAX_BODY_BYTES
 from mngs_app.server.metrics import Meter
-from mngs_app.server.replies import Json, answer_errors
+from mngs_app.server.responses import Json, answer_errors
 from mngs_app.server.routes import curation, images, search, status, versions
 from mngs_app.server.schemas import Problem
 from mngs_app.server.service import Service
@@ -28,11 +28,11 @@ def create_app(location: str, name: str, access: Access) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        service.follower.start()
+        service.watcher.start()
         with service.decoder:
             service.decoder.start()
             yield
-        service.follower.stop()
+        service.watcher.stop()
 
     app = FastAPI(
         title="mngs",
@@ -55,8 +55,8 @@ def create_app(location: str, name: str, access: Access) -> FastAPI:
     async def page() -> FileResponse:
         return FileResponse(PAGE / "index.html")
 
-    @app.exception_handler(Unfinished)
-    async def unfinished(request: Request, job: Unfinished) -> Json:
+    @app.exception_handler(JobPending)
+    async def unfinished(request: Request, job: JobPending) -> Json:
         return Json(job.progress, 202, {"Retry-After": "1"})
 
     answer_errors(app)

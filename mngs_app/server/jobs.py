@@ -18,25 +18,25 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from mngs_core.errors import MngsError, PassingError, UsageError
-from mngs_core.search.index import Index
+from mngs_core.errors import MngsError, TransientError, UsageError
+from mngs_core.index import Index
 
 Task = Callable[..., Any]
-"""Called as ``task(index, report, *arguments)``; `report` takes what `Progress` holds."""
+"""Called as ``task(index, report, *arguments)``; `report` takes what `JobProgress` holds."""
 
 _NICENESS = 10
 
 
 @dataclass(frozen=True)
-class Progress:
+class JobProgress:
     step: str
     done: int = 0
     total: int = 0
     """0 while it is not known."""
 
 
-class Unfinished(Exception):
-    def __init__(self, progress: Progress) -> None:
+class JobPending(Exception):
+    def __init__(self, progress: JobProgress) -> None:
         self.progress = progress
 
 
@@ -51,19 +51,19 @@ class Jobs:
         self._stopped = False
 
     def result(self, task: Task, *arguments: Hashable) -> Any:
-        """The task's result. Until there is one, `Unfinished` is raised; the first call starts."""
+        """The task's result. Until there is one, `JobPending` is raised; the first call starts."""
         key = (task, *arguments)
         with self._lock:
             if key not in self._states:
-                self._states[key] = Progress("Starting")
+                self._states[key] = JobProgress("Starting")
                 threading.Thread(
                     target=self._run, args=(self._turns[task], key), daemon=True
                 ).start()
             state = self._states[key]
             if isinstance(state, MngsError) and not isinstance(state, UsageError):
                 del self._states[key]  # whoever asks next tries again
-        if isinstance(state, Progress):
-            raise Unfinished(state)
+        if isinstance(state, JobProgress):
+            raise JobPending(state)
         if isinstance(state, MngsError):
             raise state.with_traceback(None)
         return state
@@ -82,7 +82,7 @@ class Jobs:
             except (EOFError, OSError) as error:
                 if not self._stopped:
                     cause = str(error) or "its process died, perhaps for lack of memory"
-                    self._states[key] = PassingError(f"the work was not finished: {cause}")
+                    self._states[key] = TransientError(f"the work was not finished: {cause}")
 
     def _follow(self, key: tuple[Any, ...]) -> None:
         context = multiprocessing.get_context("spawn")
@@ -95,7 +95,7 @@ class Jobs:
                 process.start()
                 self._running.add(process)
             try:
-                while isinstance(self._states[key], Progress):
+                while isinstance(self._states[key], JobProgress):
                     self._states[key] = ours.recv()
             finally:
                 process.join()
@@ -109,7 +109,7 @@ def _work(pipe: Connection, location: str, version: int, task: Task, *arguments:
     threadpool_limits(1)
 
     def report(step: str, done: int = 0, total: int = 0) -> None:
-        pipe.send(Progress(step, int(done), int(total)))
+        pipe.send(JobProgress(step, int(done), int(total)))
 
     # The pipe breaks when the server is gone, and nobody is left to tell.
     with suppress(BrokenPipeError):

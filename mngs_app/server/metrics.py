@@ -5,23 +5,23 @@ import time
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mngs_app.server.follower import Follower
+from mngs_app.server.reloader import VersionWatcher
 
 _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
-def measure_index(follower: Follower) -> CollectorRegistry:
+def measure_index(watcher: VersionWatcher) -> CollectorRegistry:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     gauges = {
-        "version": ("The version being served", lambda: follower.index.version),
-        "images": ("Its indexed files", lambda: len(follower.index)),
-        "failed_files": ("Its failed files", lambda: follower.index.manifest.counts.failed),
+        "version": ("The version being served", lambda: watcher.index.version),
+        "images": ("Its indexed files", lambda: len(watcher.index)),
+        "failed_files": ("Its failed files", lambda: watcher.index.manifest.counts.failed),
         "published_timestamp_seconds": (
             "When it was published",
-            lambda: follower.index.manifest.created.timestamp(),
+            lambda: watcher.index.manifest.created.timestamp(),
         ),
-        "current": ("0 while the newest version cannot be opened", lambda: follower.current),
+        "current": ("0 while the newest version cannot be opened", lambda: watcher.current),
     }
     for name, (meaning, read) in gauges.items():
         Gauge(f"mngs_index_{name}", meaning, registry=registry).set_function(read)

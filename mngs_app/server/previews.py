@@ -1,4 +1,4 @@
-"""Pictures sharper than the stored thumbnails, made from the source files while those are there."""
+"""Images sharper than the stored thumbnails, made from the source files while those are there."""
 
 import io
 import os

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Generic, TypeVar
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from mngs_app.server.jobs import Progress
+from mngs_app.server.jobs import JobProgress
 from mngs_app.server.limits import MAX_K, MAX_PAGE, MAX_SEARCH_OFFSET, MAX_TEXT
 from mngs_core.search.collection import MIN_ID_DIGITS
-from mngs_core.search.index import Hit
-from mngs_core.search.target import MAX_EXAMPLES
+from mngs_core.search.query_vector import MAX_EXAMPLES
+from mngs_core.search.searcher import Hit
 
 Item = TypeVar("Item")
 
@@ -19,7 +19,7 @@ Offset = Annotated[int, Query(ge=0, lt=2**31, description="How many to skip")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 
 WAITING: dict[int | str, dict[str, Any]] = {
-    202: {"model": Progress, "description": "Still at work: ask again"}
+    202: {"model": JobProgress, "description": "Still at work: ask again"}
 }
 
 
@@ -96,7 +96,7 @@ class ClusterSummary(BaseModel):
 
 
 class Atlas(BaseModel):
-    """Picture i lies in the cell (columns[i], lines[i]) of a grid."""
+    """Image i lies in the cell (columns[i], lines[i]) of a grid."""
 
     width: int
     height: int

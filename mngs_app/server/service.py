@@ -3,19 +3,19 @@
 from anyio import CapacityLimiter
 from fastapi import Request
 
-from mngs_app.server.edition import Edition
-from mngs_app.server.follower import Follower
-from mngs_app.server.guard import Access
+from mngs_app.server.auth import Access
 from mngs_app.server.limits import UPLOAD_TIMEOUT_S
 from mngs_app.server.metrics import measure_index
+from mngs_app.server.reloader import VersionWatcher
+from mngs_app.server.snapshot import IndexSnapshot
 from mngs_core.images.isolation import IsolatedDecoder
 
 
 class Service:
     def __init__(self, location: str, name: str, access: Access) -> None:
         self.name, self.access = name, access
-        self.follower = Follower(location)
-        self.registry = measure_index(self.follower)
+        self.watcher = VersionWatcher(location)
+        self.registry = measure_index(self.watcher)
         self.decoder = IsolatedDecoder(UPLOAD_TIMEOUT_S)
         # Each kind of work has threads of its own, so that slow decoding holds up no search.
         self.searching = CapacityLimiter(4)
@@ -27,5 +27,5 @@ def service_of(request: Request) -> Service:
     return request.app.state.service
 
 
-def edition_of(request: Request) -> Edition:
-    return service_of(request).follower.edition
+def snapshot_of(request: Request) -> IndexSnapshot:
+    return service_of(request).watcher.snapshot

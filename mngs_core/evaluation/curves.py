@@ -1,4 +1,4 @@
-"""An evaluation's precision and recall curves, as a picture."""
+"""An evaluation's precision and recall curves, as an image."""
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg

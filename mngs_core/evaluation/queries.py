@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from mngs_core.errors import ImageError, MissingExtraError, MngsError
 from mngs_core.images import sources
-from mngs_core.search.index import Index
+from mngs_core.index import Index
 from mngs_core.search.labels import labels_of
 from mngs_core.search.query import Features
 from mngs_core.store.files import having

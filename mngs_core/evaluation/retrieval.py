@@ -8,7 +8,7 @@ import numpy as np
 from mngs_core.errors import MngsError, UsageError
 from mngs_core.evaluation import metrics
 from mngs_core.evaluation.queries import Probe, indexed_probes, outside_probes
-from mngs_core.search.index import Index
+from mngs_core.index import Index
 from mngs_core.search.labels import FOLDER, labels_of
 
 DEFAULT_SAMPLE = 1000

@@ -12,7 +12,7 @@ def crop_box(data: bytes, size: tuple[int, int]) -> tuple[int, int, int, int] | 
         width, height, right, down = (numbers[i] / numbers[i + 1] for i in range(0, 8, 2))
     except (LookupError, struct.error, ZeroDivisionError):
         return None
-    # The offsets lead from the centre of the picture to the centre of the crop.
+    # The offsets lead from the centre of the image to the centre of the crop.
     left, top = int((size[0] - width) / 2 + right), int((size[1] - height) / 2 + down)
     box = left, top, left + round(width), top + round(height)
     inside = 0 <= box[0] < box[2] <= size[0] and 0 <= box[1] < box[3] <= size[1]

@@ -1,4 +1,4 @@
-"""The one decoder: from a file's bytes to the picture that a person sees."""
+"""The one decoder: from a file's bytes to the image that a person sees."""
 
 import io
 import re
@@ -28,14 +28,14 @@ _IGNORE_PILLOW: Any = ("ignore", None, Warning, re.compile(r"PIL\."), 0)
 _PILLOW_LIMIT_LOCK = threading.Lock()
 
 
-class Cutter(Protocol):
+class Preprocessor(Protocol):
     """A view that wants pixels of its own."""
 
     @property
     def detail(self) -> int:
-        """The shorter side beyond which a larger picture is of no use."""
+        """The shorter side beyond which a larger image is of no use."""
 
-    def cut(self, picture: Image.Image) -> np.ndarray: ...
+    def resize_and_crop(self, picture: Image.Image) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,33 +43,35 @@ class Decoded:
     """What an index keeps of a file."""
 
     pixels: np.ndarray
-    """The whole picture, squeezed to uint8 (128, 128, 3)."""
+    """The whole image, squeezed to uint8 (128, 128, 3)."""
     width: int
     height: int
-    """Of the full picture as it is seen, after orientation."""
+    """Of the full image as it is seen, after orientation."""
     format: str
     captured: str | None
     """ISO 8601, with an offset from UTC only if the camera wrote one."""
     thumbnail: bytes
-    """A JPEG with the picture's proportions; empty unless asked for."""
+    """A JPEG with the image's proportions; empty unless asked for."""
     inputs: tuple[np.ndarray, ...] = ()
-    """What each cutter made of the picture."""
+    """What each preprocessor made of the image."""
 
 
-def decode(data: bytes, *, thumbnail: bool = False, cutters: Sequence[Cutter] = ()) -> Decoded:
+def decode(
+    data: bytes, *, thumbnail: bool = False, preprocessors: Sequence[Preprocessor] = ()
+) -> Decoded:
     """Decode a file of any listed format. Raises only `ImageError` and `MissingExtraError`."""
     kind = _identify(data)
     with _named_errors(f"{kind} file"):
         frame = _read(data, kind, lambda size: _SQUARE)
         square = frame.render(_SQUARE)
         preview = _thumbnail(frame, square) if thumbnail else b""
-        inputs = tuple(_cut(_detailed(frame, data, kind, one.detail), one) for one in cutters)
+        inputs = tuple(_cut(_detailed(frame, data, kind, one.detail), one) for one in preprocessors)
         facts = (*frame.size, frame.format, frame.captured)
         return Decoded(np.asarray(square), *facts, preview, inputs)
 
 
 def picture(data: bytes, longest_side: int) -> Image.Image:
-    """The RGB picture in its own proportions, shrunk to `longest_side` but never enlarged."""
+    """The RGB image in its own proportions, shrunk to `longest_side` but never enlarged."""
     kind = _identify(data)
     with _named_errors(f"{kind} file"):
         frame = _read(data, kind, lambda size: _fit(size, longest_side))
@@ -77,21 +79,23 @@ def picture(data: bytes, longest_side: int) -> Image.Image:
 
 
 def to_pixels(image: Image.Image | np.ndarray) -> np.ndarray:
-    """The uint8 (128, 128, 3) pixels of a picture that is already in memory."""
+    """The uint8 (128, 128, 3) pixels of an image that is already in memory."""
     return from_memory(image).pixels
 
 
-def from_memory(image: Image.Image | np.ndarray, cutters: Sequence[Cutter] = ()) -> Decoded:
-    """`decode` for a picture that is already in memory."""
+def from_memory(
+    image: Image.Image | np.ndarray, preprocessors: Sequence[Preprocessor] = ()
+) -> Decoded:
+    """`decode` for an image that is already in memory."""
     with _named_errors("picture"):
         if isinstance(image, np.ndarray):
             image = color.from_array(image)
         elif data := _unread_file(image):
-            return decode(data, cutters=cutters)
+            return decode(data, preprocessors=preprocessors)
         check_size(*image.size)
         image.load()
         frame = readers.from_image(image, "memory")
-        inputs = tuple(_cut(frame, cutter) for cutter in cutters)
+        inputs = tuple(_cut(frame, preprocessor) for preprocessor in preprocessors)
         return Decoded(np.asarray(frame.render(_SQUARE)), *frame.size, "memory", None, b"", inputs)
 
 
@@ -102,10 +106,12 @@ def _detailed(frame: Frame, data: bytes, kind: str, side: int) -> Frame:
     return _read(data, kind, lambda size: (max(side, SIDE),) * 2)
 
 
-def _cut(frame: Frame, cutter: Cutter) -> np.ndarray:
-    longest, held = max(frame.size) * cutter.detail // min(frame.size), max(frame.image.size)
+def _cut(frame: Frame, preprocessor: Preprocessor) -> np.ndarray:
+    longest, held = max(frame.size) * preprocessor.detail // min(frame.size), max(frame.image.size)
     # Shrinking by less than half would save nothing, and blur what the model sees.
-    return cutter.cut(frame.render(_fit(frame.size, held if held <= 2 * longest else longest)))
+    return preprocessor.resize_and_crop(
+        frame.render(_fit(frame.size, held if held <= 2 * longest else longest))
+    )
 
 
 def _identify(data: bytes) -> str:
@@ -150,7 +156,7 @@ def _unread_file(image: Image.Image) -> bytes | None:
 
 def _thumbnail(frame: Frame, square: Image.Image) -> bytes:
     size = _fit(frame.size, SIDE)
-    # From the square only one side needs resizing; but it would blur a picture that it enlarged.
+    # From the square only one side needs resizing; but it would blur an image that it enlarged.
     enlarged = max(frame.size) < SIDE
     small = frame.render(size) if enlarged else square.resize(size, Image.Resampling.HAMMING)
     file = io.BytesIO()

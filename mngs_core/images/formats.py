@@ -6,7 +6,7 @@ import importlib.util
 from mngs_core.errors import MissingExtraError
 
 MAX_PIXELS = 256_000_000
-MAX_FILE_BYTES = 2**31  # holds an uncompressed 16-bit RGBA picture at the pixel limit
+MAX_FILE_BYTES = 2**31  # holds an uncompressed 16-bit RGBA image at the pixel limit
 
 _EXTENSIONS = {
     "JPEG": "jpg jpeg jpe jfif jif jfi pjpeg pjpg pjp mpo",

@@ -1,4 +1,4 @@
-"""A picture as its file stores it, and the steps from there to what a person sees."""
+"""An image as its file stores it, and the steps from there to what a person sees."""
 
 import re
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Frame:
     captured: str | None = None
     profile: bytes | None = None
     box: tuple[float, float, float, float] | None = None
-    """The part of `image` that is the picture, if not all of it."""
+    """The part of `image` that is the image, if not all of it."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -46,7 +46,7 @@ class Frame:
         return self._turned(self.stored_size)
 
     def render(self, size: tuple[int, int]) -> Image.Image:
-        """The whole picture at this size: upright, opaque, 8-bit sRGB."""
+        """The whole image at this size: upright, opaque, 8-bit sRGB."""
         # Shrinking comes first, so that every other step handles few pixels.
         small = color.resizable(self.image).resize(
             self._turned(size), Image.Resampling.BICUBIC, self.box, reducing_gap=2.0
@@ -62,7 +62,7 @@ class Frame:
 
 
 def check_size(width: int, height: int) -> None:
-    """Refuse a picture that is empty, or too large to decode."""
+    """Refuse an image that is empty, or too large to decode."""
     if width * height > MAX_PIXELS:
         raise ImageError(
             f"{width} x {height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels"
@@ -88,7 +88,7 @@ def read_exif(block: bytes | None) -> tuple[int, str | None]:
         tags = exif.get_ifd(ExifTags.IFD.Exif)
         dates = (_iso(tags.get(date) or exif.get(date), tags.get(zone)) for date, zone in _DATES)
         captured = next(filter(None, dates), None)
-    except Exception:  # damaged metadata, which fails in any number of ways, spoils no picture
+    except Exception:  # damaged metadata, which fails in any number of ways, spoils no image
         pass
     return orientation, captured
 

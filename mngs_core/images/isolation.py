@@ -16,8 +16,8 @@ from types import SimpleNamespace
 from typing import Self
 from weakref import WeakSet
 
-from mngs_core.errors import ImageError, MngsError, PassingError, UsageError
-from mngs_core.images.decode import Cutter, Decoded, decode
+from mngs_core.errors import ImageError, MngsError, TransientError, UsageError
+from mngs_core.images.decode import Decoded, Preprocessor, decode
 
 DEFAULT_TIMEOUT_S = 120.0
 _START_TIMEOUT_S = 120.0
@@ -65,7 +65,7 @@ class IsolatedDecoder:
                 child.end()
 
     def decode_many(
-        self, blobs: Sequence[bytes], cutters: Sequence[Cutter] = ()
+        self, blobs: Sequence[bytes], preprocessors: Sequence[Preprocessor] = ()
     ) -> list[Decoded | MngsError]:
         """A result or an error for each file, in order. Raises only if no child can start."""
         results: list[Decoded | MngsError] = []
@@ -75,7 +75,7 @@ class IsolatedDecoder:
                 child = self._running()
                 try:
                     group = _next_group(blobs, len(results))
-                    for result in child.decode(group, cutters, self.timeout_s):
+                    for result in child.decode(group, preprocessors, self.timeout_s):
                         results.append(result)
                 except TimeoutError:
                     self.close()
@@ -126,12 +126,12 @@ class _Child:
                 command = [sys.executable, "-P", "-c", _CHILD, *map(str, descriptors), *paths]
                 self._process = _spawn(command, descriptors)
         except OSError as error:
-            raise PassingError(f"the decoding process could not start: {error}") from None
+            raise TransientError(f"the decoding process could not start: {error}") from None
         self._answers = self._socket.makefile("rb")
         self._ready = False
 
     def decode(
-        self, blobs: list[bytes], cutters: Sequence[Cutter], timeout_s: float
+        self, blobs: list[bytes], preprocessors: Sequence[Preprocessor], timeout_s: float
     ) -> Iterator[Decoded | MngsError]:
         """Answers come one by one, so a silence or a death points at the next file."""
         if not self._ready:
@@ -141,10 +141,10 @@ class _Child:
             except _LOST:
                 self.end()
                 fate = self.fate()
-                raise PassingError(f"the decoding process could not start ({fate})") from None
+                raise TransientError(f"the decoding process could not start ({fate})") from None
             self._socket.settimeout(timeout_s)
             self._ready = True
-        _send(self._socket, (blobs, cutters))
+        _send(self._socket, (blobs, preprocessors))
         for _ in blobs:
             yield pickle.load(self._answers)
 
@@ -197,10 +197,10 @@ def serve(channel: int, lifeline: int) -> None:
     requests = connection.makefile("rb")
     _send(connection, "ready")
     while True:
-        blobs, cutters = pickle.load(requests)
+        blobs, preprocessors = pickle.load(requests)
         for data in blobs:
             try:
-                _send(connection, decode(data, thumbnail=True, cutters=cutters))
+                _send(connection, decode(data, thumbnail=True, preprocessors=preprocessors))
             except MngsError as error:
                 _send(connection, error)
 

@@ -15,7 +15,7 @@ from mngs_core.images.formats import format_of, require_extra
 from mngs_core.images.frame import Frame, check_size, read_exif
 
 Needed = Callable[[tuple[int, int]], tuple[int, int]]
-"""From a picture's stored size to the smallest size at which it may be decoded."""
+"""From an image's stored size to the smallest size at which it may be decoded."""
 
 # `Image.open` would import five plug-ins, try formats that are not listed, and apply Pillow's
 # own pixel limit.

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from mngs_core.pipeline.crew import Crew
 from mngs_core.pipeline.events import Observer, ignore
+from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Report, Request
 from mngs_core.pipeline.stages import run_stages
 from mngs_core.settings import Settings
-from mngs_core.store.storage import Location
+from mngs_core.store.storage.base import Location
 
 
 def build_index(
@@ -36,5 +36,5 @@ def build_index(
 
 
 def build(request: Request, observer: Observer = ignore) -> Report:
-    with Crew(request.workers, request.scheduler, observer) as crew:
-        return run_stages(request, crew)
+    with Executor(request.workers, request.scheduler, observer) as executor:
+        return run_stages(request, executor)

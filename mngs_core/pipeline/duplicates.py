@@ -1,4 +1,4 @@
-"""The search for copies, spread over workers, and against pictures that have no index yet."""
+"""The search for copies, spread over workers, and against images that have no index yet."""
 
 import os
 import tempfile
@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from mngs_core import s3
-from mngs_core.pipeline.crew import Crew, Job
+from mngs_core.curation.duplicates import Group, find_duplicates
+from mngs_core.index import Index
 from mngs_core.pipeline.events import Notice, Progress
-from mngs_core.search.duplicates import Group, find_duplicates
-from mngs_core.search.index import Index
+from mngs_core.pipeline.execution.executor import Executor, Job
 from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import MARKER
 
@@ -23,7 +23,7 @@ _PASSING = {"views": "color", "fit_size": 64}
 
 def spread_duplicates(
     index: Index,
-    crew: Crew,
+    executor: Executor,
     *,
     similar: bool = False,
     companions: bool = False,
@@ -32,17 +32,17 @@ def spread_duplicates(
     """What `find_duplicates` gives, with the decoding and comparing done by a crew."""
     indexes = [index] if against is None else [index, against]
     for one in indexes:
-        crew.check(one.location)
+        executor.check(one.location)
     seconds = SECONDS_A_PICTURE * sum(one.manifest.counts.contents for one in indexes)
 
     def spread(task: Callable[..., Any], jobs: Sequence[Job]) -> list[Any]:
-        return crew.map("duplicates", task, jobs, unit=None, seconds=seconds)
+        return executor.map("duplicates", task, jobs, unit=None, seconds=seconds)
 
     def progress(step: str, done: int, total: int) -> None:
         unit = "pictures" if step in ("describe", "shortlist") else "pairs"
-        crew.observer(Progress(step, done, total, unit))
+        executor.observer(Progress(step, done, total, unit))
 
-    wave = JOBS_A_WORKER * crew.size if crew.is_distributed(seconds) else 1
+    wave = JOBS_A_WORKER * executor.size if executor.is_distributed(seconds) else 1
     options = {"similar": similar, "companions": companions}
     return find_duplicates(
         index, against=against, progress=progress, spread=spread, wave=wave, **options
@@ -50,7 +50,7 @@ def spread_duplicates(
 
 
 @contextmanager
-def opened_or_indexed(location: str | os.PathLike[str], crew: Crew) -> Iterator[Index]:
+def opened_or_indexed(location: str | os.PathLike[str], executor: Executor) -> Iterator[Index]:
     """The index at this location; or, for any source, an index of it that lasts for the block."""
     if _is_index(os.fspath(location)):
         yield Index.open(location)
@@ -60,11 +60,11 @@ def opened_or_indexed(location: str | os.PathLike[str], crew: Crew) -> Iterator[
 
     with tempfile.TemporaryDirectory(prefix="mngs-against-") as folder:
         request = Request.checked(index=folder, sources=[location], settings=_PASSING)
-        failed = run_stages(request, crew).failed
+        failed = run_stages(request, executor).failed
         for failure in failed[:FAILURES_TOLD]:
-            crew.observer(Notice(f"not compared: {failure.path}: {failure.reason}"))
+            executor.observer(Notice(f"not compared: {failure.path}: {failure.reason}"))
         if len(failed) > FAILURES_TOLD:
-            crew.observer(
+            executor.observer(
                 Notice(f"and {len(failed) - FAILURES_TOLD:,} more that could not be read")
             )
         yield Index.open(folder)

@@ -1,11 +1,11 @@
 """The quality gate: a version that falls short is not published."""
 
 from mngs_core.errors import MngsError
-from mngs_core.pipeline.run import Run
+from mngs_core.pipeline.state import RunState
 from mngs_core.store.manifest import Manifest
 
 
-def check_gate(run: Run, manifest: Manifest) -> None:
+def check_gate(run: RunState, manifest: Manifest) -> None:
     gate, counts = run.request.gate, manifest.counts
     assert gate is not None
     failed = counts.failed + len(run.out_of_reach)
@@ -17,7 +17,7 @@ def check_gate(run: Run, manifest: Manifest) -> None:
         problems.append(f"search recall is {manifest.tuning.recall:.3f}, below {gate.min_recall}")
     if gate.min_precision is not None:
         from mngs_core.evaluation.retrieval import measure_precision
-        from mngs_core.search.index import Index
+        from mngs_core.index import Index
 
         precision = measure_precision(Index(run.storage, manifest), run.request.labels)
         if precision < gate.min_precision:

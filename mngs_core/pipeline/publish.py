@@ -5,27 +5,27 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from mngs_core.errors import ConflictError
-from mngs_core.pipeline.crew import Crew
+from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.gate import check_gate
-from mngs_core.pipeline.run import Run
+from mngs_core.pipeline.state import RunState
 from mngs_core.store.files import write_files
 from mngs_core.store.manifest import Manifest
-from mngs_core.store.runs import discard_run, read_claims
-from mngs_core.store.storage import Storage
+from mngs_core.store.runs import discard_run, read_leases
+from mngs_core.store.storage.base import Storage
 from mngs_core.store.versions import publish_version
 
 
-def publish(run: Run, crew: Crew) -> Run:
-    storage, footing, workspace = run.storage, run.footing, run.workspace
+def publish(run: RunState, executor: Executor) -> RunState:
+    storage, baseline, workspace = run.storage, run.baseline, run.workspace
     table = run.scratch["settled"].table(storage, "files")
-    earlier = footing.base.files if footing.base and footing.files_whole else None
+    earlier = baseline.base.files if baseline.base and baseline.files_whole else None
     manifest = Manifest(
-        version=footing.version,
+        version=baseline.version,
         created=datetime.now(UTC),
-        settings=footing.settings,
-        views=footing.views,
+        settings=baseline.settings,
+        views=baseline.views,
         sources=run.sources,
-        exclude=footing.exclude,
+        exclude=baseline.exclude,
         counts=run.counts,
         files=write_files(storage, functools.partial(workspace.write, "files"), table, earlier),
         model=run.model,
@@ -34,9 +34,9 @@ def publish(run: Run, crew: Crew) -> Run:
     )
     if run.request.gate:
         check_gate(run, manifest)
-    if footing.base is None:
-        _rehearse(storage, manifest)
-    claims = read_claims(storage)
+    if baseline.base is None:
+        _warm_jit_cache(storage, manifest)
+    claims = read_leases(storage)
     if workspace.run not in claims:
         # Without its claim, `prune` may have taken what the manifest names.
         raise ConflictError(f"another writer has taken over this run's work in {storage.location}")
@@ -51,9 +51,9 @@ def publish(run: Run, crew: Crew) -> Run:
     return replace(run, published=manifest, finished=True)
 
 
-def _rehearse(storage: Storage, manifest: Manifest) -> None:
+def _warm_jit_cache(storage: Storage, manifest: Manifest) -> None:
     """Search once, so that on a new installation the user's first search compiles nothing."""
-    from mngs_core.search.index import Index
+    from mngs_core.index import Index
 
     index = Index(storage, manifest)
     index.search_by_id(index.collection.id_of(index.collection.rows_of_files[0]))

@@ -4,18 +4,18 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from mngs_core.errors import ConflictError, DamagedError
-from mngs_core.pipeline.crew import Crew
+from mngs_core.errors import ConflictError, CorruptionError
 from mngs_core.pipeline.encode import encode
 from mngs_core.pipeline.events import Notice
+from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.extract import extract
 from mngs_core.pipeline.fit import factorize, merge, mix
-from mngs_core.pipeline.fuse import fuse
+from mngs_core.pipeline.fit.fit_set import fuse
 from mngs_core.pipeline.publish import publish
 from mngs_core.pipeline.request import Report, Request
-from mngs_core.pipeline.run import Run
 from mngs_core.pipeline.scan import scan
-from mngs_core.store.runs import read_claims
+from mngs_core.pipeline.state import RunState
+from mngs_core.store.runs import read_leases
 from mngs_core.store.versions import newest_version
 
 MAX_ATTEMPTS = 8
@@ -23,19 +23,19 @@ MAX_ATTEMPTS = 8
 
 @dataclass(frozen=True)
 class Stage:
-    work: Callable[[Run, Crew], Run]
+    work: Callable[[RunState, Executor], RunState]
     purpose: str
 
     @property
     def name(self) -> str:
         return self.work.__name__
 
-    def __call__(self, run: Run, crew: Crew) -> Run:
+    def __call__(self, run: RunState, executor: Executor) -> RunState:
         """Safe to call again after a failure: it picks up the tasks that had finished."""
         started = time.perf_counter()
         try:
-            after = run if run.finished else self.work(run, crew)
-        except (ConflictError, DamagedError) as error:
+            after = run if run.finished else self.work(run, executor)
+        except (ConflictError, CorruptionError) as error:
             if run.workspace and _is_overtaken(run):
                 raise ConflictError("another writer has published a version meanwhile") from error
             raise
@@ -56,38 +56,40 @@ STAGES = (
 
 
 def run_stages(
-    request: Request, crew: Crew, call: Callable[[Stage, Run, Crew], Run] = Stage.__call__
+    request: Request,
+    executor: Executor,
+    call: Callable[[Stage, RunState, Executor], RunState] = Stage.__call__,
 ) -> Report:
     """Run every stage through `call`. A run that was overtaken starts over on the new version,
     and one that met a damaged object starts over as a repair; neither decodes anything twice.
     """
     extracted = 0
     for attempt in range(1, MAX_ATTEMPTS + 1):
-        run = Run(request)
+        run = RunState(request)
         try:
             for stage in STAGES:
-                run = call(stage, run, crew)
+                run = call(stage, run, executor)
             break
-        except (ConflictError, DamagedError) as error:
-            damaged = isinstance(error, DamagedError)
+        except (ConflictError, CorruptionError) as error:
+            damaged = isinstance(error, CorruptionError)
             if attempt == MAX_ATTEMPTS or (damaged and request.repair):
                 raise
             extracted += run.extracted
             request = request.model_copy(update={"repair": request.repair or damaged})
-            crew.observer(Notice(f"starting over: {str(error).partition(';')[0]}"))
+            executor.observer(Notice(f"starting over: {str(error).partition(';')[0]}"))
     return _report(run, extracted + run.extracted)
 
 
-def _is_overtaken(run: Run) -> bool:
-    if newest_version(run.storage) < run.footing.version:
+def _is_overtaken(run: RunState) -> bool:
+    if newest_version(run.storage) < run.baseline.version:
         return False
-    if run.workspace.run not in read_claims(run.storage):
+    if run.workspace.run not in read_leases(run.storage):
         run.workspace.discard()
     return True
 
 
-def _report(run: Run, extracted: int) -> Report:
-    manifest, counts = run.published or run.footing.base, run.counts
+def _report(run: RunState, extracted: int) -> Report:
+    manifest, counts = run.published or run.baseline.base, run.counts
     assert manifest is not None, "a run either publishes or finds its base unchanged"
     return Report(
         version=manifest.version,

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from mngs_core.errors import MngsError
-from mngs_core.search.lookup import Lookup
+from mngs_core.search.id_lookup import IdLookup
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.files import read_files
 from mngs_core.store.manifest import Manifest
 from mngs_core.store.parts import read_parts
 from mngs_core.store.segments import SegmentReader, id_array, places_of
-from mngs_core.store.storage import Storage
+from mngs_core.store.storage.base import Storage
 
 MIN_ID_DIGITS = 8
 _FILE_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
@@ -39,7 +39,7 @@ class Collection:
         if not self._indexed.all():
             files = files.select(("address", "id")).filter(self._indexed)
         self.addresses = files["address"].combine_chunks()
-        self._lookup = Lookup(self.ids)
+        self._lookup = IdLookup(self.ids)
         self.rows_of_files = self._lookup.rows_of(id_array(files["id"]))
         self.file_counts = np.bincount(self.rows_of_files, minlength=len(table))
         self.live = self.file_counts > 0

@@ -17,7 +17,7 @@ def source_roots(manifest: Manifest) -> dict[str, str]:
 
 
 def read_original(root: str, entry: pa.Table, longest_side: int) -> Image.Image | None:
-    """The picture of one row of a files table, unless its file is out of reach or has changed."""
+    """The image of one row of a files table, unless its file is out of reach or has changed."""
     [data] = sources.read(root, entry)
     # Whatever lies at that path now, only the bytes that were indexed are decoded.
     if isinstance(data, Exception) or content_id(data) != entry["id"][0].as_py():

@@ -20,12 +20,12 @@ from mngs_core.store.segments import FEATURE_TYPE, content_id
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from mngs_core.images.decode import Cutter, Decoded
+    from mngs_core.images.decode import Decoded, Preprocessor
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """A picture's views, to search any index that has the same ones."""
+    """An image's views, to search any index that has the same ones."""
 
     views: tuple[View, ...]
     values: np.ndarray
@@ -53,7 +53,7 @@ def describe(
     query: Query,
     manifest: Manifest,
     stored: Callable[[str], np.ndarray | None] | None = None,
-    decoder: "Callable[[bytes, Sequence[Cutter]], Decoded] | None" = None,
+    decoder: "Callable[[bytes, Sequence[Preprocessor]], Decoded] | None" = None,
 ) -> Features:
     """The features of a path, a file or its bytes, a PIL image, an array of pixels or one vector.
 
@@ -87,39 +87,43 @@ def describe(
         )
     from PIL.Image import Image
 
+    from mngs_core.encoding.features import FeatureExtractor
     from mngs_core.images.decode import decode, from_memory
-    from mngs_core.search.describer import Describer
 
     if not isinstance(query, bytes | Image | np.ndarray):
         raise UsageError(
             "a query is a path, a binary file, bytes, a PIL image or an array, "
             f"not {type(query).__name__}"
         )
-    describer = Describer(computed, root=not manifest.settings.paper)
-    cutters = describer.recipes
+    extractor = FeatureExtractor(computed, root=not manifest.settings.paper)
+    preprocessors = extractor.preprocessors
     try:
         if not isinstance(query, bytes):
-            picture = from_memory(query, cutters)
+            picture = from_memory(query, preprocessors)
         else:
-            picture = decoder(query, cutters) if decoder else decode(query, cutters=cutters)
+            picture = (
+                decoder(query, preprocessors)
+                if decoder
+                else decode(query, preprocessors=preprocessors)
+            )
     except ImageError as error:
         raise ImageError(f"{path}: {error}" if path else str(error)) from None
-    values = describer.describe([picture], manifest.views)[0].astype(np.float32)
+    values = extractor.describe([picture], manifest.views)[0].astype(np.float32)
     only = tuple(view.name for view in computed) if len(computed) < len(manifest.views) else ()
     return Features(manifest.views, values, id, path, only)
 
 
 def text_view(manifest: Manifest) -> View | None:
     """The first view whose model reads text. No model is loaded."""
-    from mngs_core.search.describer import binding_of
+    from mngs_core.encoding.features import spec_of
 
     models = (view for view in _learned(manifest) if not vectors_of(view.name))
-    return next((view for view in models if binding_of(view).text), None)
+    return next((view for view in models if spec_of(view).text), None)
 
 
 def describe_text(text: str, manifest: Manifest) -> Features:
     """Some words, as a vector of the view that reads text."""
-    from mngs_core.search.describer import binding_of
+    from mngs_core.encoding.features import spec_of
     from mngs_core.views.learned.runtime import embed_text
 
     if (view := text_view(manifest)) is None:
@@ -127,7 +131,7 @@ def describe_text(text: str, manifest: Manifest) -> Features:
         raise UsageError(
             f"no view of this index reads text: add one with mngs index --views {views_then}"
         )
-    return _one_view(manifest, view, embed_text(binding_of(view), text))
+    return _one_view(manifest, view, embed_text(spec_of(view), text))
 
 
 def _load_vector(data: bytes) -> np.ndarray:
@@ -141,7 +145,7 @@ def _load_vector(data: bytes) -> np.ndarray:
 
 
 def _describe_vector(vector: np.ndarray, manifest: Manifest) -> Features:
-    from mngs_core.views.learned.binding import unit
+    from mngs_core.views.learned.spec import unit
 
     fitting = [view for view in _learned(manifest) if view.width == len(vector)]
     fitting = [view for view in fitting if vectors_of(view.name)] or fitting

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
-from mngs_core.store.storage import Bytes, Storage, checksum
+from mngs_core.store.storage.base import Bytes, Storage, checksum
 
 Fields = TypeVar("Fields")
 

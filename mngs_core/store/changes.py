@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from mngs_core.store.files import find, having, same_rows
+from mngs_core.store.arrow_ops import index_in, same_rows
+from mngs_core.store.files import having
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def compare_files(old: pa.Table, new: pa.Table) -> Changes:
     """Match files by address; one that left and one that came with the same bytes is a move."""
     columns = ["source", "address", "id", "metadata", "status"]
     old, new = having(old.select(columns), "indexed"), having(new.select(columns), "indexed")
-    rows = find(new["address"], old["address"])
+    rows = index_in(new["address"], old["address"])
     changed = (rows >= 0) & ~same_rows(new, old, rows, ("id", "metadata"))
     left = np.ones(len(old), bool)
     left[rows[rows >= 0]] = False
@@ -45,9 +46,9 @@ def compare_files(old: pa.Table, new: pa.Table) -> Changes:
 
 def _pair(gone: pa.ChunkedArray, came: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     """Rows with equal ids, each used once."""
-    groups = find(came, gone)
+    groups = index_in(came, gone)
     waiting: defaultdict[int, deque[int]] = defaultdict(deque)
-    for row, group in enumerate(find(gone, gone).tolist()):
+    for row, group in enumerate(index_in(gone, gone).tolist()):
         waiting[group].append(row)
     pairs = [
         (queue.popleft(), row)

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mngs_core.addresses import address
+from mngs_core.store.arrow_ops import index_in, joined_keys, same_rows, to_mask
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Files, Manifest, Source
-from mngs_core.store.storage import Storage
+from mngs_core.store.storage.base import Storage
 
 ID = pa.binary(16)
 
@@ -59,7 +60,7 @@ def write_files(
     table = table.select(FILES.names)
     if earlier:
         base = earlier.base.table(storage, "files")
-        rows = find(_keys(table), _keys(base))
+        rows = index_in(_keys(table), _keys(base))
         same = same_rows(table, base, rows, FILES.names)
         dropped = np.ones(len(base), bool)
         dropped[rows[same]] = False
@@ -89,12 +90,12 @@ def _resolve_parents(
 ) -> pa.ChunkedArray:
     """Take the leading ``../`` of paths off their roots, one depth and root at a time."""
     steps = b"../"
-    while (rising := flags(pc.starts_with(paths, steps))).any():
+    while (rising := to_mask(pc.starts_with(paths, steps))).any():
         rest = pc.binary_slice(paths, len(steps))
         for root in roots.filter(rising).unique().to_pylist():
             above = os.fsencode(address(os.fsdecode(root) or "/", steps + b"_")[:-1])
             resolved = pc.binary_replace_slice(rest, 0, 0, above)
-            joined = pc.if_else(rising & flags(pc.equal(roots, root)), resolved, joined)
+            joined = pc.if_else(rising & to_mask(pc.equal(roots, root)), resolved, joined)
         steps += b"../"
     return joined
 
@@ -109,70 +110,11 @@ def having(table: pa.Table, status: str) -> pa.Table:
 
 
 def is_status(table: pa.Table, status: str) -> np.ndarray:
-    return flags(pc.equal(table["status"], status))
+    return to_mask(pc.equal(table["status"], status))
 
 
 def count_status(table: pa.Table, status: str) -> int:
     return int(np.count_nonzero(is_status(table, status)))
-
-
-def flags(column: pa.ChunkedArray) -> np.ndarray:
-    """A boolean column as a writable array, with null as false."""
-    return np.array(pc.fill_null(column, False), bool)
-
-
-def find(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
-    """The first row of `among` that holds each value, or -1. Null matches nothing."""
-    return np.asarray(pc.fill_null(pc.index_in(values, among, skip_nulls=True), -1))
-
-
-def is_first(values: pa.ChunkedArray) -> np.ndarray:
-    """Whether each row is the first with its value."""
-    return find(values, values) == np.arange(len(values))
-
-
-def pick(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    """The rows that `find` gave, with nulls for -1."""
-    return table.take(pa.array(rows, mask=rows < 0))
-
-
-def same_rows(
-    table: pa.Table, other: pa.Table, rows: np.ndarray, columns: Sequence[str]
-) -> np.ndarray:
-    """Whether each row equals its row of `other` in these columns; null equals null."""
-    matched = pick(other.select(columns), rows)
-    same = rows >= 0
-    for name in columns:
-        left, right = table[name], matched[name]
-        same &= flags(pc.coalesce(pc.equal(left, right), pc.and_(left.is_null(), right.is_null())))
-    return same
-
-
-def overlay(table: pa.Table, where: np.ndarray, values: Mapping[str, Any]) -> pa.Table:
-    """The table with some cells replaced, by a constant or from a column of its length."""
-    for name, value in values.items():
-        field = table.schema.field(name)
-        if not isinstance(value, pa.ChunkedArray | pa.Array):
-            value = pa.scalar(value, field.type)
-        column = pc.if_else(pa.array(where), value, table[name])
-        table = table.set_column(table.schema.get_field_index(name), field, column)
-    return table
-
-
-def joined_keys(table: pa.Table, columns: Sequence[str]) -> pa.ChunkedArray:
-    """Several columns as one value to look up; null where any is."""
-    pieces = [
-        (column.cast(pa.string()) if pa.types.is_integer(column.type) else column).cast(
-            pa.large_binary()
-        )
-        for column in table.select(columns).columns
-    ]
-    return pc.binary_join_element_wise(*pieces, pa.scalar(b"\0", pa.large_binary()))
-
-
-def texts(column: pa.ChunkedArray) -> list[str]:
-    """Paths as `os.fsdecode` gives them."""
-    return [value.decode(errors="surrogateescape") for value in column.to_pylist()]
 
 
 def _keys(table: pa.Table) -> pa.ChunkedArray:

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from mngs_core.errors import ConflictError, DamagedError, MngsError
+from mngs_core.errors import ConflictError, CorruptionError, MngsError
+from mngs_core.store.arrow_ops import texts
 from mngs_core.store.changes import Changes, compare_files
-from mngs_core.store.files import read_files, texts
+from mngs_core.store.files import read_files
 from mngs_core.store.integrity import find_damage
 from mngs_core.store.manifest import Manifest
 from mngs_core.store.runs import open_workspace
-from mngs_core.store.storage import Location, Storage, open_storage
+from mngs_core.store.storage import open_storage
+from mngs_core.store.storage.base import Location, Storage
 from mngs_core.store.versions import list_versions, newest_version, publish_version, read_version
 
 
@@ -40,7 +42,7 @@ def versions(index: Location) -> dict[int, Manifest | None]:
     for number in list_versions(storage) or [0]:
         try:
             found[number] = read_version(storage, number)
-        except DamagedError:
+        except CorruptionError:
             found[number] = None
     return found
 
@@ -92,7 +94,7 @@ def _restore(storage: Storage, target: Manifest) -> Manifest:
     newest = newest_version(storage)
     try:
         changes = _compare(storage, read_version(storage, newest), target).counts()
-    except DamagedError:  # which may be the very reason for going back
+    except CorruptionError:  # which may be the very reason for going back
         changes = dict.fromkeys(("added", "changed", "moved", "removed"), 0)
     manifest = target.model_copy(
         update={

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from mngs_core.errors import DamagedError
+from mngs_core.errors import CorruptionError
 from mngs_core.store.bundle import Bundle
-from mngs_core.store.storage import Location, Stat, Storage, open_storage
+from mngs_core.store.storage import open_storage
+from mngs_core.store.storage.base import Location, Stat, Storage
 from mngs_core.store.versions import list_versions, read_version, version_key
 
 
@@ -20,14 +21,14 @@ class Damage:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class IntegrityReport:
     versions: list[int]
     objects: int
     bytes: int
     damage: list[Damage]
 
 
-def verify(index: Location, version: int | None = None, *, every: bool = False) -> Verdict:
+def verify(index: Location, version: int | None = None, *, every: bool = False) -> IntegrityReport:
     """Read everything that a version names: the newest, a given one, or `every` one kept."""
     storage = open_storage(index)
     kept = list(list_versions(storage)) or [0]
@@ -37,10 +38,12 @@ def verify(index: Location, version: int | None = None, *, every: bool = False) 
     for number in numbers:
         try:
             bundles |= {bundle.folder: bundle for bundle in read_version(storage, number).bundles()}
-        except DamagedError:
+        except CorruptionError:
             damage.append(Damage(version_key(number), "is damaged"))
     sizes = [size for bundle in bundles.values() for _, size, _ in bundle.contents()]
-    return Verdict(numbers, len(sizes), sum(sizes), damage + find_damage(storage, bundles.values()))
+    return IntegrityReport(
+        numbers, len(sizes), sum(sizes), damage + find_damage(storage, bundles.values())
+    )
 
 
 def find_damage(
@@ -63,7 +66,7 @@ def find_damage(
     def check(suspect: tuple[str, int]) -> Damage | None:
         try:
             storage.load(*suspect)
-        except DamagedError:
+        except CorruptionError:
             return Damage(suspect[0], "differs from its checksum")
         return None
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from mngs_core.errors import MngsError
 from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle, Record
-from mngs_core.store.storage import Bytes, checksum
+from mngs_core.store.storage.base import Bytes, checksum
 
 FORMAT = 1
 

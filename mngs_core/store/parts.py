@@ -5,8 +5,12 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mngs_core.store.manifest import Part
-from mngs_core.store.storage import Storage
+from mngs_core.store.arrow_ops import index_in
+from mngs_core.store.files import having, read_files
+from mngs_core.store.manifest import Manifest, Part
+from mngs_core.store.storage.base import Storage
+
+PLACE_COLUMNS = ("id", "segment", "row", "checksum")
 
 
 def read_parts(
@@ -25,3 +29,11 @@ def read_parts(
         tables.append(table)
         first += len(part.segments)
     return pa.concat_tables(tables).combine_chunks()
+
+
+def read_file_places(storage: Storage, manifest: Manifest) -> pa.Table:
+    """Return the indexed files, each with its id and the place of its features."""
+    files = having(read_files(storage, manifest, ("id", "status")), "indexed")
+    contents = read_parts(storage, manifest.parts, PLACE_COLUMNS)
+    places = contents.take(index_in(files["id"], contents["id"]))
+    return places.append_column("address", files["address"]).append_column("path", files["path"])

@@ -5,9 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mngs_core.errors import DamagedError, MngsError, UsageError
-from mngs_core.store.runs import claim_key, read_claims, run_of
-from mngs_core.store.storage import Location, Stat, Storage, open_storage
+from mngs_core.errors import CorruptionError, MngsError, UsageError
+from mngs_core.store.runs import lease_key, read_leases, run_of
+from mngs_core.store.storage import open_storage
+from mngs_core.store.storage.base import Location, Stat, Storage
 from mngs_core.store.versions import PRUNED, list_versions, read_version, version_key
 
 DEFAULT_KEEP = 5
@@ -56,7 +57,7 @@ def prune(
     if not dry_run:
         for number in dropped:
             storage.replace(version_key(number), PRUNED)
-        storage.delete(claim_key(run) for run in abandoned)
+        storage.delete(lease_key(run) for run in abandoned)
 
     runs, folders = _in_use(storage, abandoned, set(dropped))
     garbage = [
@@ -86,14 +87,14 @@ def _in_use(storage: Storage, abandoned: set[str], dropped: set[int]) -> tuple[s
     """The runs whose objects must all stay, and the bundles that must."""
     runs: set[str] = set()
     folders: set[str] = set()
-    for run, claim in read_claims(storage).items():
+    for run, claim in read_leases(storage).items():
         if run not in abandoned:
             runs.update((run, *claim.adopted))
             folders.update(claim.folders)
     for number in list_versions(storage).keys() - dropped:
         try:
             folders.update(bundle.folder for bundle in read_version(storage, number).bundles())
-        except DamagedError:
+        except CorruptionError:
             raise MngsError(
                 f"the manifest of version {number} is damaged, so what it needs is unknown: "
                 "no data was deleted; prune with a lower --keep or --grace to drop it"

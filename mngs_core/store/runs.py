@@ -10,13 +10,14 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from mngs_core.store.bundle import Bundle, Record, write_bundle
-from mngs_core.store.storage import Storage, open_storage
+from mngs_core.store.storage import open_storage
+from mngs_core.store.storage.base import Storage
 from mngs_core.store.versions import claim_location
 
 Result = TypeVar("Result", bound=Record)
 
 
-class Claim(Record):
+class RunLease(Record):
     """Written before anything else, so that `prune` spares what the run makes and uses."""
 
     sources: tuple[str, ...] = ()
@@ -33,11 +34,11 @@ class Workspace:
     location: str
     run: str
     adopted: tuple[str, ...] = ()
-    trusting: bool = True
+    skip_verify: bool = True
     """Whether earlier work may be used without being read first."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Workspace, (self.location, self.run, self.adopted, self.trusting)
+        return Workspace, (self.location, self.run, self.adopted, self.skip_verify)
 
     @cached_property
     def storage(self) -> Storage:
@@ -52,13 +53,13 @@ class Workspace:
         folder = f"runs/{self.run}/scratch/{secrets.token_hex(6)}"
         return write_bundle(self.storage, folder, items, durable=durable)
 
-    def record(self, kind: str, name: str, result: Record) -> None:
+    def save_checkpoint(self, kind: str, name: str, result: Record) -> None:
         """Note finished work. A task that ran twice leaves its first note standing."""
         with contextlib.suppress(FileExistsError):
             key = f"runs/{self.run}/{kind}/{name}.json"
-            self.storage.create(key, _dump_note(result))
+            self.storage.create(key, _dump_checkpoint(result))
 
-    def records(self, kind: str) -> dict[str, str]:
+    def checkpoints(self, kind: str) -> dict[str, str]:
         """The key of each note, by name, in this run and those that it adopted."""
         return {
             key.rpartition("/")[2].removesuffix(".json"): key
@@ -67,9 +68,9 @@ class Workspace:
             if key.endswith(".json")
         }
 
-    def recall(self, key: str, kind: type[Result]) -> Result | None:
+    def load_checkpoint(self, key: str, kind: type[Result]) -> Result | None:
         """A note, unless it is gone or unreadable: then the work is simply done again."""
-        return _read_note(self.storage, key, kind)
+        return _read_checkpoint(self.storage, key, kind)
 
     def discard(self) -> None:
         discard_run(self.storage, self.run)
@@ -81,23 +82,25 @@ def open_workspace(
     """Start a run that builds on the `needed` bundles, and on the work of unfinished runs."""
     claim_location(storage)
     run = time.strftime("%Y%m%dT%H%M%S", time.gmtime()) + secrets.token_hex(4)
-    others = tuple(read_claims(storage)) if adopt else ()
+    others = tuple(read_leases(storage)) if adopt else ()
     folders = tuple(bundle.folder for bundle in needed)
-    claim = Claim(sources=tuple(sources), folders=folders, adopted=others)
-    storage.create(claim_key(run), _dump_note(claim))
+    claim = RunLease(sources=tuple(sources), folders=folders, adopted=others)
+    storage.create(lease_key(run), _dump_checkpoint(claim))
     # Only a run that is still claimed now was protected from `prune` all along.
-    still = read_claims(storage) if others else {}
+    still = read_leases(storage) if others else {}
     return Workspace(storage.location, run, tuple(other for other in others if other in still))
 
 
-def read_claims(storage: Storage) -> dict[str, Claim]:
+def read_leases(storage: Storage) -> dict[str, RunLease]:
     """The unfinished runs, whether alive or not, oldest first."""
-    claims = {run: _read_note(storage, claim_key(run), Claim) for run in storage.names("runs")}
+    claims = {
+        run: _read_checkpoint(storage, lease_key(run), RunLease) for run in storage.names("runs")
+    }
     return {run: claim for run, claim in sorted(claims.items()) if claim}
 
 
 def discard_run(storage: Storage, run: str) -> None:
-    storage.delete([claim_key(run)])
+    storage.delete([lease_key(run)])
     storage.delete(storage.listing(f"runs/{run}"))
 
 
@@ -106,16 +109,16 @@ def run_of(key: str) -> str:
     return key.split("/")[1].partition("-")[0]
 
 
-def claim_key(run: str) -> str:
+def lease_key(run: str) -> str:
     return f"runs/{run}/claim.json"
 
 
-def _dump_note(note: Record) -> bytes:
+def _dump_checkpoint(note: Record) -> bytes:
     # Pydantic's own JSON refuses the surrogates of a path that is not UTF-8.
     return json.dumps(note.model_dump(mode="json")).encode()
 
 
-def _read_note(storage: Storage, key: str, kind: type[Result]) -> Result | None:
+def _read_checkpoint(storage: Storage, key: str, kind: type[Result]) -> Result | None:
     try:
         return kind.model_validate(json.loads(bytes(storage.get(key))))
     except (FileNotFoundError, ValueError):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.files import ID
 from mngs_core.store.manifest import Segment
-from mngs_core.store.storage import Bytes, Span, Storage, checksum
+from mngs_core.store.storage.base import Bytes, Span, Storage, checksum
 
 FEATURE_TYPE = np.dtype(np.float16)
 THUMBNAILS = "thumbnails.bin"

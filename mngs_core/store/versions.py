@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from mngs_core.errors import ConflictError, MngsError
 from mngs_core.store.manifest import Manifest, dump_manifest, parse_manifest
-from mngs_core.store.storage import Stat, Storage
+from mngs_core.store.storage.base import Stat, Storage
 
 # Tells a scan that meets this folder to leave it out.
 MARKER = "mngs-index.json"

@@ -1,4 +1,4 @@
-"""The classic views: a batch of pictures in, a matrix of descriptors out. See docs/views.md."""
+"""The classic views: a batch of images in, a matrix of descriptors out. See docs/views.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from mngs_core.settings import MODELS
 
 SIDE = 128
 
-# Pictures described at a time: this bounds the scratch memory, and keeps it in the cache.
+# Images described at a time: this bounds the scratch memory, and keeps it in the cache.
 _BATCH = 32
 
 
@@ -64,9 +64,9 @@ def signature(name: str, *, root: bool) -> str:
 
 
 def describe(pixels: np.ndarray, names: Sequence[str], *, root: bool) -> np.ndarray:
-    """The views of uint8 pictures (n, SIDE, SIDE, 3), side by side as float32 (n, total width).
+    """The views of uint8 images (n, SIDE, SIDE, 3), side by side as float32 (n, total width).
 
-    `root` takes the square root of every view but `pixels`. A row depends on its picture alone.
+    `root` takes the square root of every view but `pixels`. A row depends on its image alone.
     """
     views = [_view(name) for name in names]
     if pixels.dtype != np.uint8 or pixels.shape[1:] != (SIDE, SIDE, 3):

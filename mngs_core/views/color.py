@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from mngs_core._jit import jit_entry
 from mngs_core.views import SIDE
-from mngs_core.views.jit import kernel
 
 # Neighbours often share a level. Counting them in separate tables spares each count the wait
 # for the one before.
 _TABLES = 4
 
 
-@kernel
+@jit_entry
 def _count(samples: np.ndarray, counts: np.ndarray) -> None:
     for image in range(len(samples)):
         source, tables = samples[image], counts[image]

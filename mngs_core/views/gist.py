@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from mngs_core._jit import jit_entry, jit_routine
 from mngs_core.views import SIDE
-from mngs_core.views.fourier import ROW, row_at, scatter, slot, transform
-from mngs_core.views.gabor import GRID, Bank, bank
-from mngs_core.views.jit import kernel, routine
-from mngs_core.views.lanes import LANES, aligned, load, mul_add, product, root, splat, store
-from mngs_core.views.whitening import Whitener, whiten, whitener
+from mngs_core.views._kernels.fft import ROW, row_at, scatter, slot, transform
+from mngs_core.views._kernels.gabor import GRID, Bank, bank
+from mngs_core.views._kernels.prefilter import Whitener, whiten, whitener
+from mngs_core.views._kernels.simd import LANES, aligned, load, mul_add, product, root, splat, store
 
 
-@routine
+@jit_routine
 def _spectrum(picture: np.ndarray, strip: np.ndarray, out: np.ndarray) -> None:
     """The transform of `picture`, as strips of eight values of ky with a row for each kx."""
     n = len(picture)
@@ -24,7 +24,7 @@ def _spectrum(picture: np.ndarray, strip: np.ndarray, out: np.ndarray) -> None:
         transform(out[block * n * ROW :], n)
 
 
-@routine
+@jit_routine
 def _fold(spectrum: np.ndarray, filters: Bank, index: int, block: int, strip: np.ndarray) -> None:
     """One strip of a filter's folded spectrum, with the real and imaginary parts swapped.
 
@@ -40,7 +40,7 @@ def _fold(spectrum: np.ndarray, filters: Bank, index: int, block: int, strip: np
         store(strip, to + LANES, load(strip, to + LANES) + real)
 
 
-@routine
+@jit_routine
 def _pool_rows(strip: np.ndarray, n: int, weights: np.ndarray, out: np.ndarray) -> None:
     """The mean magnitude of eight columns in each grid row, written SIDE apart."""
     first = second = third = last = splat(0.0)
@@ -57,7 +57,7 @@ def _pool_rows(strip: np.ndarray, n: int, weights: np.ndarray, out: np.ndarray) 
     store(out, 3 * SIDE, last)
 
 
-@routine
+@jit_routine
 def _pool_columns(rows: np.ndarray, n: int, weights: np.ndarray, cells: np.ndarray) -> None:
     """Pool what `_pool_rows` wrote into cells[grid column, grid row]."""
     spare = GRID * SIDE
@@ -74,7 +74,7 @@ def _pool_columns(rows: np.ndarray, n: int, weights: np.ndarray, cells: np.ndarr
             cells[column, row] = mean if mean > 0 else 0
 
 
-@kernel
+@jit_entry
 def _gist(
     grey: np.ndarray,
     filters: Bank,

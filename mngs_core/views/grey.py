@@ -1,12 +1,12 @@
-"""Grey levels, and the `pixels` view: a small grey copy of the picture."""
+"""Grey levels, and the `pixels` view: a small grey copy of the image."""
 
 import numpy as np
 
+from mngs_core._jit import jit_entry
 from mngs_core.views import SIDE
-from mngs_core.views.jit import kernel
 
 
-@kernel
+@jit_entry
 def _luma(samples: np.ndarray, out: np.ndarray) -> None:
     for at in range(len(out)):
         red, green, blue = samples[3 * at], samples[3 * at + 1], samples[3 * at + 2]

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from mngs_core._jit import jit_entry, jit_routine
 from mngs_core.views import SIDE
-from mngs_core.views.jit import kernel, routine
 
 _CELL, _CELLS_A_BLOCK, _BLOCKS = 10, 4, 3
 _CELLS = _BLOCKS * _CELLS_A_BLOCK
@@ -16,12 +16,12 @@ _TAN = math.tan(math.pi / _BINS)
 _GAMMA = np.sqrt(np.arange(256.0))
 
 
-@routine
+@jit_routine
 def _gradient(levels: np.ndarray, y: int, x: int) -> tuple[float, float]:
     return levels[y + 1, x + 2] - levels[y + 1, x], levels[y + 2, x + 1] - levels[y, x + 1]
 
 
-@routine
+@jit_routine
 def _on_edge(across: float, down: float) -> bool:
     """Whether only rounding decides the bin. It happens: tan(pi/8) is sqrt(2) - 1."""
     run, rise = abs(across), abs(down)
@@ -31,7 +31,7 @@ def _on_edge(across: float, down: float) -> bool:
     return (gap != 0) & ((gap < 1e-11) | (skew < 1e-11))
 
 
-@routine
+@jit_routine
 def _bin_row(levels: np.ndarray, y: int, places: np.ndarray, lengths: np.ndarray) -> None:
     """For each pixel of row `y`, the length of its gradient and its place in (column, bin)."""
     doubts = 0
@@ -52,7 +52,7 @@ def _bin_row(levels: np.ndarray, y: int, places: np.ndarray, lengths: np.ndarray
             places[x] = x * _BINS + int(degrees // (180 / _BINS))
 
 
-@kernel
+@jit_entry
 def _cell_sums(
     grey: np.ndarray,
     levels: np.ndarray,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from mngs_core._jit import jit_entry
 from mngs_core.views import SIDE
-from mngs_core.views.jit import kernel
 
 _INNER = SIDE - 2
 _CODES = 512
@@ -13,7 +13,7 @@ _TABLES = 3
 _OFFSETS = (0, 1, 2, SIDE, SIDE + 2, 2 * SIDE, 2 * SIDE + 1, 2 * SIDE + 2, SIDE + 1)
 
 
-@kernel
+@jit_entry
 def _count(grey: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> None:
     for image in range(len(grey)):
         levels, tables = grey[image], counts[image]

@@ -16,9 +16,9 @@ from distributed import Client
 import mngs_core
 from mngs_core import Index, build_index, prune, verify
 from mngs_core.errors import MngsError
-from mngs_core.pipeline import cluster
-from mngs_core.pipeline.crew import Crew
 from mngs_core.pipeline.events import Progress
+from mngs_core.pipeline.execution import dask_client
+from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Request
 from mngs_core.pipeline.stages import run_stages
 from mngs_core.store.storage import open_storage
@@ -56,9 +56,9 @@ def test_a_run_outlives_a_worker_and_the_s3_server(site, index, tmp_path):
 def test_workers_read_each_file_once_and_the_client_none(site, index, tmp_path):
     source, carried = site.upload(tmp_path / "photos", 600), {}
 
-    def weigh(stage, run, crew):
+    def weigh(stage, run, executor):
         before = site.to_scheduler.bytes
-        run = stage(run, crew)
+        run = stage(run, executor)
         carried[stage.name] = site.to_scheduler.bytes - before
         if stage.name == "fuse":
             blocks.extend(block.chunk_key("values") for block in run.blocks["S"])
@@ -67,8 +67,8 @@ def test_workers_read_each_file_once_and_the_client_none(site, index, tmp_path):
     blocks = []
     site.from_workers.reset()
     site.from_client.reset()
-    with Crew(scheduler=site.scheduler) as crew:
-        run_stages(Request.checked(index=index, sources=[source]), crew, weigh)
+    with Executor(scheduler=site.scheduler) as executor:
+        run_stages(Request.checked(index=index, sources=[source]), executor, weigh)
     assert list(photos_read(site.from_workers).values()) == [1] * 600
     assert not photos_read(site.from_client)
     for relay, touches in ((site.from_workers, True), (site.from_client, False)):
@@ -94,13 +94,15 @@ def test_two_writers_racing_on_s3_lose_nothing(site, index, tmp_path):
     together = threading.Barrier(2, timeout=300)
 
     def write(source):
-        def call(stage, run, crew):
-            if stage.name == "publish" and run.footing.version == 1:
+        def call(stage, run, executor):
+            if stage.name == "publish" and run.baseline.version == 1:
                 together.wait()
-            return stage(run, crew)
+            return stage(run, executor)
 
-        with Crew() as crew:
-            return run_stages(Request.checked(index=index, sources=[source]), crew, call).version
+        with Executor() as executor:
+            return run_stages(
+                Request.checked(index=index, sources=[source]), executor, call
+            ).version
 
     with ThreadPoolExecutor(2) as pool:
         assert sorted(pool.map(write, sources)) == [1, 2]
@@ -144,8 +146,10 @@ def test_tasks_in_flight_are_bounded(site):
                     client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
                 )
 
-        with Crew(scheduler=site.scheduler, observer=count) as crew:
-            assert crew.map("sum", abs, [(-number,) for number in range(200)]) == list(range(200))
+        with Executor(scheduler=site.scheduler, observer=count) as executor:
+            assert executor.map("sum", abs, [(-number,) for number in range(200)]) == list(
+                range(200)
+            )
     # A finished task lingers for a moment beside those in flight.
     assert 0 < max(held) <= 20
 
@@ -160,7 +164,7 @@ def test_an_unfit_worker_is_named_before_work_starts(site, index, tmp_path, faul
         changes = {"PYTHONPATH": str(older.parent)}
     source = site.upload(tmp_path / "photos", 5)
     refusal = rf"worker tls://\S+ cannot work .*{fault}"
-    with Crew(scheduler=site.scheduler) as under_way:
+    with Executor(scheduler=site.scheduler) as under_way:
         under_way.check(None, [source])
         worker = site.add_worker(**changes)
         try:
@@ -177,7 +181,7 @@ def test_an_unfit_worker_is_named_before_work_starts(site, index, tmp_path, faul
 
 
 def test_the_scheduler_wants_the_certificate(site, index, tmp_path, mngs, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_TIMEOUT_S", 2)
+    monkeypatch.setattr(dask_client, "CONNECT_TIMEOUT_S", 2)
     source = site.upload(tmp_path / "photos", 5)
     plain = site.scheduler.replace("tls:", "tcp:")
     for address, settings in (

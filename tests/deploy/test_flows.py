@@ -16,8 +16,8 @@ from prefect.settings import temporary_settings
 from deploy.plain import HERE
 from mngs_core import Index, build_index, versions
 from mngs_core.errors import MngsError
-from mngs_core.pipeline import cluster
 from mngs_core.pipeline.events import Notice, Progress, ignore
+from mngs_core.pipeline.execution import dask_client
 from mngs_core.pipeline.request import Request
 from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import list_versions, newest_version, read_version
@@ -93,12 +93,12 @@ def test_a_flow_run_shows_its_stages_and_findings(site, api, index, tmp_path, mo
 
 def test_a_passing_fault_is_retried(site, api, index, tmp_path, monkeypatch):
     monkeypatch.setattr(steps, "RETRY_DELAYS_S", [0.1] * 3)
-    monkeypatch.setattr(cluster, "CONNECT_TIMEOUT_S", 5)
+    monkeypatch.setattr(dask_client, "CONNECT_TIMEOUT_S", 5)
     source, cuts = site.upload(tmp_path / "photos", 20), []
 
     def cut_once(event):
         if isinstance(event, Progress) and event.stage == "fuse" and not cuts:
-            cuts.append(site.to_scheduler.cut())
+            cuts.append(site.to_scheduler.resize_and_crop())
         elif isinstance(event, Notice) and "may pass" in event.text:
             site.to_scheduler.mend()
 

@@ -2,7 +2,7 @@ import pytest
 
 from mngs_core import build_index, versions
 from mngs_core.errors import MngsError
-from mngs_core.pipeline import tuning
+from mngs_core.pipeline.encode import calibration
 from tests.photos import photo_bytes, write_photos
 
 GATE = {"max_failed_share": 0.1, "min_recall": 0.9, "min_precision": 0.8}
@@ -42,9 +42,9 @@ def test_labels_that_search_does_not_follow(update, tmp_path):
 
 def test_poor_recall(update, tmp_path, monkeypatch):
     # No collection small enough for a test makes the shortlist miss anything.
-    tune = tuning.tune
+    tune = calibration.tune
     monkeypatch.setattr(
-        tuning, "tune", lambda *given: tune(*given).model_copy(update={"recall": 0.5})
+        calibration, "tune", lambda *given: tune(*given).model_copy(update={"recall": 0.5})
     )
     with pytest.raises(MngsError, match=r"search recall is 0\.500, below 0\.9"):
         update(refit=True)

@@ -1,4 +1,4 @@
-"""Pictures and files made for the decoder's tests."""
+"""Images and files made for the decoder's tests."""
 
 import io
 import struct
@@ -24,7 +24,7 @@ def saved(image, kind, **options):
 
 
 def squeezed(image):
-    """The plain reference for 8-bit pictures."""
+    """The plain reference for 8-bit images."""
     image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
     return np.asarray(image.convert("RGB").resize((128, 128), Image.Resampling.BICUBIC))
 

@@ -9,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from mngs_core.errors import ImageError, MissingExtraError, PassingError, UsageError
+from mngs_core.errors import ImageError, MissingExtraError, TransientError, UsageError
 from mngs_core.images.decode import Decoded, decode
 from mngs_core.images.isolation import IsolatedDecoder
 from tests.images.pictures import saved, scene
@@ -157,10 +157,10 @@ def test_an_interrupted_call_leaves_no_stale_answer(site):
 
 def test_a_child_that_cannot_start_blames_no_file(site, monkeypatch):
     (site / "sitecustomize.py").write_text("import os; os._exit(3)")
-    with pytest.raises(PassingError, match=r"could not start \(exit status 3\)"):
+    with pytest.raises(TransientError, match=r"could not start \(exit status 3\)"):
         IsolatedDecoder().decode_many(GOOD)
     monkeypatch.setattr(sys, "executable", str(site / "missing"))
-    with pytest.raises(PassingError, match="could not start"):
+    with pytest.raises(TransientError, match="could not start"):
         IsolatedDecoder().decode_many(GOOD)
 
 

@@ -16,7 +16,7 @@ from mngs_core import Index, build_index, left_out, views
 from mngs_core.errors import MngsError, UsageError
 from mngs_core.images import formats
 from mngs_core.images.decode import decode
-from mngs_core.pipeline import matrices
+from mngs_core.pipeline.execution import block_matrix
 from tests.equality import assert_equal_indexes, id_of, indexed, on_disk
 from tests.photos import photo_bytes, write_photos
 
@@ -192,7 +192,7 @@ def test_a_missing_extra_is_counted_and_named(tmp_path, monkeypatch):
 )
 def test_block_size_does_not_matter(small_index, tmp_path, monkeypatch, options):
     build_index(small_index.photos, tmp_path / "whole", clusters=4, **options)
-    monkeypatch.setattr(matrices, "BLOCK_ROWS", 37)
+    monkeypatch.setattr(block_matrix, "BLOCK_ROWS", 37)
     build_index(small_index.photos, tmp_path / "blocks", clusters=4, **options)
     assert len(Index.open(tmp_path / "blocks").manifest.model.fit_set) > 1
     assert_equal_indexes(tmp_path / "whole", tmp_path / "blocks")
@@ -204,7 +204,7 @@ def test_a_query_is_coded_as_its_indexed_image_is(small_index, tmp_path, options
     index = Index.open(tmp_path / "index")
     features = index.collection.features(np.arange(len(index))).astype(np.float32)
     stored = index.collection.codes()
-    error = np.linalg.norm(index.ranker.coder.encode(features) - stored) / np.linalg.norm(stored)
+    error = np.linalg.norm(index.ranker.encoder.encode(features) - stored) / np.linalg.norm(stored)
     assert error < 5e-3
     assert adjusted_rand_score(kinds(index), index.cluster_labels()) > 0.5
 
@@ -243,7 +243,7 @@ def test_impossible_parameters_are_refused_before_any_work(small_index, tmp_path
 
 
 def test_a_fit_that_cannot_be_stored_is_refused_beforehand(small_index, tmp_path, monkeypatch):
-    monkeypatch.setattr("mngs_core.store.disk.DiskStorage.free_bytes", lambda self: 1000)
+    monkeypatch.setattr("mngs_core.store.storage.local.LocalStorage.free_bytes", lambda self: 1000)
     with pytest.raises(MngsError, match="lower --fit-size"):
         build_index(small_index.photos, tmp_path / "index", fit_size="all")
     assert not (tmp_path / "index").exists()
@@ -254,7 +254,7 @@ def test_workers_give_an_equal_index_from_a_script_without_a_main_guard(corel, t
     script = tmp_path / "script.py"
     script.write_text(
         "from mngs_core import build_index\n"
-        "from mngs_core.pipeline import matrices\n"
+        "from mngs_core.pipeline.execution import block_matrix as matrices\n"
         "matrices.BLOCK_ROWS = 300\n"
         "print('started')\n"
         f"build_index({str(corel)!r}, 'several', workers=3)\n"

@@ -10,15 +10,15 @@ from mngs_core import LRNTF, Index, build_index, rollback, verify, views
 from mngs_core.evaluation.metrics import cluster_accuracy
 from mngs_core.images.decode import decode
 from mngs_core.models import neighbours
-from mngs_core.models.lrntf_pictures import picture_rows
-from mngs_core.pipeline import matrices
+from mngs_core.models.lrntf.inputs import image_rows
 from mngs_core.pipeline.events import Progress
+from mngs_core.pipeline.execution import block_matrix
 from mngs_core.store.storage import open_storage
 from tests.equality import assert_equal_indexes
 
 
 def write_aligned(folder, numbers):
-    """Noisy copies of four patterns: LRNTF compares pictures pixel by pixel."""
+    """Noisy copies of four patterns: LRNTF compares images pixel by pixel."""
     patterns, paths = np.random.default_rng(0).integers(150, size=(4, 8, 8)), []
     for number in numbers:
         noise = np.random.default_rng(number).integers(100, size=(8, 8))
@@ -56,7 +56,7 @@ def test_the_command_builds_an_index_whose_clusters_can_be_listed(mngs, aligned,
 
 
 def test_blocks_in_zarr_give_what_the_estimator_gives(aligned, tmp_path, monkeypatch):
-    monkeypatch.setattr(matrices, "BLOCK_ROWS", 16)
+    monkeypatch.setattr(block_matrix, "BLOCK_ROWS", 16)
     compared, stored, distances = [], [], neighbours._squared_distances
 
     def measured(rows, candidates):
@@ -77,7 +77,7 @@ def test_blocks_in_zarr_give_what_the_estimator_gives(aligned, tmp_path, monkeyp
 
     index = Index.open(tmp_path)
     storage, model = open_storage(str(tmp_path)), index.manifest.model
-    rows = picture_rows(np.vstack([block.array(storage, "features") for block in model.fit_set]))
+    rows = image_rows(np.vstack([block.array(storage, "features") for block in model.fit_set]))
     expected = LRNTF(n_clusters=4, random_state=3).fit(rows.reshape(-1, 32, 32))
     found = model.pieces["factors"].arrays(storage)
     np.testing.assert_allclose(found["codes"], expected.embedding_, rtol=1e-3)
@@ -129,7 +129,7 @@ def test_a_small_picture_reaches_the_model_unblurred(tmp_path):
     picture = np.random.default_rng(0).integers(60, 190, size=(32, 32)).astype(np.uint8)
     Image.fromarray(picture).save(tmp_path / "picture.png")
     pixels = decode((tmp_path / "picture.png").read_bytes()).pixels
-    (row,) = picture_rows(views.describe(pixels[None], ["color", "pixels"], root=True))
+    (row,) = image_rows(views.describe(pixels[None], ["color", "pixels"], root=True))
     np.testing.assert_allclose(row * np.linalg.norm(picture), picture.ravel(), atol=1)
 
 
@@ -152,7 +152,7 @@ def test_two_workers_give_an_equal_index_that_finds_coils_objects(
         Image.fromarray(picture).save(tmp_path / f"photos/{label}/{number}.png")
     options = {"model": "lrntf", "clusters": 20, "views": "pixels"}
     build_index(tmp_path / "photos", tmp_path / "whole", **options)
-    monkeypatch.setattr(matrices, "BLOCK_ROWS", 400)
+    monkeypatch.setattr(block_matrix, "BLOCK_ROWS", 400)
     build_index(tmp_path / "photos", tmp_path / "spread", workers=2, **options)
     assert len(Index.open(tmp_path / "spread").manifest.model.fit_set) == 4
     assert_equal_indexes(tmp_path / "whole", tmp_path / "spread")

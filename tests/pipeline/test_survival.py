@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from mngs_core import Index, build_index, prune, rollback, verify
-from mngs_core.pipeline.crew import Crew
+from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Request
 from mngs_core.pipeline.stages import STAGES, run_stages
 from tests.equality import assert_equal_indexes, indexed, on_disk
@@ -22,11 +22,11 @@ from tests.photos import photo_bytes, write_photos
 # Dies in the given stage, once that has stored something: the harshest moment to resume from.
 KILLED_RUN = """
 import os, signal, sys
-from mngs_core.pipeline.crew import Crew
+from mngs_core.pipeline.execution.executor import Crew
 from mngs_core.pipeline.events import Progress
 from mngs_core.pipeline.request import Request
 from mngs_core.pipeline.stages import run_stages
-from mngs_core.store.disk import DiskStorage
+from mngs_core.store.storage.local import DiskStorage
 
 location, target, workers = sys.argv[1:]
 state = {}
@@ -167,13 +167,13 @@ def interrupted(request, before, action):
     """Run a request, and do something else just before one of its stages."""
     pending = [action]
 
-    def call(stage, run, crew):
+    def call(stage, run, executor):
         if stage.name == before and pending:
             pending.pop()()
-        return stage(run, crew)
+        return stage(run, executor)
 
-    with Crew() as crew:
-        return run_stages(request, crew, call)
+    with Executor() as executor:
+        return run_stages(request, executor, call)
 
 
 @pytest.mark.parametrize("before", ["extract", "encode", "publish"])

@@ -12,7 +12,7 @@ from mngs_core import Index, build_index, diff, prune, verify
 from mngs_core.errors import MngsError
 from mngs_core.images import sources
 from mngs_core.images.sources import folder
-from mngs_core.pipeline.plan import plan
+from mngs_core.pipeline.dry_run import estimate_run
 from mngs_core.pipeline.request import Request
 from tests.equality import indexed, on_disk
 from tests.photos import photo_bytes, write_photos
@@ -140,7 +140,7 @@ def test_a_limit_leaves_later_archives_closed(tmp_path, monkeypatch):
         with tarfile.open(tmp_path / "shards" / f"{number:02}.tar", "w") as archive:
             archive.add(path, "a.jpg")
     opened, expand = [], sources.expand
-    monkeypatch.setattr("mngs_core.pipeline.crew.usable_cores", lambda: 2)
+    monkeypatch.setattr("mngs_core.pipeline.execution.executor.usable_cores", lambda: 2)
     monkeypatch.setattr(sources, "expand", lambda *a, **k: opened.append(a) or expand(*a, **k))
     report = build_index(tmp_path / "shards", tmp_path / "index", limit=3)
     assert (report.images, report.seen, len(opened)) == (3, 40, 4)
@@ -264,12 +264,12 @@ def test_small_updates_are_compacted(tmp_path):
 
 
 def test_a_dry_run_changes_nothing_and_estimates_the_storage(small_index, tmp_path):
-    planned = plan(Request(index=tmp_path / "index", sources=[small_index.photos]))
+    planned = estimate_run(Request(index=tmp_path / "index", sources=[small_index.photos]))
     assert not (tmp_path / "index").exists()
     assert (planned.read, planned.refit) == (120, True)
     stored = sum(path.stat().st_size for path in small_index.location.rglob("*") if path.is_file())
     assert 0.5 < planned.stored_bytes / stored < 2
-    assert plan(Request(index=small_index.location)).read == 0
+    assert estimate_run(Request(index=small_index.location)).read == 0
 
 
 def test_one_source_to_forget_needs_no_list(tmp_path):

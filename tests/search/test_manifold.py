@@ -9,7 +9,9 @@ import pytest
 from PIL import Image
 
 from mngs_core import Index, build_index
-from mngs_core.search import diffusion, graph, manifold, sketches
+from mngs_core.search.ann import knn_graph
+from mngs_core.search.ann import quantizer as sketches
+from mngs_core.search.ranking import diffusion, manifold
 from mngs_core.store.manifest import Effort
 from tests.photos import photo_bytes, write_photos
 
@@ -72,7 +74,7 @@ def test_the_graph_holds_the_nearest_contents(index):
     rows = np.arange(len(index))
     features = index.collection.features(rows)
     scores = index.ranker.fusion.scores(features, features) - 9 * np.eye(len(rows))
-    exact = index.ranker.graph.keys[np.argsort(-scores, axis=1)[:, : graph.NEIGHBOURS]]
+    exact = index.ranker.graph.keys[np.argsort(-scores, axis=1)[:, : knn_graph.NEIGHBOURS]]
     stored = index.ranker.graph.neighbours(rows)
     assert (stored[:, :, None] == exact[:, None]).any(axis=2).mean() > 0.9
     assert not (stored == index.ranker.graph.keys[:, None]).any()
@@ -134,7 +136,7 @@ def test_updates_join_and_leave_the_graph_without_rewriting_it(tmp_path):
     assert sorted(hit.path for hit in hits) == sorted(index.paths())
     assert str(added[0]) in [hit.path for hit in hits[:29]]
     lists = neighbour_ids(index)
-    assert all(len(lists[index.describe(path).id]) == graph.NEIGHBOURS for path in added)
+    assert all(len(lists[index.describe(path).id]) == knn_graph.NEIGHBOURS for path in added)
 
 
 def test_many_equal_pictures_are_all_ranked(tmp_path):
@@ -148,7 +150,7 @@ def test_many_equal_pictures_are_all_ranked(tmp_path):
 
 
 def test_the_graph_does_not_depend_on_how_the_work_is_cut(small_index, tmp_path, monkeypatch):
-    monkeypatch.setattr("mngs_core.pipeline.linking.TASK_ROWS", 17)
+    monkeypatch.setattr("mngs_core.pipeline.encode.knn_graph.TASK_ROWS", 17)
     monkeypatch.setattr("mngs_core.pipeline.encode.TASK_ROWS", 30)
     location = shutil.copytree(small_index.location, tmp_path / "index")
     build_index(None, location, refit=True)
@@ -161,8 +163,8 @@ def test_diffusion_beats_the_fused_ranking_on_corel(corel, tmp_path, monkeypatch
     from mngs_core.evaluation.retrieval import evaluate
 
     monkeypatch.setattr(sketches, "CELLS_FROM", cells_from)
-    monkeypatch.setattr(graph, "SCANNED", 200)
-    monkeypatch.setattr("mngs_core.pipeline.crew.WORTH_A_CLUSTER_S", np.inf)
+    monkeypatch.setattr(knn_graph, "SCANNED", 200)
+    monkeypatch.setattr("mngs_core.pipeline.execution.executor.WORTH_A_CLUSTER_S", np.inf)
     build_index(corel, tmp_path / "index")
     found = evaluate(Index.open(tmp_path / "index"), rankings=["manifold", "fused"], sample=500)
     diffused, fused = (one.overall for one in found.rankings.values())

@@ -10,8 +10,8 @@ import pytest
 
 from mngs_core import Index, build_index
 from mngs_core.errors import MngsError, UsageError
-from mngs_core.models import kernel
-from mngs_core.models.weights import default_weights, reweigh
+from mngs_core.models.mngs import kernel
+from mngs_core.models.mngs.weights import default_weights, reweigh
 from tests.photos import photo_bytes, write_photos
 from tests.views.learned.conftest import extra, tiny  # noqa: F401
 
@@ -173,8 +173,8 @@ def test_words_rank_by_their_cosine(tiny, small_index, tmp_path, mngs):  # noqa:
     expected = (dense_scores(index, query) + 0.15 * standard) / 2
     assert_best(index, index.search(query, text="a red bus"), expected)
 
-    point = 1000 * index.ranker.shortlist.project_direction(
+    point = 1000 * index.ranker.ivf.project_direction(
         1, describe_text("a red bus", index.manifest)[index.views[1]]
     )
-    shortlisted = index.ranker.shortlist.candidates(point, index.ranker.everything, 120, 30)
+    shortlisted = index.ranker.ivf.candidates(point, index.ranker.everything, 120, 30)
     assert np.isin(np.argsort(-cosines)[:10], shortlisted).mean() >= 0.9

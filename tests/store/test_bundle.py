@@ -3,7 +3,7 @@ import threading
 import pyarrow as pa
 
 from mngs_core.store.bundle import write_bundle
-from mngs_core.store.disk import DiskStorage
+from mngs_core.store.storage.local import LocalStorage
 
 
 def test_no_thread_of_arrow_is_left_to_release_python_s_bytes(tmp_path):
@@ -14,7 +14,7 @@ def test_no_thread_of_arrow_is_left_to_release_python_s_bytes(tmp_path):
         def __del__(self):
             releasers.append(threading.get_ident())
 
-    class WatchedStorage(DiskStorage):
+    class WatchedStorage(LocalStorage):
         def load(self, key, expected):
             return Watched(super().load(key, expected))
 

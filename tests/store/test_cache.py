@@ -1,7 +1,8 @@
 from obstore.store import MemoryStore
 
 from mngs_core import s3
-from mngs_core.store.storage import checksum, open_storage
+from mngs_core.store.storage import open_storage
+from mngs_core.store.storage.base import checksum
 
 
 def test_a_cache_that_cannot_be_made_only_costs_speed(tmp_path, monkeypatch):

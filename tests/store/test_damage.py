@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from mngs_core import Index, build_index, rollback, verify
-from mngs_core.errors import DamagedError, MngsError
+from mngs_core.errors import CorruptionError, MngsError
 from tests.equality import assert_equal_indexes
 
 OBJECTS = [
@@ -48,7 +48,7 @@ def use_everything(location):
 def test_damage_is_named_and_rebuilt(small_index, location, pattern, how):
     path = min(location.glob(pattern))
     harm(path, how)
-    with pytest.raises(DamagedError, match=re.escape(str(path))):
+    with pytest.raises(CorruptionError, match=re.escape(str(path))):
         use_everything(location)
     assert [damage.key for damage in verify(location).damage] == [str(path.relative_to(location))]
     report = build_index(None, location)
@@ -72,7 +72,7 @@ def test_rot_that_leaves_size_and_time_alone_is_rebuilt_once_it_is_read(location
 def test_a_damaged_manifest_is_named_and_replaced(location, how):
     rollback(location, 1)
     harm(location / "versions" / "00000002.json", how)
-    with pytest.raises(DamagedError, match=r"00000002\.json"):
+    with pytest.raises(CorruptionError, match=r"00000002\.json"):
         Index.open(location)
     report = build_index(None, location)
     assert (report.version, report.extracted) == (3, 0)

@@ -9,8 +9,7 @@ from typing import Literal
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from mngs_app.server import tasks
-from mngs_app.server.edition import Edition
-from mngs_app.server.replies import Json, page_of
+from mngs_app.server.responses import Json, page_of
 from mngs_app.server.schemas import (
     WAITING,
     Duplicates,
@@ -21,11 +20,12 @@ from mngs_app.server.schemas import (
     Page,
     Verdicts,
 )
-from mngs_app.server.service import edition_of
+from mngs_app.server.service import snapshot_of
+from mngs_app.server.snapshot import IndexSnapshot
+from mngs_core.curation.duplicates import IDENTICAL, Copy, Group, write_keep_list
+from mngs_core.curation.outliers import Outlier, WrongLabel
 from mngs_core.errors import UsageError
-from mngs_core.search.duplicates import IDENTICAL, Copy, Group, write_keep_list
 from mngs_core.search.labels import FOLDER
-from mngs_core.search.outliers import Outlier, WrongLabel
 
 COPIES_SHOWN = 5
 _MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
@@ -42,20 +42,20 @@ def list_duplicates(
     limit: Limit = 24,
 ) -> Json:
     """Groups of copies, largest first, each with the file to keep."""
-    edition = edition_of(request)
-    groups: list[Group] = edition.jobs.result(tasks.duplicates, similar, companions)
+    snapshot = snapshot_of(request)
+    groups: list[Group] = snapshot.jobs.result(tasks.duplicates, similar, companions)
 
     def show(number: int) -> dict[str, object]:
         group = groups[number]
         keep = {"path": group.keep, "id": group.keep_id, "kind": None, "score": None}
         return {
             "group": number,
-            "keep": keep | _sizes(edition, group.keep_id),
+            "keep": keep | _sizes(snapshot, group.keep_id),
             "copy_count": len(group.copies),
-            "copies": [_member(edition, copy) for copy in group.copies[:COPIES_SHOWN]],
+            "copies": [_member(snapshot, copy) for copy in group.copies[:COPIES_SHOWN]],
         }
 
-    about = {"version": edition.index.version, "copy_count": sum(len(g.copies) for g in groups)}
+    about = {"version": snapshot.index.version, "copy_count": sum(len(g.copies) for g in groups)}
     return page_of(range(len(groups)), offset, limit, show, **about)
 
 
@@ -70,11 +70,11 @@ def list_copies(
     limit: Limit = 60,
 ) -> Json:
     """All the copies in one group. Groups are numbered afresh in each `version`."""
-    edition = edition_of(request)
-    groups = _groups(edition, similar, companions, version)
+    snapshot = snapshot_of(request)
+    groups = _groups(snapshot, similar, companions, version)
     if group >= len(groups):
         raise HTTPException(404, f"there is no group {group}")
-    return page_of(groups[group].copies, offset, limit, lambda copy: _member(edition, copy))
+    return page_of(groups[group].copies, offset, limit, lambda copy: _member(snapshot, copy))
 
 
 @router.post(
@@ -90,22 +90,22 @@ def export_keep_list(
     format: Literal["csv", "parquet"] = "csv",
 ) -> Response:
     """Every file that remains after the review. Nothing is deleted, or changed."""
-    edition = edition_of(request)
+    snapshot = snapshot_of(request)
     keep, drop = set(verdicts.keep), set(verdicts.drop)
     groups = [
-        _review(group, keep, drop) for group in _groups(edition, similar, companions, version)
+        _review(group, keep, drop) for group in _groups(snapshot, similar, companions, version)
     ]
     with tempfile.TemporaryDirectory(prefix="mngs-") as folder:
         path = Path(folder, f"keep-list.{format}")
-        write_keep_list(edition.index, groups, path)
+        write_keep_list(snapshot.index, groups, path)
         headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}
         return Response(path.read_bytes(), headers=headers, media_type=_MEDIA_TYPES[format])
 
 
 @router.get("/api/outliers", response_model=Page[Outlier])
 def list_outliers(request: Request, offset: Offset = 0, limit: Limit = 60) -> Json:
-    """The pictures that fit in least, the strangest first."""
-    return page_of(edition_of(request).jobs.result(tasks.outliers), offset, limit)
+    """The images that fit in least, the strangest first."""
+    return page_of(snapshot_of(request).jobs.result(tasks.outliers), offset, limit)
 
 
 @router.get("/api/wrong-labels", response_model=Page[WrongLabel])
@@ -113,17 +113,19 @@ def list_wrong_labels(
     request: Request, column: str = FOLDER, offset: Offset = 0, limit: Limit = 60
 ) -> Json:
     """Files whose neighbours mostly have another label, the clearest first."""
-    edition = edition_of(request)
-    if column not in (known := edition.label_columns):
+    snapshot = snapshot_of(request)
+    if column not in (known := snapshot.label_columns):
         raise UsageError(f"no file has the label column {column!r}; choose from {', '.join(known)}")
-    return page_of(edition.jobs.result(tasks.wrong_labels, column), offset, limit)
+    return page_of(snapshot.jobs.result(tasks.wrong_labels, column), offset, limit)
 
 
-def _groups(edition: Edition, similar: bool, companions: bool, version: int | None) -> list[Group]:
-    if version not in (None, edition.index.version):
-        now = f"version {edition.index.version} is being served, not {version}"
+def _groups(
+    snapshot: IndexSnapshot, similar: bool, companions: bool, version: int | None
+) -> list[Group]:
+    if version not in (None, snapshot.index.version):
+        now = f"version {snapshot.index.version} is being served, not {version}"
         raise HTTPException(409, f"{now}: review its duplicates first")
-    return edition.jobs.result(tasks.duplicates, similar, companions)
+    return snapshot.jobs.result(tasks.duplicates, similar, companions)
 
 
 def _review(group: Group, keep: set[str], drop: set[str]) -> Group:
@@ -137,11 +139,11 @@ def _review(group: Group, keep: set[str], drop: set[str]) -> Group:
     return replace(group, copies=tuple(dropped))
 
 
-def _member(edition: Edition, copy: Copy) -> dict[str, object]:
-    return vars(copy) | _sizes(edition, copy.id)
+def _member(snapshot: IndexSnapshot, copy: Copy) -> dict[str, object]:
+    return vars(copy) | _sizes(snapshot, copy.id)
 
 
-def _sizes(edition: Edition, id: str) -> dict[str, object]:
-    collection, row = edition.collection, edition.row_of(id)
+def _sizes(snapshot: IndexSnapshot, id: str) -> dict[str, object]:
+    collection, row = snapshot.collection, snapshot.row_of(id)
     sides = {name: collection.contents[name][row].as_py() for name in ("width", "height")}
     return {**sides, "size": collection.files["size"][collection.files_of(row)[0]].as_py()}

@@ -1,4 +1,4 @@
-"""Browsing: the pictures, their clusters and their map."""
+"""Browsing: the images, their clusters and their map."""
 
 import json
 import secrets
@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query, Request, Response
 from mngs_app.server import tasks
 from mngs_app.server.limits import MAX_PAGE, MAX_PREVIEW_SIDE, MAX_THUMBNAILS
 from mngs_app.server.previews import preview
-from mngs_app.server.replies import Json, page_of
+from mngs_app.server.responses import Json, page_of
 from mngs_app.server.schemas import (
     WAITING,
     Atlas,
@@ -23,11 +23,11 @@ from mngs_app.server.schemas import (
     Page,
     Picture,
 )
-from mngs_app.server.service import edition_of, service_of
-from mngs_core.search.clusters import Cluster
+from mngs_app.server.service import service_of, snapshot_of
+from mngs_core.curation.clusters import Cluster
 
 FILES_SHOWN = 20
-# An id names its bytes, so its picture never changes.
+# An id names its bytes, so its image never changes.
 LASTING = {"Cache-Control": "private, max-age=31536000, immutable"}
 
 router = APIRouter(tags=["images"])
@@ -56,9 +56,9 @@ def list_images(
     offset: Offset = 0,
     limit: Limit = 60,
 ) -> Json:
-    """The pictures that pass a filter: shuffled, or in a cluster the most typical first."""
-    edition = edition_of(request)
-    collection = edition.collection
+    """The images that pass a filter: shuffled, or in a cluster the most typical first."""
+    snapshot = snapshot_of(request)
+    collection = snapshot.collection
 
     def show(file: int) -> dict[str, object]:
         row = collection.rows_of_files[file]
@@ -69,14 +69,14 @@ def list_images(
             "file_count": int(collection.file_counts[row]),
         }
 
-    return page_of(edition.listing(where, cluster, component), offset, limit, show)
+    return page_of(snapshot.listing(where, cluster, component), offset, limit, show)
 
 
 @router.get("/api/images/{id}", response_model=Details)
 def describe_image(request: Request, id: Id) -> Json:
-    """What is known of one picture and its files."""
-    edition = edition_of(request)
-    collection, row = edition.collection, edition.row_of(id)
+    """What is known of one image and its files."""
+    snapshot = snapshot_of(request)
+    collection, row = snapshot.collection, snapshot.row_of(id)
     names = ("width", "height", "format", "captured", "cluster", "component")
     [facts] = collection.contents.slice(row, 1).select(names).to_pylist()
     own = collection.files_of(row)
@@ -96,21 +96,21 @@ def describe_image(request: Request, id: Id) -> Json:
 @router.get("/api/images/{id}/thumbnail", response_class=Jpeg, responses=_ERRORS)
 def get_thumbnail(request: Request, id: Id) -> Jpeg:
     """The stored thumbnail, at most 128 pixels a side."""
-    edition = edition_of(request)
-    return Jpeg(edition.collection.thumbnail(edition.row_of(id)), headers=LASTING)
+    snapshot = snapshot_of(request)
+    return Jpeg(snapshot.collection.thumbnail(snapshot.row_of(id)), headers=LASTING)
 
 
 @router.get("/api/images/{id}/preview", response_class=Jpeg, responses=_ERRORS)
 async def get_preview(
     request: Request, id: Id, side: Annotated[int, Query(ge=16, le=MAX_PREVIEW_SIDE)] = 1024
 ) -> Jpeg:
-    """A sharper picture from the source file, or the thumbnail while that is out of reach."""
-    edition = edition_of(request)
+    """A sharper image from the source file, or the thumbnail while that is out of reach."""
+    snapshot = snapshot_of(request)
 
     def answer() -> Jpeg:
-        row = edition.row_of(id)
-        sharp = preview(edition.collection, row, side)
-        return Jpeg(sharp, headers=LASTING) if sharp else Jpeg(edition.collection.thumbnail(row))
+        row = snapshot.row_of(id)
+        sharp = preview(snapshot.collection, row, side)
+        return Jpeg(sharp, headers=LASTING) if sharp else Jpeg(snapshot.collection.thumbnail(row))
 
     return await to_thread.run_sync(answer, limiter=service_of(request).previewing)
 
@@ -120,7 +120,7 @@ def get_thumbnails(
     request: Request, id: Annotated[list[Id], Query(min_length=1, max_length=MAX_THUMBNAILS)]
 ) -> Form:
     """Many thumbnails, as the files of a form under their ids. Unclear ids are left out."""
-    collection, boundary = edition_of(request).collection, secrets.token_hex(16)
+    collection, boundary = snapshot_of(request).collection, secrets.token_hex(16)
     parts = [
         f'--{boundary}\r\nContent-Disposition: form-data; name="{one}"; filename="{one}.jpg"\r\n'
         "Content-Type: image/jpeg\r\n\r\n".encode()
@@ -136,20 +136,20 @@ def get_thumbnails(
 @router.get("/api/clusters", response_model=Page[ClusterSummary])
 def list_clusters(request: Request, offset: Offset = 0, limit: Limit = MAX_PAGE) -> Json:
     """The clusters, each with the Gaussian components that were merged into it."""
-    edition = edition_of(request)
+    snapshot = snapshot_of(request)
 
     def show(cluster: Cluster) -> dict[str, object]:
         components = [
-            {"component": number, "size": size, "example": edition.component_examples[number]}
+            {"component": number, "size": size, "example": snapshot.component_examples[number]}
             for number, size in cluster.components.items()
         ]
         examples = [example.id for example in cluster.examples]
         return {**vars(cluster), "components": components, "examples": examples}
 
-    return page_of(edition.clusters, offset, limit, show)
+    return page_of(snapshot.clusters, offset, limit, show)
 
 
 @router.get("/api/map", response_model=Atlas, responses=WAITING)
 def get_map(request: Request) -> Json:
-    """A cell for each picture, near those that are like it."""
-    return Json(edition_of(request).jobs.result(tasks.atlas))
+    """A cell for each image, near those that are like it."""
+    return Json(snapshot_of(request).jobs.result(tasks.atlas))

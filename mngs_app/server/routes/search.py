@@ -8,18 +8,19 @@ from fastapi import APIRouter, HTTPException, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from mngs_app.server.edition import Edition
-from mngs_app.server.guard import TOO_LARGE
+from mngs_app.server.auth import TOO_LARGE
 from mngs_app.server.limits import MAX_UPLOAD_BYTES
-from mngs_app.server.replies import Json
+from mngs_app.server.responses import Json
 from mngs_app.server.schemas import Answer, Search
 from mngs_app.server.service import service_of
+from mngs_app.server.snapshot import IndexSnapshot
 from mngs_core import s3
 from mngs_core.errors import MngsError
-from mngs_core.images.decode import Cutter, Decoded
+from mngs_core.images.decode import Decoded, Preprocessor
 from mngs_core.images.isolation import IsolatedDecoder
-from mngs_core.search.index import Hit, Index
+from mngs_core.index import Index
 from mngs_core.search.query import Features, describe
+from mngs_core.search.searcher import Hit
 from mngs_core.store.segments import content_id
 
 PLAIN_K = 20
@@ -37,24 +38,24 @@ router = APIRouter(tags=["search"])
 async def search(request: Request) -> Json:
     """Search by an indexed image, by words, or by several examples."""
     service, asked = service_of(request), _asked(request)
-    edition = service.follower.edition
+    snapshot = service.watcher.snapshot
     # Handing a millisecond's work to a thread would cost half as much again.
-    if _is_plain(asked) and not s3.is_s3(edition.index.location):
-        return _answer(edition, asked)
-    return await to_thread.run_sync(_answer, edition, asked, limiter=service.searching)
+    if _is_plain(asked) and not s3.is_s3(snapshot.index.location):
+        return _answer(snapshot, asked)
+    return await to_thread.run_sync(_answer, snapshot, asked, limiter=service.searching)
 
 
 @router.post("/api/search", response_model=Answer, openapi_extra=_PARAMETERS)
 async def search_by_upload(request: Request, image: UploadFile) -> Json:
-    """Search by a picture of your own. It is not kept."""
+    """Search by an image of your own. It is not kept."""
     if (image.size or 0) > MAX_UPLOAD_BYTES:
         raise HTTPException(413, TOO_LARGE)
     service, asked = service_of(request), _asked(request)
-    edition = service.follower.edition
+    snapshot = service.watcher.snapshot
 
     def answer() -> Json:
-        features = _describe_upload(edition.index, image.file.read(), service.decoder)
-        return _answer(edition, asked, [features], image.filename)
+        features = _describe_upload(snapshot.index, image.file.read(), service.decoder)
+        return _answer(snapshot, asked, [features], image.filename)
 
     return await to_thread.run_sync(answer, limiter=service.uploading)
 
@@ -78,8 +79,8 @@ def _describe_upload(index: Index, data: bytes, decoder: IsolatedDecoder) -> Fea
     if index.collection.find_row(id := content_id(data).hex()) is not None:
         return index.describe_id(id)
 
-    def decode(data: bytes, cutters: Sequence[Cutter]) -> Decoded:
-        [decoded] = decoder.decode_many([data], cutters)
+    def decode(data: bytes, preprocessors: Sequence[Preprocessor]) -> Decoded:
+        [decoded] = decoder.decode_many([data], preprocessors)
         if isinstance(decoded, MngsError):
             raise decoded
         return decoded
@@ -88,12 +89,15 @@ def _describe_upload(index: Index, data: bytes, decoder: IsolatedDecoder) -> Fea
 
 
 def _answer(
-    edition: Edition, asked: Search, uploads: Sequence[Features] = (), name: str | None = None
+    snapshot: IndexSnapshot,
+    asked: Search,
+    uploads: Sequence[Features] = (),
+    name: str | None = None,
 ) -> Json:
-    index = edition.index
+    index = snapshot.index
 
     def stored(id: str) -> Features:
-        edition.row_of(id)
+        snapshot.row_of(id)
         return index.describe_id(id)
 
     ids = [asked.id, *asked.like] if asked.id else asked.like

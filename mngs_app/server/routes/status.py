@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from mngs_app.server import limits
-from mngs_app.server.replies import Json
+from mngs_app.server.responses import Json
 from mngs_app.server.schemas import About, Health
 from mngs_app.server.service import service_of
 from mngs_core.search.query import text_view
@@ -16,8 +16,8 @@ router = APIRouter(tags=["status"])
 def describe_index(request: Request) -> Json:
     """The version being served, and what a search of it may use."""
     service = service_of(request)
-    edition = service.follower.edition
-    index = edition.index
+    snapshot = service.watcher.snapshot
+    index = snapshot.index
     about = {
         "name": service.name,
         "version": index.version,
@@ -28,7 +28,7 @@ def describe_index(request: Request) -> Json:
         "rankings": index.rankings,
         "text": text_view(index.manifest) is not None,
         "columns": index.fields(),
-        "labels": edition.label_columns,
+        "labels": snapshot.label_columns,
         "limits": {
             "upload_bytes": limits.MAX_UPLOAD_BYTES,
             "k": limits.MAX_K,
@@ -41,7 +41,7 @@ def describe_index(request: Request) -> Json:
 
 @router.post("/api/session", status_code=204)
 async def open_session(request: Request) -> Response:
-    """Trade the token for a cookie: a page's pictures cannot send a header."""
+    """Trade the token for a cookie: a page's images cannot send a header."""
     access, response = service_of(request).access, Response(status_code=204)
     response.set_cookie(
         access.cookie_name,
@@ -56,8 +56,8 @@ async def open_session(request: Request) -> Response:
 @router.get("/healthz", response_model=Health)
 async def check_health(request: Request) -> Json:
     """Answers whenever searches do. It needs no token."""
-    follower = service_of(request).follower
-    return Json({"status": "ok", "version": follower.index.version, "current": follower.current})
+    watcher = service_of(request).watcher
+    return Json({"status": "ok", "version": watcher.index.version, "current": watcher.current})
 
 
 @router.get("/metrics", responses={200: {"content": {"text/plain": {}}}})

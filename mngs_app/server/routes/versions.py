@@ -4,11 +4,11 @@ from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 
-from mngs_app.server.edition import Edition
-from mngs_app.server.replies import Json, page_of
+from mngs_app.server.responses import Json, page_of
 from mngs_app.server.schemas import Changes, Limit, Number, Offset, Page
-from mngs_app.server.service import edition_of
-from mngs_core.errors import DamagedError
+from mngs_app.server.service import snapshot_of
+from mngs_app.server.snapshot import IndexSnapshot
+from mngs_core.errors import CorruptionError
 from mngs_core.store import versions
 from mngs_core.store.history import LeftOut
 
@@ -18,12 +18,12 @@ router = APIRouter(tags=["versions"])
 @router.get("/api/versions", response_model=Page[dict[str, Any]])
 def list_versions(request: Request, offset: Offset = 0, limit: Limit = 20) -> Json:
     """The versions that are kept, newest first, each as `mngs versions --json` gives it."""
-    storage = edition_of(request).collection.storage
+    storage = snapshot_of(request).collection.storage
 
     def show(number: int) -> dict[str, object]:
         try:
             return versions.read_version(storage, number).summary()
-        except DamagedError:
+        except CorruptionError:
             return {"version": number, "damaged": True}
 
     return page_of([*reversed(versions.list_versions(storage))], offset, limit, show)
@@ -32,9 +32,9 @@ def list_versions(request: Request, offset: Offset = 0, limit: Limit = 20) -> Js
 @router.get("/api/versions/{version}/changes", response_model=Changes)
 def list_changes(request: Request, version: Number, offset: Offset = 0, limit: Limit = 100) -> Json:
     """The files that differ from the kept version before this one."""
-    edition = edition_of(request)
-    since = _previous(edition, version)
-    changes = [] if since is None else edition.changes(since, version)
+    snapshot = snapshot_of(request)
+    since = _previous(snapshot, version)
+    changes = [] if since is None else snapshot.changes(since, version)
     names = ("kind", "path", "origin")
     return page_of(
         changes, offset, limit, lambda change: dict(zip(names, change, strict=True)), since=since
@@ -46,14 +46,14 @@ def list_left_out(
     request: Request, version: Number, offset: Offset = 0, limit: Limit = 100
 ) -> Json:
     """The files that failed, and then those that were skipped, each with its reason."""
-    edition = edition_of(request)
-    _previous(edition, version)
-    return page_of(edition.left_out(version), offset, limit)
+    snapshot = snapshot_of(request)
+    _previous(snapshot, version)
+    return page_of(snapshot.left_out(version), offset, limit)
 
 
-def _previous(edition: Edition, version: int) -> int | None:
+def _previous(snapshot: IndexSnapshot, version: int) -> int | None:
     """The kept version before this one, which must itself be kept."""
-    kept = versions.list_versions(edition.collection.storage)
+    kept = versions.list_versions(snapshot.collection.storage)
     if version not in kept:
         raise HTTPException(404, f"version {version} does not exist, or has been pruned")
     return max((number for number in kept if number < version), default=None)

@@ -4,12 +4,12 @@
 
 Or one at a time, as a flow does:
 
-    study = Study(catalog, seeds=10)                    # keeps what the experiments share
+    study = ExperimentContext(catalog, seeds=10)        # keeps what the experiments share
     reports = [run_experiment(study, name, folder) for name in plan(study)]
     summarize(study, reports, folder)
 """
 
-from mngs_core.evaluation.papers.report import Report
+from mngs_core.evaluation.papers.report import PaperReport
 from mngs_core.evaluation.papers.runner import (
     EXPERIMENTS,
     Reproduction,
@@ -18,14 +18,14 @@ from mngs_core.evaluation.papers.runner import (
     run_experiment,
     summarize,
 )
-from mngs_core.evaluation.papers.study import Progress, Study
+from mngs_core.evaluation.papers.study import ExperimentContext, Progress
 
 __all__ = [
     "EXPERIMENTS",
+    "ExperimentContext",
+    "PaperReport",
     "Progress",
-    "Report",
     "Reproduction",
-    "Study",
     "plan",
     "reproduce",
     "run_experiment",

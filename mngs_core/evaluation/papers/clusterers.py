@@ -1,6 +1,6 @@
-"""LRNTF's rivals and controls on one set of pictures.
+"""LRNTF's rivals and controls on one set of images.
 
-The factorisations follow GNMF's published recipe (Cai, He, Han and Huang 2011): pictures of unit
+The factorisations follow GNMF's published recipe (Cai, He, Han and Huang 2011): images of unit
 length, five neighbours with 0/1 weights, lambda 100, a rank equal to the number of classes, 100
 steps from a random start, and bases normalised at the start and the end. Its k-means takes the best
 of 20 random starts. k-means++ scores higher, so every other rival gets that.
@@ -16,18 +16,20 @@ from scipy.ndimage import gaussian_filter
 from scipy.sparse import csr_array
 from sklearn.cluster import KMeans, spectral_clustering
 
-from mngs_core.models import lrntf_model, neighbours, tensor
-from mngs_core.models.lrntf import LRNTF
-from mngs_core.models.lrntf_model import DEFAULT_RECIPE, N_NEIGHBOURS
-from mngs_core.models.lrntf_start import spectral_codes
+from mngs_core.models import neighbours
+from mngs_core.models.lrntf import model as lrntf_model
+from mngs_core.models.lrntf import ntf
+from mngs_core.models.lrntf.estimator import LRNTF
+from mngs_core.models.lrntf.init import spectral_codes
+from mngs_core.models.lrntf.model import DEFAULT_RECIPE, N_NEIGHBOURS
 from mngs_core.settings import Settings
 
 _GRAPH_WEIGHT = 100
 _STEPS = 100
 
 
-class Bench:
-    """One set of pictures and one seed, with what the methods share."""
+class ClusteringBaselines:
+    """One set of images and one seed, with what the methods share."""
 
     def __init__(self, pictures: np.ndarray, n_clusters: int, seed: int) -> None:
         self.pictures, self.n_clusters, self.seed = pictures, n_clusters, seed
@@ -35,16 +37,16 @@ class Bench:
         self._near = neighbours.nearest(self.rows, self.rows, N_NEIGHBOURS + 1)
         self.plain_graph = neighbours.graph(self._near)
         self.weighted_graph = neighbours.graph(self._near, DEFAULT_RECIPE.one_way_weight)
-        self._factors: dict[tuple[bool, bool], tensor.Factors] = {}
+        self._factors: dict[tuple[bool, bool], ntf.TensorFactors] = {}
 
-    def factors(self, *, flat: bool, graph: bool) -> tensor.Factors:
+    def factors(self, *, flat: bool, graph: bool) -> ntf.TensorFactors:
         """NMF, NTF, GNMF or LRNTF by the recipe."""
         if (flat, graph) not in self._factors:
             shape = (self.rows if flat else self.pictures).shape[1:]
-            start = tensor.random_start(len(self.rows), shape, self.n_clusters, self.seed)
+            start = ntf.random_start(len(self.rows), shape, self.n_clusters, self.seed)
             penalty = _GRAPH_WEIGHT * self.plain_graph if graph else None
-            factors = tensor.factorize(self.rows, start, _STEPS, penalty)
-            self._factors[flat, graph] = tensor.normalize(factors)
+            factors = ntf.factorize(self.rows, start, _STEPS, penalty)
+            self._factors[flat, graph] = ntf.normalize(factors)
         return self._factors[flat, graph]
 
     def kmeans(self, points: np.ndarray, starts: int = 10, init: str = "k-means++") -> np.ndarray:
@@ -82,14 +84,14 @@ class Bench:
         return lrntf_model.predict(replace(self.lrntf, centres=centres), codes)
 
     def lrntf_of(self, pictures: np.ndarray) -> np.ndarray:
-        """The clusters of LRNTF with its defaults, on cleaned pictures."""
+        """The clusters of LRNTF with its defaults, on cleaned images."""
         model = LRNTF(n_clusters=self.n_clusters, random_state=self.seed)
         return model.fit_predict(pictures.reshape(self.pictures.shape))
 
     def rebuilt(self, *, flat: bool) -> np.ndarray:
-        """The pictures as NMF or NTF approximates them."""
+        """The images as NMF or NTF approximates them."""
         factors = self.factors(flat=flat, graph=False)
-        return factors.codes @ tensor.basis_images(factors.bases).T
+        return factors.codes @ ntf.basis_images(factors.bases).T
 
 
 def diffuse(graph: csr_array, codes: np.ndarray, n_steps: int) -> np.ndarray:
@@ -100,11 +102,11 @@ def diffuse(graph: csr_array, codes: np.ndarray, n_steps: int) -> np.ndarray:
     return codes
 
 
-def _random_codes(bench: Bench) -> np.ndarray:
-    return tensor.random_start(len(bench.rows), (), bench.n_clusters, bench.seed).codes
+def _random_codes(bench: ClusteringBaselines) -> np.ndarray:
+    return ntf.random_start(len(bench.rows), (), bench.n_clusters, bench.seed).codes
 
 
-METHODS: dict[str, Callable[[Bench], np.ndarray]] = {
+METHODS: dict[str, Callable[[ClusteringBaselines], np.ndarray]] = {
     "k-means": lambda b: b.kmeans(b.rows, starts=3),
     "NMF": lambda b: b.kmeans(b.factors(flat=True, graph=False).codes),
     "NTF": lambda b: b.kmeans(b.factors(flat=False, graph=False).codes),

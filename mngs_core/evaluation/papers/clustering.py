@@ -8,12 +8,12 @@ from sklearn.cluster import KMeans
 
 from mngs_core.evaluation import metrics
 from mngs_core.evaluation.papers import figures, published
-from mngs_core.evaluation.papers.clusterers import METHODS, Bench
+from mngs_core.evaluation.papers.clusterers import METHODS, ClusteringBaselines
 from mngs_core.evaluation.papers.datasets import TITLES, load_aligned, load_matrices
 from mngs_core.evaluation.papers.report import Cell, Findings, Table
-from mngs_core.evaluation.papers.study import Study
-from mngs_core.models import tensor
-from mngs_core.models.rivals.jnmf import JNMF
+from mngs_core.evaluation.papers.study import ExperimentContext
+from mngs_core.models.baselines.jnmf import JNMF
+from mngs_core.models.lrntf import ntf
 
 NOISE_SHARES = (0.0, 0.1, 0.2)
 _FEW = 5
@@ -31,13 +31,13 @@ Score = tuple[float, float]
 """Accuracy and NMI, in percent."""
 
 
-def lrntf(study: Study, datasets: Sequence[str]) -> Findings:
+def lrntf(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     scores = {name: _scores(study, name, _COMPARED) for name in datasets}
     notes = [_RECONSTRUCTION, "The published values are those of Cai et al. (2011), for GNMF."]
     return Findings([_table(scores, published.CLUSTERING)], notes)
 
 
-def noise(study: Study, datasets: Sequence[str]) -> Findings:
+def noise(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     tables = []
     for name in datasets:
         methods = _STRESSED + _DENOISED
@@ -51,17 +51,17 @@ def noise(study: Study, datasets: Sequence[str]) -> Findings:
     return Findings(tables, [_RECONSTRUCTION, "The noise is salt and pepper."], picture)
 
 
-def few(study: Study, datasets: Sequence[str]) -> Findings:
+def few(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     methods = ["k-means", *_STRESSED]
     scores = {name: _scores(study, name, methods, per_class=_FEW) for name in datasets}
     return Findings([_table(scores, {})], [_RECONSTRUCTION])
 
 
-def bases(study: Study, datasets: Sequence[str]) -> Findings:
+def bases(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     sheets = {}
     for name in datasets:
         pictures, labels = _aligned(study, name)
-        bench = Bench(pictures, len(np.unique(labels)), seed=0)
+        bench = ClusteringBaselines(pictures, len(np.unique(labels)), seed=0)
         learned = {
             "NMF": bench.factors(flat=True, graph=False).bases,
             "GNMF": bench.factors(flat=True, graph=True).bases,
@@ -69,14 +69,14 @@ def bases(study: Study, datasets: Sequence[str]) -> Findings:
             "LRNTF": bench.lrntf.bases,
         }
         sheets[TITLES[name]] = {"pictures": pictures[np.unique(labels, return_index=True)[1]]} | {
-            method: tensor.basis_images(found).T.reshape(-1, *pictures.shape[1:])
+            method: ntf.basis_images(found).T.reshape(-1, *pictures.shape[1:])
             for method, found in learned.items()
         }
     note = "The first basis images of the first seed, each scaled to its own brightest pixel."
     return Findings([], [note], figures.sheets(sheets))
 
 
-def jnmf(study: Study, datasets: Sequence[str]) -> Findings:
+def jnmf(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     (name,) = datasets
     views, labels = load_matrices(study.catalog, name, ["fourier", "pixel"])
     n_classes, scores = len(np.unique(labels)), []
@@ -88,17 +88,21 @@ def jnmf(study: Study, datasets: Sequence[str]) -> Findings:
 
 
 def salt_and_pepper(pictures: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Pictures from 0 to 1, with this share of their pixels made black or white."""
+    """Images from 0 to 1, with this share of their pixels made black or white."""
     dice = rng.random(pictures.shape)
     return np.where(dice < share, dice < share / 2, pictures)
 
 
-def _aligned(study: Study, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _aligned(study: ExperimentContext, name: str) -> tuple[np.ndarray, np.ndarray]:
     return study.once(("aligned", name), lambda: load_aligned(study.catalog, name))
 
 
 def _scores(
-    study: Study, name: str, methods: Sequence[str], share: float = 0, per_class: int | None = None
+    study: ExperimentContext,
+    name: str,
+    methods: Sequence[str],
+    share: float = 0,
+    per_class: int | None = None,
 ) -> dict[str, list[Score]]:
     pictures, labels = _aligned(study, name)
     classes = np.unique(labels)
@@ -110,7 +114,7 @@ def _scores(
             [rng.permutation(np.flatnonzero(labels == c))[:per_class] for c in classes]
         )
         rng.shuffle(rows)
-        bench = Bench(salt_and_pepper(pictures[rows], share, rng), len(classes), seed)
+        bench = ClusteringBaselines(salt_and_pepper(pictures[rows], share, rng), len(classes), seed)
         for method, results in scores.items():
             key = ("clusters", name, share, per_class, seed, method)
             results.append(_score(labels[rows], study.once(key, partial(METHODS[method], bench))))

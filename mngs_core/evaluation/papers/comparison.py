@@ -9,15 +9,15 @@ from mngs_core.evaluation.papers import figures, published
 from mngs_core.evaluation.papers.corpus import corpus_of
 from mngs_core.evaluation.papers.datasets import TITLES
 from mngs_core.evaluation.papers.report import Cell, Findings, Table
-from mngs_core.evaluation.papers.study import Study
+from mngs_core.evaluation.papers.study import ExperimentContext
 from mngs_core.evaluation.papers.sweeps import recall_and_precision
 from mngs_core.evaluation.papers.trials import LENGTHS, Trial, chosen, mngs_trial, run_trial
-from mngs_core.models.mngs import MNGS
-from mngs_core.models.rivals.jnmf import JNMF
-from mngs_core.models.rivals.kl_gmm import KLGMM
-from mngs_core.models.rivals.mah import MAH
-from mngs_core.models.rivals.rankings import ClusterRanking, FusedRanking
-from mngs_core.models.rivals.retriever import Retriever
+from mngs_core.models.baselines.base import Retriever
+from mngs_core.models.baselines.jnmf import JNMF
+from mngs_core.models.baselines.kl_gmm import KLGMM
+from mngs_core.models.baselines.mah import MAH
+from mngs_core.models.baselines.rankings import ClusterRanking, FusedRanking
+from mngs_core.models.mngs.estimator import MNGS
 
 _PAPER = "MNGS (paper)"
 # The paper gives none. Longer codes cost JNMF in proportion, and gain it little.
@@ -25,7 +25,7 @@ _JNMF_RANK = 16
 _TIMES = "Times are one thread's CPU time, and include reading and describing the images."
 
 
-def figure2(study: Study, datasets: Sequence[str]) -> Findings:
+def figure2(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     tables, curves = [], {}
     for name in datasets:
         trials = _compare(study, name)
@@ -50,7 +50,7 @@ def figure2(study: Study, datasets: Sequence[str]) -> Findings:
     return Findings([*tables, *curves.values()], notes, picture)
 
 
-def figure3(study: Study, datasets: Sequence[str]) -> Findings:
+def figure3(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     tables = [
         Table(TITLES[name], "method", {m: _times(t) for m, t in _compare(study, name).items()}, 2)
         for name in datasets
@@ -58,7 +58,7 @@ def figure3(study: Study, datasets: Sequence[str]) -> Findings:
     return Findings(tables, [_TIMES], figures.bars(tables))
 
 
-def table5(study: Study, datasets: Sequence[str]) -> Findings:
+def table5(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     tables, notes = [], [_TIMES]
     for name in datasets:
         rows, printed = {}, published.TABLE5[name]
@@ -83,7 +83,7 @@ def _times(trials: Sequence[Trial]) -> dict[str, Cell]:
     }
 
 
-def _compare(study: Study, name: str) -> dict[str, list[Trial]]:
+def _compare(study: ExperimentContext, name: str) -> dict[str, list[Trial]]:
     corpus, trials = corpus_of(study, name), defaultdict(list)
     for seed in study.each_seed(f"rivals: {name}"):
         trials[_PAPER].append(mngs_trial(study, name, seed, seed, chosen(name)))

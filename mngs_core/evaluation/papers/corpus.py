@@ -11,8 +11,8 @@ import numpy as np
 from mngs_core import views
 from mngs_core.errors import MngsError
 from mngs_core.evaluation.papers.datasets import TITLES, class_name, list_photos
-from mngs_core.evaluation.papers.study import Study
-from mngs_core.models.rivals.kl_gmm import describe_colours
+from mngs_core.evaluation.papers.study import ExperimentContext
+from mngs_core.models.baselines.kl_gmm import describe_colours
 from mngs_core.settings import PRESETS
 
 QUERIES_PER_CLASS = 10
@@ -64,7 +64,7 @@ class Corpus:
     note: str
 
 
-def corpus_of(study: Study, name: str) -> Corpus:
+def corpus_of(study: ExperimentContext, name: str) -> Corpus:
     """The data set's corpus, built on first use."""
     return study.once(("corpus", name), lambda: _build(study, name))
 
@@ -88,7 +88,7 @@ def draw(
     return shuffled[~np.isin(shuffled, queries)][:n_images], queries
 
 
-def _build(study: Study, name: str) -> Corpus:
+def _build(study: ExperimentContext, name: str) -> Corpus:
     protocol, photos = PROTOCOLS[name], list_photos(study.catalog, name)
     classes = choose_classes(photos.labels, protocol, study.catalog.dataset(name).classes)
     counts = Counter(photos.labels.tolist())

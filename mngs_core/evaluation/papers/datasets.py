@@ -132,12 +132,12 @@ def load_matrices(
 
 
 def load_aligned(catalog: Catalog, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Square grey pictures (n, side, side) from 0 to 1, and their labels."""
+    """Square grey images (n, side, side) from 0 to 1, and their labels."""
     (rows,), labels = load_matrices(catalog, name, ["fea"])
     side = round(rows.shape[1] ** 0.5)
     if side * side != rows.shape[1]:
         raise MngsError(f"{name}: rows of {rows.shape[1]} values are not square pictures")
-    # MATLAB flattens a picture by columns.
+    # MATLAB flattens an image by columns.
     return rows.reshape(-1, side, side).mT / (rows.max() or 1), labels
 
 

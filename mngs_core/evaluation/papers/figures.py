@@ -1,4 +1,4 @@
-"""The experiments' pictures, as PNG bytes. Bands and whiskers are one standard deviation."""
+"""The experiments' images, as PNG bytes. Bands and whiskers are one standard deviation."""
 
 import io
 from collections.abc import Iterable, Mapping, Sequence
@@ -52,7 +52,7 @@ def bars(tables: Sequence[Table]) -> bytes:
 
 
 def sheets(stacks: Mapping[str, Mapping[str, np.ndarray]]) -> bytes:
-    """For each title, a labelled row of the first pictures of each (n, h, w) stack."""
+    """For each title, a labelled row of the first images of each (n, h, w) stack."""
     figure, axes = _panels(1, len(stacks), height=2.3)
     for ax, (title, rows) in zip(axes[0], stacks.items(), strict=True):
         tiles = np.stack([stack[:_SHEET_COLUMNS] for stack in rows.values()])

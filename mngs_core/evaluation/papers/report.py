@@ -59,7 +59,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Report:
+class PaperReport:
     """A finished experiment."""
 
     name: str

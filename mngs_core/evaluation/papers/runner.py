@@ -12,8 +12,8 @@ from typing import Any
 
 from mngs_core.catalog import Catalog
 from mngs_core.errors import MngsError, UsageError
-from mngs_core.evaluation.papers.report import Findings, Report
-from mngs_core.evaluation.papers.study import Progress, Study
+from mngs_core.evaluation.papers.report import Findings, PaperReport
+from mngs_core.evaluation.papers.study import ExperimentContext, Progress
 
 SUMMARY = "results.md"
 _PHOTOS = ("caltech256", "cifar10", "cifar100")
@@ -53,7 +53,7 @@ class Reproduction:
 
     summary: Path
     """One Markdown page with every report."""
-    reports: tuple[Report, ...]
+    reports: tuple[PaperReport, ...]
     missing: tuple[str, ...]
     """A line for each data set that was looked for and not found, saying where to get it."""
 
@@ -71,12 +71,12 @@ def reproduce(
     progress: Progress | None = None,
 ) -> Reproduction:
     """Run the experiments (see `plan`), writing NAME.md, .json and .png for each, and a summary."""
-    study = Study(catalog, seeds, progress)
+    study = ExperimentContext(catalog, seeds, progress)
     reports = [run_experiment(study, name, out_dir) for name in plan(study, experiments)]
     return summarize(study, reports, out_dir)
 
 
-def plan(study: Study, experiments: Sequence[str] | None = None) -> list[str]:
+def plan(study: ExperimentContext, experiments: Sequence[str] | None = None) -> list[str]:
     """The experiments to run: those named, or else all that have a data set at hand.
 
     An unknown name, or a named experiment without any of its data, raises before any work is done.
@@ -96,7 +96,9 @@ def plan(study: Study, experiments: Sequence[str] | None = None) -> list[str]:
     return ready
 
 
-def run_experiment(study: Study, name: str, out_dir: str | os.PathLike[str]) -> Report:
+def run_experiment(
+    study: ExperimentContext, name: str, out_dir: str | os.PathLike[str]
+) -> PaperReport:
     """Run one experiment on one thread, with those of its data sets that are at hand."""
     from threadpoolctl import threadpool_limits
 
@@ -112,7 +114,9 @@ def run_experiment(study: Study, name: str, out_dir: str | os.PathLike[str]) -> 
         seconds = time.process_time() - started
     notes = (*found.notes, *_missing(study, [name]))
     picture = f"{name}.png" if found.picture else None
-    report = Report(name, experiment.title, study.seeds, seconds, (*found.tables,), notes, picture)
+    report = PaperReport(
+        name, experiment.title, study.seeds, seconds, (*found.tables,), notes, picture
+    )
     if found.picture:
         _write(Path(out_dir, f"{name}.png"), found.picture)
     _write(Path(out_dir, f"{name}.json"), json.dumps(report.to_json(), indent=1).encode())
@@ -121,7 +125,7 @@ def run_experiment(study: Study, name: str, out_dir: str | os.PathLike[str]) -> 
 
 
 def summarize(
-    study: Study, reports: Sequence[Report], out_dir: str | os.PathLike[str]
+    study: ExperimentContext, reports: Sequence[PaperReport], out_dir: str | os.PathLike[str]
 ) -> Reproduction:
     """Write the reports as one page."""
     page = Path(out_dir, SUMMARY)
@@ -130,7 +134,7 @@ def summarize(
     return Reproduction(page, tuple(reports), study.absences)
 
 
-def _missing(study: Study, experiments: Iterable[str]) -> list[str]:
+def _missing(study: ExperimentContext, experiments: Iterable[str]) -> list[str]:
     datasets = (dataset for name in experiments for dataset in EXPERIMENTS[name].datasets)
     return [absence for dataset in datasets if (absence := study.absence(dataset))]
 

@@ -14,7 +14,7 @@ Progress = Callable[[str, int, int], None]
 """Called with what is being measured, the seeds done and their total."""
 
 
-class Study:
+class ExperimentContext:
     """Experiments given the same study describe no image, and fit no model, twice."""
 
     def __init__(self, catalog: Catalog, seeds: int = 10, progress: Progress | None = None) -> None:

@@ -11,7 +11,7 @@ from mngs_core.evaluation.papers import figures, published
 from mngs_core.evaluation.papers.corpus import corpus_of
 from mngs_core.evaluation.papers.datasets import TITLES
 from mngs_core.evaluation.papers.report import Cell, Findings, Table
-from mngs_core.evaluation.papers.study import Study
+from mngs_core.evaluation.papers.study import ExperimentContext
 from mngs_core.evaluation.papers.trials import TABLE_LENGTH, Trial, chosen, mngs_trial
 
 _SYMBOLS = {"rank": "D", "gaussians": "K", "alpha": "alpha", "beta": "beta"}
@@ -19,23 +19,23 @@ _SYMBOLS = {"rank": "D", "gaussians": "K", "alpha": "alpha", "beta": "beta"}
 _RANGE_OF_SIX = 2.534
 
 
-def table1(study: Study, datasets: Sequence[str]) -> Findings:
+def table1(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     return _sweep(study, datasets, "rank")
 
 
-def table2(study: Study, datasets: Sequence[str]) -> Findings:
+def table2(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     return _sweep(study, datasets, "gaussians")
 
 
-def table3(study: Study, datasets: Sequence[str]) -> Findings:
+def table3(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     return _sweep(study, datasets, "alpha")
 
 
-def table4(study: Study, datasets: Sequence[str]) -> Findings:
+def table4(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     return _sweep(study, datasets, "beta")
 
 
-def starts(study: Study, datasets: Sequence[str]) -> Findings:
+def starts(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     """A cell of the paper's tables is one run on one draw, so cells differ by this much anyway."""
     rows, notes = {}, []
     for name in datasets:
@@ -63,7 +63,7 @@ def recall_and_precision(
     }
 
 
-def _sweep(study: Study, datasets: Sequence[str], parameter: str) -> Findings:
+def _sweep(study: ExperimentContext, datasets: Sequence[str], parameter: str) -> Findings:
     symbol, tables, notes = _SYMBOLS[parameter], [], []
     for name in datasets:
         printed, fixed = published.SWEEPS[parameter][name], chosen(name)

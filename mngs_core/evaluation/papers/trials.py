@@ -8,11 +8,11 @@ import numpy as np
 
 from mngs_core.evaluation import metrics
 from mngs_core.evaluation.papers.corpus import PROTOCOLS, Corpus, corpus_of
-from mngs_core.evaluation.papers.study import Study
-from mngs_core.models.merge import merge_components, paper_order
-from mngs_core.models.mixture import fit_mixture
-from mngs_core.models.mngs import MNGS
-from mngs_core.models.rivals.retriever import Retriever
+from mngs_core.evaluation.papers.study import ExperimentContext
+from mngs_core.models.baselines.base import Retriever
+from mngs_core.models.mngs.estimator import MNGS
+from mngs_core.models.mngs.mixture import fit_mixture
+from mngs_core.models.mngs.spectral import merge_components, paper_order
 from mngs_core.settings import Settings
 
 LENGTHS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -62,7 +62,9 @@ def run_trial(corpus: Corpus, draw: int, method: Retriever, views: str) -> Trial
     return _measure(corpus, draw, orders, training, query)
 
 
-def mngs_trial(study: Study, name: str, draw: int, seed: int, given: Parameters) -> Trial:
+def mngs_trial(
+    study: ExperimentContext, name: str, draw: int, seed: int, given: Parameters
+) -> Trial:
     """MNGS by the paper. Another K than the chosen one reuses its factorisation, and is untimed."""
     corpus, usual = corpus_of(study, name), replace(given, gaussians=chosen(name).gaussians)
     fit = study.once(("mngs", name, draw, seed, usual), lambda: _fit(corpus, draw, seed, usual))

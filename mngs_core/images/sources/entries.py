@@ -32,7 +32,7 @@ Row = tuple[bytes, bytes | None, int | None, int, str, int | None, str | None, s
 Verdict = tuple[str, str | None]
 
 
-class Facts(NamedTuple):
+class FileStat(NamedTuple):
     """What is known of a file without opening it."""
 
     size: int = 0
@@ -50,7 +50,7 @@ class Listing:
     mounts: tuple[bytes, ...] = ()
 
 
-def loose_row(path: bytes, facts: Facts, verdict: Verdict, metadata: str | None = None) -> Row:
+def loose_row(path: bytes, facts: FileStat, verdict: Verdict, metadata: str | None = None) -> Row:
     """The row of a file that lies in no container."""
     return (path, None, None, *facts, metadata, *verdict)
 

@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from mngs_core.addresses import address
-from mngs_core.errors import ImageError, PassingError
+from mngs_core.errors import ImageError, TransientError
 from mngs_core.images.formats import MAX_FILE_BYTES
 from mngs_core.images.sources.entries import (
     FAILED,
     IMAGE,
     SKIPPED,
-    Facts,
+    FileStat,
     Listing,
     Row,
     Verdict,
@@ -28,7 +28,7 @@ from mngs_core.images.sources.entries import (
     to_table,
 )
 from mngs_core.images.sources.names import INDEX_MARKER, TOO_LARGE
-from mngs_core.images.sources.selection import Scope
+from mngs_core.images.sources.selection import FileSelection
 
 NOT_REGULAR = "not a regular file"
 DANGLING = "a link whose target is missing"
@@ -36,8 +36,8 @@ _LOOP = "link loop"
 _ENCODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
-def facts_of(status: os.stat_result) -> Facts:
-    return Facts(
+def facts_of(status: os.stat_result) -> FileStat:
+    return FileStat(
         status.st_size, str(status.st_mtime_ns), plausible_time(status.st_mtime_ns // 10**9)
     )
 
@@ -49,7 +49,7 @@ def judge_mode(verdict: Verdict, status: os.stat_result) -> Verdict:
     )
 
 
-def list_folder(root: str, scope: Scope, ignore: Sequence[str]) -> Listing:
+def list_folder(root: str, scope: FileSelection, ignore: Sequence[str]) -> Listing:
     walk = _Walk(root, ignore)
     walk.run(scope)
     return Listing(root, to_table(walk.rows), walk.unreachable, tuple(sorted(walk.mounts)))
@@ -70,9 +70,9 @@ class _Walk:
                 self._ignored.add((status.st_dev, status.st_ino))
         # A heap of (is a link, path, scope, the parent's device). Links wait until no real folder
         # is left, so a folder is listed by its real path, and always by the same one.
-        self._waiting: list[tuple[bool, bytes, Scope, int | None]] = []
+        self._waiting: list[tuple[bool, bytes, FileSelection, int | None]] = []
 
-    def run(self, scope: Scope) -> None:
+    def run(self, scope: FileSelection) -> None:
         self._waiting.append((False, b"", scope, None))
         while self._waiting:
             is_link, path, scope, device = heapq.heappop(self._waiting)
@@ -96,9 +96,11 @@ class _Walk:
         return any(os.path.join(os.path.realpath(p), "").startswith(target) for p in starts)
 
     def _skip(self, path: bytes, reason: str) -> None:
-        self.rows.append(loose_row(path, Facts(), (SKIPPED, reason)))
+        self.rows.append(loose_row(path, FileStat(), (SKIPPED, reason)))
 
-    def _visit(self, descriptor: int, folder: bytes, scope: Scope, device: int | None) -> None:
+    def _visit(
+        self, descriptor: int, folder: bytes, scope: FileSelection, device: int | None
+    ) -> None:
         own = os.fstat(descriptor)
         identity = own.st_dev, own.st_ino
         if identity in self._ignored:
@@ -140,16 +142,18 @@ class _Walk:
                 )
             elif stat.S_ISDIR(status.st_mode):
                 inner = scope.enter(name)
-                if isinstance(inner, Scope):
+                if isinstance(inner, FileSelection):
                     heapq.heappush(self._waiting, (child.is_symlink(), path, inner, own.st_dev))
                 elif inner and (status.st_dev, status.st_ino) not in self._ignored:
                     self._skip(path, inner)
-            elif verdict := scope.judge(name, size):
+            elif verdict := scope.verifier(name, size):
                 if verdict[0] == IMAGE:
                     images.add(ending)
                 self.rows.append(loose_row(path, facts_of(status), judge_mode(verdict, status)))
 
-    def _lost(self, child: os.DirEntry[str], path: bytes, scope: Scope, error: OSError) -> None:
+    def _lost(
+        self, child: os.DirEntry[str], path: bytes, scope: FileSelection, error: OSError
+    ) -> None:
         """Account for a name that may stand for a file or for a folder."""
         inner = scope.enter(child.name)
         if inner is None:
@@ -174,7 +178,7 @@ def open_file(location: str, stamp: str | None = None) -> BinaryIO:
         raise ImageError(NOT_REGULAR)
     if stamp not in (None, member_stamp(*facts_of(status)[:2])):
         file.close()
-        raise PassingError(f"{location} has changed since it was listed")
+        raise TransientError(f"{location} has changed since it was listed")
     return file
 
 

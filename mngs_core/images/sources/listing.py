@@ -9,12 +9,13 @@ import stat
 from collections.abc import Sequence
 
 from mngs_core import s3
-from mngs_core.errors import PassingError
-from mngs_core.images.sources import bucket, folder
-from mngs_core.images.sources.entries import Facts, Listing, loose_row, to_table
+from mngs_core.errors import TransientError
+from mngs_core.images.sources import folder
+from mngs_core.images.sources.entries import FileStat, Listing, loose_row, to_table
 from mngs_core.images.sources.locations import names_a_file, root_of, split_glob
 from mngs_core.images.sources.names import container_kind, is_csv_name
-from mngs_core.images.sources.selection import Scope
+from mngs_core.images.sources.s3 import listing as bucket
+from mngs_core.images.sources.selection import FileSelection
 
 
 def list_source(
@@ -28,7 +29,7 @@ def list_source(
         listing = (_list_s3 if s3.is_s3(location) else _list_local)(location, exclude, ignore)
     except (FileNotFoundError, NotADirectoryError):
         listing = None
-    except (OSError, PassingError) as error:
+    except (OSError, TransientError) as error:
         reason = getattr(error, "strerror", None) or str(error)
         return Listing(root_of(location), to_table([]), {b"": reason})
     if listing is None:
@@ -44,7 +45,7 @@ def _list_local(location: str, exclude: Sequence[str], ignore: Sequence[str]) ->
     root, glob = split_glob(location, os.path.lexists)
     status = os.stat(root)
     if stat.S_ISDIR(status.st_mode):
-        listing = folder.list_folder(root, Scope.at_root(root, exclude, glob), ignore)
+        listing = folder.list_folder(root, FileSelection.at_root(root, exclude, glob), ignore)
         return _unless_empty(listing) if glob else listing
     return None if glob else _list_file(location, folder.facts_of(status), exclude, status)
 
@@ -53,23 +54,23 @@ def _list_s3(location: str, exclude: Sequence[str], ignore: Sequence[str]) -> Li
     root, glob = split_glob(location, bucket.exists)
     if glob is None and names_a_file(location) and (facts := bucket.facts_of(location)):
         return _list_file(location, facts, exclude)
-    listing = bucket.list_prefix(root, Scope.at_root(root, exclude, glob), ignore)
+    listing = bucket.list_prefix(root, FileSelection.at_root(root, exclude, glob), ignore)
     # A prefix exists only through its keys; a bucket may be empty.
     return _unless_empty(listing) if glob or s3.split(root)[1] else listing
 
 
 def _list_file(
-    location: str, facts: Facts, exclude: Sequence[str], status: os.stat_result | None = None
+    location: str, facts: FileStat, exclude: Sequence[str], status: os.stat_result | None = None
 ) -> Listing:
     root, name = posixpath.split(location)
-    scope = Scope.at_root(root, exclude)
+    scope = FileSelection.at_root(root, exclude)
     is_regular = status is None or stat.S_ISREG(status.st_mode)
     if is_regular and (is_csv_name(name) or container_kind(name) == "parquet"):
-        from mngs_core.images.sources.manifest import list_manifest
+        from mngs_core.images.sources.tables.file_list import list_manifest
 
         if listing := list_manifest(location, facts, scope):
             return listing
-    verdict = scope.judge(name, facts.size)
+    verdict = scope.verifier(name, facts.size)
     assert verdict is not None
     if status is not None:
         verdict = folder.judge_mode(verdict, status)

@@ -56,7 +56,7 @@ def _exclusions(text: str, root: Pattern) -> Iterable[Pattern]:
 
 
 @dataclass(frozen=True)
-class Scope:
+class FileSelection:
     """The rules in force inside one folder."""
 
     wanted: frozenset[Pattern] | None
@@ -64,14 +64,14 @@ class Scope:
     excluded_folders: frozenset[Pattern]
 
     @classmethod
-    def at_root(cls, root: str, exclude: Sequence[str], glob: str | None = None) -> Scope:
+    def at_root(cls, root: str, exclude: Sequence[str], glob: str | None = None) -> FileSelection:
         def parse(folders_only: bool) -> frozenset[Pattern]:
             texts = (text for text in exclude if text.endswith("/") == folders_only)
             return frozenset(p for text in texts for p in _exclusions(text, _parse(root)))
 
         return cls(frozenset([_parse(glob)]) if glob else None, parse(False), parse(True))
 
-    def enter(self, name: str, *, tidy: bool = True) -> Scope | str | None:
+    def enter(self, name: str, *, tidy: bool = True) -> FileSelection | str | None:
         """The rules inside a folder; or why it is skipped; or None if the glob leaves it out."""
         wanted = None if self.wanted is None else _advance(self.wanted, name)
         if wanted is not None and not wanted:
@@ -81,7 +81,7 @@ class Scope:
         excluded, folders = _advance(self.excluded, name), _advance(self.excluded_folders, name)
         if () in excluded or () in folders:
             return EXCLUDED
-        return Scope(None if wanted is None or () in wanted else wanted, excluded, folders)
+        return FileSelection(None if wanted is None or () in wanted else wanted, excluded, folders)
 
     @property
     def is_selective(self) -> bool:
@@ -91,7 +91,7 @@ class Scope:
     def excludes(self, name: str) -> bool:
         return bool(self.excluded) and () in _advance(self.excluded, name)
 
-    def judge(self, name: str, size: int) -> Verdict | None:
+    def verifier(self, name: str, size: int) -> Verdict | None:
         """What becomes of a regular file here, or None if the glob leaves it out."""
         if self.wanted is not None and () not in _advance(self.wanted, name):
             return None
@@ -99,7 +99,7 @@ class Scope:
             return SKIPPED, EXCLUDED
         return judge_name(name, size)
 
-    def inside(self, container: bytes) -> Scope:
+    def inside(self, container: bytes) -> FileSelection:
         """The rules in a container, whose members match by their own path or by the full one."""
         excluded, folders = self.excluded, self.excluded_folders
         for name in os.fsdecode(container).split("/"):
@@ -114,12 +114,12 @@ class Scope:
 class FlatTree:
     """Applies a scope to whole paths, as a bucket, an archive or a manifest gives them."""
 
-    def __init__(self, scope: Scope, *, tidy: bool = True) -> None:
-        self._scopes: dict[bytes, Scope | None] = {b"": scope}
+    def __init__(self, scope: FileSelection, *, tidy: bool = True) -> None:
+        self._scopes: dict[bytes, FileSelection | None] = {b"": scope}
         self._tidy = tidy
         self.skipped_folders: dict[bytes, str] = {}
 
-    def scope_of(self, folder: bytes) -> Scope | None:
+    def scope_of(self, folder: bytes) -> FileSelection | None:
         """The rules in a folder, or None where it or one above it is not entered."""
         if folder not in self._scopes:
             scope, names = self._scopes[b""], folder.split(b"/")
@@ -129,11 +129,11 @@ class FlatTree:
                 inner = scope.enter(os.fsdecode(name), tidy=self._tidy)
                 if isinstance(inner, str):
                     self.skipped_folders[b"/".join(names[:depth])] = inner
-                scope = inner if isinstance(inner, Scope) else None
+                scope = inner if isinstance(inner, FileSelection) else None
             self._scopes[folder] = scope
         return self._scopes[folder]
 
-    def judge(self, path: bytes, size: int) -> Verdict | None:
+    def verifier(self, path: bytes, size: int) -> Verdict | None:
         folder, _, name = path.rpartition(b"/")
         scope = self.scope_of(folder)
-        return scope.judge(os.fsdecode(name), size) if scope else None
+        return scope.verifier(os.fsdecode(name), size) if scope else None

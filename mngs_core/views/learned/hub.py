@@ -6,7 +6,7 @@ from pathlib import Path
 
 import xxhash
 
-from mngs_core.errors import MngsError, PassingError
+from mngs_core.errors import MngsError, TransientError
 
 # No code and no pickle is ever fetched.
 _FILES = (
@@ -60,7 +60,7 @@ def _snapshot(model: str, revision: str | None) -> Path:
             "is private or gated"
         ) from None
     except Exception as error:  # the client passes on those of whichever HTTP library it uses
-        raise PassingError(
+        raise TransientError(
             f"the model {model} is not on this machine and could not be downloaded "
             f"({type(error).__name__}): check its name; or, with a connection, "
             f"run hf download {model}"

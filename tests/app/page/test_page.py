@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from benchmarks.serve import serving
 from mngs_core import Index, build_index, rollback
-from mngs_core.search.outliers import find_outliers
+from mngs_core.curation.outliers import find_outliers
 from tests.app.server.gallery import COLUMN, COPIES, MARKED_NAME, MARKUP, id_of
 from tests.photos import photo_bytes, write_photos
 from tests.views.learned.conftest import extra, tiny  # noqa: F401

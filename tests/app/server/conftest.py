@@ -2,7 +2,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from mngs_app.server.app import create_app
-from mngs_app.server.guard import Access
+from mngs_app.server.auth import Access
 from tests.app.server.gallery import gallery  # noqa: F401
 
 

@@ -1,4 +1,4 @@
-"""Pictures, clusters, versions, health and metrics."""
+"""Images, clusters, versions, health and metrics."""
 
 import email
 import io

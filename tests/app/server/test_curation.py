@@ -9,11 +9,11 @@ import time
 import pyarrow.parquet as pq
 import pytest
 
-from mngs_app.server.jobs import Jobs, Progress, Unfinished
+from mngs_app.server.jobs import JobPending, JobProgress, Jobs
 from mngs_app.server.routes.curation import _review
-from mngs_core.errors import PassingError, UsageError
-from mngs_core.search.duplicates import Copy, Group
-from mngs_core.search.outliers import find_outliers
+from mngs_core.curation.duplicates import Copy, Group
+from mngs_core.curation.outliers import find_outliers
+from mngs_core.errors import TransientError, UsageError
 from tests.app.server.gallery import COPIES, finished
 
 
@@ -82,7 +82,7 @@ def until_changed(jobs, known):
     while True:
         try:
             return jobs.result(_sleep_until_killed)
-        except Unfinished as job:
+        except JobPending as job:
             if job.progress != known:
                 return job.progress
         time.sleep(0.02)
@@ -93,12 +93,12 @@ def test_a_job_that_dies_is_reported_and_tried_again_and_can_be_stopped(gallery)
     import psutil
 
     jobs = Jobs(str(gallery.location), 1)
-    first = until_changed(jobs, Progress("Starting"))
+    first = until_changed(jobs, JobProgress("Starting"))
     assert (first.step, first.total) == ("Asleep", 1)
     psutil.Process(first.done).kill()
-    with pytest.raises(PassingError, match="died"):
+    with pytest.raises(TransientError, match="died"):
         until_changed(jobs, first)
-    second = psutil.Process(until_changed(jobs, Progress("Starting")).done)
+    second = psutil.Process(until_changed(jobs, JobProgress("Starting")).done)
     jobs.stop()
     while second.is_running():
         time.sleep(0.02)

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from benchmarks.serve import put_under_load, serving
-from mngs_app.server.follower import Follower
+from mngs_app.server.reloader import VersionWatcher
 from mngs_core import build_index, prune, rollback
 from tests.app.server.gallery import MARKED_NAME, finished, id_of
 from tests.minio import minio  # noqa: F401
@@ -22,27 +22,27 @@ from tests.photos import write_photos
 
 def test_the_follower_moves_on_and_lets_go(gallery, tmp_path):
     location = shutil.copytree(gallery.location, tmp_path / "index")
-    follower = Follower(str(location))
-    old = weakref.ref(follower.index)
-    follower.catch_up()
-    assert follower.index is old()
+    watcher = VersionWatcher(str(location))
+    old = weakref.ref(watcher.index)
+    watcher.catch_up()
+    assert watcher.index is old()
     rollback(location, 1)
-    follower.catch_up()
+    watcher.catch_up()
     gc.collect()
-    assert (follower.index.version, follower.index.manifest.restores, old()) == (3, 1, None)
+    assert (watcher.index.version, watcher.index.manifest.restores, old()) == (3, 1, None)
 
 
 def test_a_version_that_cannot_be_opened_is_not_served(gallery, tmp_path, capsys):
     location = shutil.copytree(gallery.location, tmp_path / "index")
-    follower = Follower(str(location))
+    watcher = VersionWatcher(str(location))
     (location / "versions" / "00000003.json").write_text("{ damaged")
-    follower.catch_up()
-    follower.catch_up()
-    assert (follower.index.version, follower.current) == (2, False)
+    watcher.catch_up()
+    watcher.catch_up()
+    assert (watcher.index.version, watcher.current) == (2, False)
     assert capsys.readouterr().err.count("still serving version 2") == 1
     rollback(location, 2)
-    follower.catch_up()
-    assert (follower.index.version, follower.current) == (4, True)
+    watcher.catch_up()
+    assert (watcher.index.version, watcher.current) == (4, True)
 
 
 @pytest.mark.full

@@ -7,7 +7,7 @@ import pytest
 from scipy.io import savemat
 
 from mngs_core.errors import MngsError
-from mngs_core.evaluation.papers import Study, corpus, datasets
+from mngs_core.evaluation.papers import ExperimentContext, corpus, datasets
 
 PAPERS_FOUR = ["078.fried-egg", "224.touring-bike", "234.tweezer", "242.watermelon"]
 
@@ -42,7 +42,9 @@ def test_cifars_binary_archives_load(
 def test_caltechs_download_gives_the_papers_classes(tmp_path, catalog_of, write_classes, source):
     write_classes(tmp_path / "256_ObjectCategories", ["001.ak47", *PAPERS_FOUR])
     shutil.make_archive(tmp_path / "256_ObjectCategories", "tar", tmp_path, "256_ObjectCategories")
-    found = corpus.corpus_of(Study(catalog_of(tmp_path, caltech256=source), 1), "caltech256")
+    found = corpus.corpus_of(
+        ExperimentContext(catalog_of(tmp_path, caltech256=source), 1), "caltech256"
+    )
     assert set(found.labels) == {"fried-egg", "touring-bike", "tweezer", "watermelon"}
     assert "not the paper's" not in found.note
     colours = found.views["classic"][3]
@@ -52,7 +54,9 @@ def test_caltechs_download_gives_the_papers_classes(tmp_path, catalog_of, write_
 
 def test_other_classes_stand_in_and_the_note_says_so(tmp_path, catalog_of, write_classes):
     write_classes(tmp_path / "photos", ["a", "b", "c", "d", "Touring-Bike"])
-    found = corpus.corpus_of(Study(catalog_of(tmp_path, caltech256="photos"), 1), "caltech256")
+    found = corpus.corpus_of(
+        ExperimentContext(catalog_of(tmp_path, caltech256="photos"), 1), "caltech256"
+    )
     assert set(found.labels) == {"a", "b", "c", "touring-bike"}
     assert "not the paper's classes" in found.note
     assert "draws 40 images (the paper: 415)" in found.note
@@ -70,7 +74,7 @@ def test_a_draw_holds_its_queries_out():
 def test_faulty_photos_are_named(tmp_path, catalog_of, write_classes):
     def load(**entry):
         catalog = catalog_of(tmp_path, cifar10={"sources": "photos", "labels": "folder", **entry})
-        corpus.corpus_of(Study(catalog, 1), "cifar10")
+        corpus.corpus_of(ExperimentContext(catalog, 1), "cifar10")
 
     write_classes(tmp_path / "photos", ["cat", "dog"])
     with pytest.raises(MngsError, match="class 'owl' has 0 images"):

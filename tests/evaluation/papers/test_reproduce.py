@@ -12,9 +12,9 @@ from mngs_core.evaluation.papers import clusterers, corpus, trials
 from mngs_core.evaluation.papers.clustering import salt_and_pepper
 from mngs_core.evaluation.papers.datasets import load_aligned
 from mngs_core.evaluation.papers.report import Cell, Table
-from mngs_core.models import tensor
-from mngs_core.models.lrntf import LRNTF
-from mngs_core.models.mngs import MNGS
+from mngs_core.models.lrntf import ntf
+from mngs_core.models.lrntf.estimator import LRNTF
+from mngs_core.models.mngs.estimator import MNGS
 
 
 @pytest.fixture(scope="module")
@@ -67,12 +67,14 @@ def test_every_experiment_runs_and_gives_alone_what_it_gives_in_company(catalog,
     for report in result.reports:
         assert report.tables or (tmp_path / report.picture).exists()
         if report.name in ("table4", "figure2", "noise"):
-            alone = papers.run_experiment(papers.Study(catalog, 2), report.name, tmp_path / "alone")
+            alone = papers.run_experiment(
+                papers.ExperimentContext(catalog, 2), report.name, tmp_path / "alone"
+            )
             assert alone.tables == report.tables
 
 
 def test_a_shared_factorisation_ranks_as_the_estimator_does(catalog):
-    study = papers.Study(catalog, 1)
+    study = papers.ExperimentContext(catalog, 1)
     given = replace(trials.chosen("cifar100"), rank=3, gaussians=9)
     shared = trials.mngs_trial(study, "cifar100", 0, 5, given)
     model = MNGS(3, n_clusters=4, n_gaussians=9, paper=True, random_state=5)
@@ -86,12 +88,12 @@ def test_a_shared_factorisation_ranks_as_the_estimator_does(catalog):
 
 def test_the_controls_are_parts_of_lrntf_itself():
     pictures = np.random.default_rng(0).random((60, 5, 5))
-    bench = clusterers.Bench(pictures, 4, seed=3)
+    bench = clusterers.ClusteringBaselines(pictures, 4, seed=3)
     for method, steps in ("LRNTF", {}), ("control: its start alone", {"max_iter": 0}):
         expected = LRNTF(4, 4, 3, **steps).fit_predict(pictures)
         np.testing.assert_array_equal(clusterers.METHODS[method](bench), expected)
-    start = tensor.random_start(60, (5, 5), 4, 0)
-    limit = tensor.factorize(bench.rows, start, 3, 1e6 * bench.plain_graph).codes
+    start = ntf.random_start(60, (5, 5), 4, 0)
+    limit = ntf.factorize(bench.rows, start, 3, 1e6 * bench.plain_graph).codes
     np.testing.assert_allclose(
         clusterers.diffuse(bench.plain_graph, start.codes, 3), limit, rtol=1e-3
     )
@@ -141,7 +143,9 @@ def published_sets(shared_data, catalog_of, tmp_path):
 
 def mean_score(catalog, name, method, measure, seeds):
     pictures, labels = load_aligned(catalog, name)
-    benches = (clusterers.Bench(pictures, len(set(labels)), seed) for seed in range(seeds))
+    benches = (
+        clusterers.ClusteringBaselines(pictures, len(set(labels)), seed) for seed in range(seeds)
+    )
     return 100 * np.mean([measure(labels, clusterers.METHODS[method](b)) for b in benches])
 
 

@@ -8,8 +8,9 @@ import zipfile
 
 import pytest
 
-from mngs_core.errors import ImageError, PassingError
-from mngs_core.images.sources import expand, is_sequential, members
+from mngs_core.errors import ImageError, TransientError
+from mngs_core.images.sources import expand, is_sequential
+from mngs_core.images.sources.archives import members
 from tests.images.sources.trees import Scan, noise, tar_bytes, under, write, zip_bytes
 
 FILES = {
@@ -187,7 +188,7 @@ def test_a_container_that_changed_or_vanished_is_a_passing_error(tmp_path, name)
     scan = Scan(write(tmp_path, {name: MAKERS[name](FILES), "z.jpg": b"z"}))
     container = scan.listing.entries.to_pylist()[0]
     os.utime(tmp_path / name, ns=(1, 1))
-    for kind in (PassingError, FileNotFoundError):
+    for kind in (TransientError, FileNotFoundError):
         assert [type(r) for r in scan.read().values()] == [bytes] + [kind] * len(FILES)
         with pytest.raises(kind):
             expand(scan.root, container)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mngs_core.images.sources import cifar
+from mngs_core.images.sources.archives import cifar
 from tests.images.sources.trees import Scan, tar_bytes, write
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (300, 32, 32, 3), dtype=np.uint8)

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mngs_core.errors import ImageError, MngsError
-from mngs_core.images.sources import parquet
+from mngs_core.images.sources.archives import parquet
 from tests.images.sources.trees import Scan, noise, write
 
 IMAGES = [b"\xff\xd8\xff" + noise(i, 50) for i in range(2500)]

@@ -9,8 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from mngs_core import s3
-from mngs_core.errors import MngsError, PassingError
-from mngs_core.images.sources import expand, list_source, objects
+from mngs_core.errors import MngsError, TransientError
+from mngs_core.images.sources import expand, list_source
+from mngs_core.images.sources.s3 import reader as objects
 from tests.images.sources.trees import Scan, noise, tar_bytes, under, write, zip_bytes
 from tests.minio import minio  # noqa: F401
 
@@ -187,8 +188,8 @@ def test_a_replaced_archive_is_a_passing_error(server, bucket, replacement):
     scan = Scan(bucket)
     server.upload({f"{bucket}/s.tar": replacement})
     server.filesystem().delete_file(f"{bucket.removeprefix('s3://')}/a.jpg")
-    assert [type(r) for r in scan.read().values()] == [FileNotFoundError] + [PassingError] * 3
-    with pytest.raises(PassingError, match="changed"):
+    assert [type(r) for r in scan.read().values()] == [FileNotFoundError] + [TransientError] * 3
+    with pytest.raises(TransientError, match="changed"):
         expand(scan.root, scan.listing.entries.to_pylist()[1])
 
 
@@ -208,13 +209,13 @@ def test_missing_sources_and_wrong_credentials(server, bucket, monkeypatch):
 def test_an_outage_is_no_deletion_and_is_not_waited_out_for_each_file(
     server, bucket, relay, monkeypatch
 ):
-    monkeypatch.setattr("mngs_core.images.sources.objects.REQUESTS_IN_FLIGHT", 16)
+    monkeypatch.setattr("mngs_core.images.sources.s3.reader.REQUESTS_IN_FLIGHT", 16)
     server.upload(under(bucket, MEMBERS))
     scan = Scan(bucket)
     relay.refuses = lambda path: True
     assert list(list_source(bucket).unreachable) == [b""]
     assert list(list_source(f"{bucket}/1.jpg").unreachable) == [b""]
-    assert {type(result) for result in scan.read().values()} == {PassingError}
+    assert {type(result) for result in scan.read().values()} == {TransientError}
     assert len(set(relay.requests)) < len(MEMBERS) * 0.6
 
 

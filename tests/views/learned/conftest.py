@@ -61,11 +61,16 @@ def extra():
 
     if not all(map(find_spec, ("torch", "transformers", "onnx", "onnxruntime"))):
         pytest.skip("the 'learned' extra is not installed")
-    from mngs_core.views.learned import compiler, stock
+    from mngs_core.views.learned import export as compiler
+    from mngs_core.views.learned import torch_backend
 
     with pytest.MonkeyPatch.context() as patch:
         # No clock decides which form is tested: a graph always counts as quicker.
-        patch.setattr(compiler, "_seconds", lambda form, _: float(isinstance(form, stock.Stock)))
+        patch.setattr(
+            compiler,
+            "_seconds",
+            lambda form, _: float(isinstance(form, torch_backend.TorchBackend)),
+        )
         yield
 
 

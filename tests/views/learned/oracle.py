@@ -31,5 +31,5 @@ def stock_vectors(model, pictures, **steps):
     return torch.nn.functional.normalize(vectors).numpy()
 
 
-def cut(binding, pictures):
-    return np.stack([binding.recipe.cut(picture) for picture in pictures])
+def cut(spec, pictures):
+    return np.stack([spec.preprocessing.resize_and_crop(picture) for picture in pictures])

@@ -8,13 +8,13 @@ import pytest
 from PIL import Image
 
 from mngs_core import Index, build_index, views
+from mngs_core.encoding.features import spec_of
 from mngs_core.errors import MngsError, UsageError
 from mngs_core.images.decode import decode
-from mngs_core.search.describer import binding_of
 from mngs_core.search.query import describe, describe_text
 from mngs_core.settings import PRESETS, Settings
 from mngs_core.views.learned import runtime
-from mngs_core.views.learned.binding import Recipe
+from mngs_core.views.learned.spec import Preprocessing
 from tests.photos import photo_bytes, write_photos
 from tests.views.learned.conftest import save_model
 from tests.views.learned.oracle import stock_vectors
@@ -82,9 +82,9 @@ def test_a_models_input_is_upright_detailed_and_changes_no_other_pixels():
     exif, file = Image.Exif(), io.BytesIO()
     exif[0x0112] = 6
     upright.transpose(Image.Transpose.ROTATE_90).save(file, "JPEG", exif=exif, quality=95)
-    recipe = Recipe((224, 224), 256, Image.Resampling.BICUBIC.value, (0,) * 3, (1,) * 3)
-    decoded = decode(file.getvalue(), cutters=[recipe])
-    assert np.abs(decoded.inputs[0] - recipe.cut(upright).astype(int)).mean() < 1.5
+    recipe = Preprocessing((224, 224), 256, Image.Resampling.BICUBIC.value, (0,) * 3, (1,) * 3)
+    decoded = decode(file.getvalue(), preprocessors=[recipe])
+    assert np.abs(decoded.inputs[0] - recipe.resize_and_crop(upright).astype(int)).mean() < 1.5
     assert np.array_equal(decoded.pixels, decode(file.getvalue()).pixels)
 
 
@@ -133,7 +133,7 @@ def test_each_version_keeps_the_revision_that_it_was_made_with(extra, build, tmp
     save_model("resnet", tmp_path / "model", seed=2)
     report, after = build()
     assert report.extracted == COUNT
-    assert len({binding_of(one.manifest.views[0]).revision for one in (before, after)}) == 2
+    assert len({spec_of(one.manifest.views[0]).revision for one in (before, after)}) == 2
     query = photo_bytes(999, 0)
     assert before.describe(query)[view] @ after.describe(query)[view] < 0.99
 

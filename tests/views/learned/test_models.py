@@ -23,9 +23,9 @@ HALVED = {"size": {"shortest_edge": 128}, "crop_size": {"height": 112, "width": 
     [(DINO, None, {}), (DINO, 112, HALVED), (SIGLIP, None, {}), (RESNET, None, {})],
 )
 def test_vectors_are_those_of_transformers(model, side, steps):
-    binding = runtime.bind(model, side)
-    assert len(binding.revision) == 40
-    vectors = runtime.encoder(binding).pictures(cut(binding, photos()))
+    spec = runtime.bind(model, side)
+    assert len(spec.revision) == 40
+    vectors = runtime.encoder(spec).pictures(cut(spec, photos()))
     assert np.vecdot(vectors, stock_vectors(model, photos(), **steps)).min() >= 0.99
 
 

@@ -11,38 +11,39 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mngs_core.errors import DamagedError, MngsError, UsageError
+from mngs_core.errors import CorruptionError, MngsError, UsageError
 from mngs_core.views.learned import runtime
-from mngs_core.views.learned.binding import Recipe
+from mngs_core.views.learned.spec import Preprocessing
 from tests.views.learned.conftest import FAMILIES, save_model
 from tests.views.learned.oracle import cut, photos, stock_vectors
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_vectors_are_those_of_transformers_whatever_the_batch(tiny, family):
-    binding = runtime.bind(tiny(family))
-    encoder, pixels = runtime.encoder(binding), cut(binding, photos())
+    spec = runtime.bind(tiny(family))
+    encoder, pixels = runtime.encoder(spec), cut(spec, photos())
     vectors = encoder.pictures(pixels, threads=2)
-    assert vectors.shape == (len(pixels), binding.width)
+    assert vectors.shape == (len(pixels), spec.width)
     assert np.vecdot(vectors, stock_vectors(tiny(family), photos())).min() > 0.99
     assert np.allclose(encoder.pictures(pixels[1:2]), vectors[1], atol=1e-6)
-    assert binding.text == (family in ("siglip", "clip"))
+    assert spec.text == (family in ("siglip", "clip"))
 
 
 @pytest.mark.parametrize("side", [None, 44])
 @pytest.mark.parametrize("family", ["dinov2", "vit", "siglip", "clip"])
 def test_the_rewritten_transformer_is_the_same_function(tiny, tmp_path, family, side):
     folder = Path(tiny(family))
-    from mngs_core.views.learned import graph, samples, session, stock, tower
+    from mngs_core.views.learned import calibration, onnx_backend, torch_backend
+    from mngs_core.views.learned.export import graph, trace
 
-    recipe = stock.read_recipe(family, folder, side)
+    recipe = torch_backend.read_preprocessing(family, folder, side)
     assert recipe.size == (side or 32,) * 2
-    model = stock.Stock(family, folder, recipe)
-    pixels = samples.for_checking(recipe)
-    layers = tower.picture_tower(model, pixels)
-    levelled = replace(layers, blocks=tuple(block.levelled() for block in layers.blocks))
-    graph.write(levelled, recipe.size, tmp_path / "model.onnx", integer=False)
-    vectors = session.Session(tmp_path / "model.onnx", recipe, "float32").pictures(pixels)
+    model = torch_backend.TorchBackend(family, folder, recipe)
+    pixels = calibration.for_checking(recipe)
+    quantize = trace.picture_tower(model, pixels)
+    smoothed = replace(quantize, blocks=tuple(block.smoothed() for block in quantize.blocks))
+    graph.write(smoothed, recipe.size, tmp_path / "model.onnx", integer=False)
+    vectors = onnx_backend.OnnxBackend(tmp_path / "model.onnx", recipe, "float32").pictures(pixels)
     assert np.allclose(vectors, model.pictures(pixels), atol=2e-5)
 
 
@@ -52,15 +53,17 @@ def test_the_rewritten_transformer_is_the_same_function(tiny, tmp_path, family, 
 def test_a_form_that_is_wrong_or_slower_is_not_kept(
     tiny, tmp_path, monkeypatch, error, slowness, kept
 ):
-    binding = runtime.bind(tiny("vit"))
-    from mngs_core.views.learned import compiler, layers, stock
+    spec = runtime.bind(tiny("vit"))
+    from mngs_core.views.learned import export as compiler
+    from mngs_core.views.learned import torch_backend
+    from mngs_core.views.learned.export import quantize
 
-    def rounded(layer, limit, exact=layers.Linear.rounded):
+    def rounded(layer, limit, exact=quantize.Linear.rounded):
         integers, steps, bias = exact(layer, limit)
         return integers, steps * error, bias
 
-    model = stock.Stock("vit", Path(binding.model), binding.recipe)
-    monkeypatch.setattr(layers.Linear, "rounded", rounded)
+    model = torch_backend.TorchBackend("vit", Path(spec.model), spec.preprocessing)
+    monkeypatch.setattr(quantize.Linear, "rounded", rounded)
     monkeypatch.setattr(compiler, "_seconds", lambda form, _: 1 if form is model else slowness)
     assert compiler.compile_pictures(model, tmp_path / "model.onnx") == kept
     assert (tmp_path / "model.onnx").exists() == (kept is not None)
@@ -68,46 +71,46 @@ def test_a_form_that_is_wrong_or_slower_is_not_kept(
 
 @pytest.mark.parametrize(("accurate", "precision"), [(True, "bfloat16"), (False, "float32")])
 def test_half_precision_is_used_only_if_its_vectors_hold(tiny, monkeypatch, accurate, precision):
-    binding = runtime.bind(tiny("dinov2"))
+    spec = runtime.bind(tiny("dinov2"))
     import torch
 
-    from mngs_core.views.learned import binding as limits
-    from mngs_core.views.learned import stock
+    from mngs_core.views.learned import spec as limits
+    from mngs_core.views.learned import torch_backend
 
-    model = stock.Stock("dinov2", Path(binding.model), binding.recipe)
-    monkeypatch.setattr(stock, "_half_precision", lambda device: torch.bfloat16)
+    model = torch_backend.TorchBackend("dinov2", Path(spec.model), spec.preprocessing)
+    monkeypatch.setattr(torch_backend, "_half_precision", lambda device: torch.bfloat16)
     monkeypatch.setattr(limits, "MIN_COSINE", 0.99 if accurate else 1 - 1e-7)
     model.accelerate("cpu")
     assert model.runtime == f"PyTorch {precision} on cpu"
-    exact = stock_vectors(binding.model, photos())
-    assert np.vecdot(model.pictures(cut(binding, photos())), exact).min() > 0.99
+    exact = stock_vectors(spec.model, photos())
+    assert np.vecdot(model.pictures(cut(spec, photos())), exact).min() > 0.99
 
 
 @pytest.mark.parametrize(("family", "padding"), [("siglip", 12), ("clip", 0)])
 def test_text_vectors_are_those_of_transformers(tiny, family, padding):
-    binding = runtime.bind(tiny(family))
+    spec = runtime.bind(tiny(family))
     import torch
     from transformers import AutoModel
 
     ids = torch.tensor([[2, 3, 5, 0] + [0] * padding])
     with torch.inference_mode():
-        exact = AutoModel.from_pretrained(binding.model).get_text_features(ids).pooler_output[0]
-    vector = runtime.embed_text(binding, "  A RED\nbus")
+        exact = AutoModel.from_pretrained(spec.model).get_text_features(ids).pooler_output[0]
+    vector = runtime.embed_text(spec, "  A RED\nbus")
     assert np.allclose(vector, exact.numpy() / exact.norm().item(), atol=2e-5)
-    assert np.isfinite(runtime.embed_text(binding, "red \udcff " * 100)).all()
+    assert np.isfinite(runtime.embed_text(spec, "red \udcff " * 100)).all()
     with pytest.raises(UsageError, match="between 1 and"):
-        runtime.embed_text(binding, " ")
+        runtime.embed_text(spec, " ")
 
 
 def test_a_compiled_model_runs_without_pytorch_and_without_its_source(tiny, tmp_path):
-    binding = runtime.bind(shutil.copytree(tiny("siglip"), tmp_path / "model").as_posix())
-    expected = runtime.encoder(binding).pictures(np.zeros((1, 32, 32, 3), np.uint8))[0]
-    expected = expected @ runtime.embed_text(binding, "a bus")
-    shutil.rmtree(binding.model)
+    spec = runtime.bind(shutil.copytree(tiny("siglip"), tmp_path / "model").as_posix())
+    expected = runtime.encoder(spec).pictures(np.zeros((1, 32, 32, 3), np.uint8))[0]
+    expected = expected @ runtime.embed_text(spec, "a bus")
+    shutil.rmtree(spec.model)
     script = f"""
 import sys, numpy as np
-from mngs_core.views.learned import binding, runtime
-bound = binding.Binding.from_signature({binding.model!r}, {binding.width}, {binding.signature!r})
+from mngs_core.views.learned import runtime, spec
+bound = spec.ModelSpec.from_signature({spec.model!r}, {spec.width}, {spec.signature!r})
 vector = runtime.encoder(bound).pictures(np.zeros((1, 32, 32, 3), np.uint8))[0]
 print(vector @ runtime.embed_text(bound, "a bus"))
 assert not {{"torch", "transformers", "huggingface_hub"}} & set(sys.modules)
@@ -124,22 +127,22 @@ def test_other_weights_in_a_bound_folder_are_refused(extra, tmp_path):
 
 
 def test_timms_preprocessing_is_read_from_its_settings(extra):
-    from mngs_core.views.learned.stock import _timm_recipe
+    from mngs_core.views.learned.torch_backend import _timm_recipe
 
     steps = {"input_size": (3, 224, 224), "interpolation": "bicubic", "crop_pct": 0.95}
     steps |= {"crop_mode": "center", "mean": (0.5,) * 3, "std": (0.2,) * 3}
     recipe = _timm_recipe(steps)
-    assert recipe == Recipe((224, 224), 235, 3, (127.5,) * 3, (51,) * 3, rounded=True)
+    assert recipe == Preprocessing((224, 224), 235, 3, (127.5,) * 3, (51,) * 3, rounded=True)
     assert _timm_recipe(steps | {"crop_mode": "squash"}).resize == (235, 235)
 
 
 def test_a_damaged_graph_names_the_folder_to_delete(tiny, tmp_path):
-    recipe = runtime.bind(tiny("vit")).recipe
-    from mngs_core.views.learned.session import Session
+    recipe = runtime.bind(tiny("vit")).preprocessing
+    from mngs_core.views.learned.onnx_backend import OnnxBackend
 
     (tmp_path / "model.onnx").write_bytes(b"half a file")
-    with pytest.raises(DamagedError, match=f"delete {tmp_path}"):
-        Session(tmp_path / "model.onnx", recipe, "int8")
+    with pytest.raises(CorruptionError, match=f"delete {tmp_path}"):
+        OnnxBackend(tmp_path / "model.onnx", recipe, "int8")
 
 
 def test_pickled_weights_are_not_read(tiny, tmp_path):

@@ -1,0 +1,77 @@
+"""Keeping to the newest version of an index."""
+
+import gc
+import threading
+
+from mngs_app.output import say
+from mngs_app.server.snapshot import IndexSnapshot
+from mngs_core import s3
+from mngs_core.index import Index
+from mngs_core.store.storage import open_storage
+from mngs_core.store.storage.base import Stat
+from mngs_core.store.versions import list_versions
+
+POLL_S = 1.0
+# Each look at a bucket is billed.
+BUCKET_POLL_S = 5.0
+_PATIENCE_AFTER_FAILURE = 10
+
+
+class VersionWatcher:
+    """A new version is opened and tried beside the old one, and then takes its place.
+
+    Requests under way hold the edition that they began with, so none sees the change.
+    """
+
+    def __init__(self, location: str) -> None:
+        self._storage = open_storage(location)
+        self._seen = self._newest()
+        self.snapshot = IndexSnapshot(Index.open(location))
+        self._trouble: str | None = None
+        self._stopping = threading.Event()
+
+    @property
+    def index(self) -> Index:
+        return self.snapshot.index
+
+    @property
+    def current(self) -> bool:
+        return self._trouble is None
+
+    def start(self) -> None:
+        threading.Thread(target=self._watch, name="mngs-follower", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.snapshot.jobs.stop()
+
+    def catch_up(self) -> None:
+        """Move to the newest version. If that fails, for whatever reason, the old one stays."""
+        try:
+            if (newest := self._newest()) != self._seen:
+                old, self.snapshot = (
+                    self.snapshot,
+                    IndexSnapshot(Index.open(self._storage.location)),
+                )
+                self._seen = newest
+                say(f"Serving version {self.index.version}, with {len(self.index):,} images")
+                old.jobs.stop()
+            self._trouble = None
+        except Exception as error:
+            if str(error) != self._trouble:
+                say(f"mngs: still serving version {self.index.version}: {error}")
+            self._trouble = str(error)
+
+    def _newest(self) -> tuple[int, Stat] | None:
+        """The time tells an index that was built afresh from one with the same number."""
+        return max(list_versions(self._storage).items(), default=None)
+
+    def _watch(self) -> None:
+        pause = BUCKET_POLL_S if s3.is_s3(self._storage.location) else POLL_S
+        collected = self._seen
+        while not self._stopping.wait(pause * (1 if self.current else _PATIENCE_AFTER_FAILURE)):
+            # An old version's tables and maps lie in cycles, too few to set off the collector.
+            if collected != self._seen:
+                collected = self._seen
+                gc.collect()
+            self.catch_up()

@@ -1,0 +1,67 @@
+"""Answers as JSON, and errors as one line under ``error``."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from mngs_app.output import say
+from mngs_core.errors import ImageError, MissingExtraError, MngsError, TransientError, UsageError
+
+Item = TypeVar("Item")
+
+_STATUSES = {UsageError: 400, MissingExtraError: 400, ImageError: 400, TransientError: 503}
+
+
+class Json(Response):
+    """Written as the command line writes it, so a name that is not UTF-8 survives in escapes."""
+
+    media_type = "application/json"
+
+    def render(self, content: Any) -> bytes:
+        return content if isinstance(content, bytes) else encode(content)
+
+
+def encode(content: object) -> bytes:
+    return json.dumps(content, default=vars, separators=(",", ":")).encode()
+
+
+def problem(status: int, message: str, headers: Any = None) -> Json:
+    return Json({"error": message}, status, headers)
+
+
+def page_of(
+    items: Sequence[Item] | np.ndarray,
+    offset: int,
+    limit: int,
+    show: Callable[[Item], object] = lambda item: item,
+    **more: object,
+) -> Json:
+    end = offset + limit
+    results = [show(item) for item in items[offset:end]]
+    following = end if end < len(items) else None
+    return Json({**more, "total": len(items), "next": following, "results": results})
+
+
+def answer_errors(app: FastAPI) -> None:
+    @app.exception_handler(HTTPException)
+    async def refused(request: Request, error: HTTPException) -> Json:
+        return problem(error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Json:
+        first = error.errors()[0]
+        name = next((step for step in first["loc"][::-1] if isinstance(step, str)), "request")
+        reason = "unknown parameter" if first["type"] == "extra_forbidden" else first["msg"]
+        return problem(400, f"{name}: {reason[0].lower()}{reason[1:]}")
+
+    @app.exception_handler(MngsError)
+    async def failed(request: Request, error: MngsError) -> Json:
+        status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
+        if status >= 500:
+            say(f"mngs: {error}")
+        return problem(status, str(error))

@@ -1,0 +1,1 @@
+"""Reviewing and cleaning a collection: clusters, duplicates, outliers, the map and exports."""

@@ -1,0 +1,91 @@
+"""Writing a result to a file: whole or not at all, and never over anything that was indexed."""
+
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import pyarrow.compute as pc
+
+from mngs_core import s3
+from mngs_core.addresses import address
+from mngs_core.errors import MngsError, UsageError
+from mngs_core.images.formats import is_image_name
+from mngs_core.store.files import source_name
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from mngs_core.search.searcher import Searcher
+
+_SIGNATURE = b"Software\0mngs"
+
+
+def check_ending(path: str | os.PathLike[str], endings: Sequence[str]) -> str:
+    """The file's ending, in small letters, if it is one of these."""
+    if (ending := Path(path).suffix.lower()) not in endings:
+        raise UsageError(f"{os.fspath(path)}: the name must end in {' or '.join(endings)}")
+    return ending
+
+
+def check_output(path: str | os.PathLike[str], index: "Searcher") -> None:
+    """Refuse a place that cannot be written, or must not be."""
+    name, real = os.fspath(path), Path(os.path.realpath(path))
+    if s3.is_s3(name):
+        raise UsageError(f"{name}: results are written to a local file")
+    if real.is_dir() or not real.parent.is_dir():
+        raise UsageError(f"{name} is a folder" if real.is_dir() else f"no folder {real.parent}")
+    if real.is_relative_to(os.path.realpath(index.location)):
+        raise UsageError(f"{name} lies inside the index: choose another place")
+    if real.exists() and (_is_users_picture(real) or _is_source(real, index)):
+        raise UsageError(f"{name} is a source of images, and is never overwritten")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str], index: "Searcher") -> Iterator[BinaryIO]:
+    """A file that takes the name `path` only once it is complete."""
+    check_output(path, index)
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".mngs-{secrets.token_hex(6)}.partial")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise MngsError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save_drawing(picture: "Image", path: str | os.PathLike[str], index: "Searcher") -> None:
+    """Write a PNG that is signed as ours, so that a later drawing may take its place."""
+    from PIL.PngImagePlugin import PngInfo
+
+    check_ending(path, (".png",))
+    notes = PngInfo()
+    notes.add(b"tEXt", _SIGNATURE)
+    with replacing(path, index) as file:
+        picture.save(file, "PNG", pnginfo=notes)
+
+
+def _is_users_picture(file: Path) -> bool:
+    if not (is_image_name(file.name) and file.is_file()):
+        return False
+    with file.open("rb") as opened:
+        return b"tEXt" + _SIGNATURE not in opened.read(128)
+
+
+def _is_source(file: Path, index: "Searcher") -> bool:
+    files = index.collection.files
+    # A manifest may list an image under any name.
+    names = files["address"].filter(pc.ends_with(files["address"], file.suffix, ignore_case=True))
+    sources = [*map(os.fsdecode, names.to_pylist())]
+    for source in index.manifest.sources:
+        own = files["container"].filter(pc.equal(files["source"], source_name(source.location)))
+        containers = own.unique().drop_null().to_pylist()
+        sources += [source.location, *(address(source.root, name) for name in containers)]
+    return any(os.path.exists(source) and file.samefile(source) for source in sources)

@@ -1,0 +1,222 @@
+"""The few pairs of images that are worth comparing."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import IO, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from mngs_core.curation.duplicates.cells import Cells
+from mngs_core.curation.duplicates.image_set import ImageSet
+from mngs_core.curation.duplicates.pyramid import GLANCE_BYTES, GreyPyramid
+from mngs_core.curation.duplicates.signatures import MAPS, POSES, maps_of, signatures
+from mngs_core.curation.duplicates.tasks import Runner
+
+# Scores count in thousandths. A pair is worth comparing if it is close, if it stands out from the
+# images' other neighbours, or if it is an image's best.
+_LEAST, _CLOSE, _STANDING_OUT = 600, 920, 60
+_JOB, _BLOCK = 2048, 2048
+_THREADS = 8
+_NEAREST = 16
+# An image keeps the pairs of these ranks. The late ones lead out of a crowd of near-equals.
+_RANKS = np.array([0, 1, 2, 3, 5, 8, 12, 17])
+_ORDINARY_RANK = 11
+_UNIT = 400  # of a signature's values, when they are kept as bytes
+
+
+class Crops(NamedTuple):
+    """What is searched: each image inside its frame and, if it has one, with it."""
+
+    owners: np.ndarray
+    to_places: np.ndarray
+    """(n, 2, 3): from places in a face to those in its image."""
+    maps: np.ndarray
+
+    @classmethod
+    def of(cls, pyramids: Sequence[GreyPyramid]) -> Self:
+        rows = []
+        for number, pyramid in enumerate(pyramids):
+            rows.append((number, POSES[0, :2], maps_of(pyramid.square())))
+            if pyramid.framed:
+                whole = maps_of(pyramid.square(whole=True))
+                rows.append((number, np.linalg.inv(pyramid.to_whole)[:2], whole))
+        owners, to_places, maps = zip(*rows, strict=True)
+        return cls(np.array(owners, np.int32), np.array(to_places, np.float32), np.array(maps))
+
+
+@dataclass(frozen=True, eq=False)
+class CandidatePairs:
+    """Pairs of images, the most promising first."""
+
+    pairs: np.ndarray
+    scores: np.ndarray
+    _faces: np.ndarray
+    _poses: np.ndarray
+    _to_places: np.ndarray
+
+    @classmethod
+    def of(cls, found: np.ndarray, owners: np.ndarray, to_places: np.ndarray) -> Self:
+        """From rows of two faces, a pose and a score in thousandths. Each pair is listed once."""
+        found = found[np.argsort(-found[:, 3], kind="stable")]
+        pairs = owners[found[:, :2]]
+        first = np.sort(np.unique(pair_keys(pairs), return_index=True)[1])
+        found = found[first]
+        return cls(
+            pairs[first], found[:, 3] / np.float32(1000), found[:, :2], found[:, 2], to_places
+        )
+
+    def guesses(self, chosen: np.ndarray) -> np.ndarray:
+        """(n, 3, 3): from places in the first image of these pairs to places in the second."""
+        ends = np.tile(np.eye(3), (len(chosen), 2, 1, 1))
+        ends[:, :, :2] = self._to_places[self._faces[chosen]]
+        return ends[:, 1] @ np.linalg.inv(ends[:, 0] @ POSES[self._poses[chosen]])
+
+
+def find_candidates(
+    image_set: ImageSet, split: int | None, runner: Runner
+) -> tuple[ImageSet, CandidatePairs]:
+    """The album with a ``glance`` column, and its promising pairs.
+
+    With `split`, only pairs of an image before that number and one from it on.
+    """
+    starts = range(0, len(image_set), _JOB)
+    spans = [np.arange(start, min(start + _JOB, len(image_set))) for start in starts]
+    jobs = ((image_set.take(span),) for span in spans)
+    pieces, glances = [], []
+    # The maps are ten times the size of what must stay in memory.
+    with tempfile.TemporaryFile() as spilled:
+        described = runner.run("describe", _describe, jobs, [*map(len, spans)])
+        for start, (crops, own) in zip(starts, described, strict=True):
+            glances.append(own)
+            spilled.write(crops.maps.data)
+            points = (signatures(crops.maps, 1)[:, 0] * _UNIT).round().clip(-127, 127)
+            pieces.append((crops.owners + start, crops.to_places, points.astype(np.int8)))
+        owners, to_places, points = map(np.concatenate, zip(*pieces, strict=True))
+        del pieces
+        everything, cut = range(len(owners)), int(owners.searchsorted(split or 0))
+        sides = (everything[:cut], everything[cut:])
+        searches = [(everything, everything)] if split is None else [sides, sides[::-1]]
+        ordinary = np.zeros(len(owners), np.int16)
+        runner.report("shortlist", 0, len(owners))
+        found = np.concatenate(
+            [
+                rows
+                for queries, targets in searches
+                for rows in _search(spilled, queries, targets, points, owners, ordinary, runner)
+            ]
+        )
+    crops, scores, best = found[:, :2], found[:, 3], np.zeros(len(image_set), np.int32)
+    np.maximum.at(best, owners[crops], scores[:, None])
+    worthy = scores >= np.minimum(_CLOSE, ordinary[crops].mean(axis=1) + _STANDING_OUT)
+    worthy |= scores == best[owners[crops]].min(axis=1)
+    contents = image_set.contents.append_column("glance", pa.concat_arrays(glances))
+    return replace(image_set, contents=contents), CandidatePairs.of(
+        found[worthy], owners, to_places
+    )
+
+
+def candidates_of_few(pyramids: Sequence[GreyPyramid]) -> CandidatePairs:
+    """Every promising pair among a search's hits."""
+    crops = Crops.of(pyramids)
+    forms = signatures(crops.maps)
+    scores, transforms = np.empty((2, len(forms), len(forms)), np.int32)
+    for number, own in enumerate(forms):
+        products = own @ forms[:, 0].T
+        scores[number], transforms[number] = 1000 * products.max(axis=0), products.argmax(axis=0)
+    first, second = np.nonzero((scores > 750) & (crops.owners[:, None] != crops.owners))
+    found = np.column_stack([first, second, transforms[first, second], scores[first, second]])
+    return CandidatePairs.of(found, crops.owners, crops.to_places)
+
+
+def pair_keys(pairs: np.ndarray) -> np.ndarray:
+    """One integer for each pair, whichever way round it is."""
+    return np.minimum(*pairs.T).astype(np.int64) << 32 | np.maximum(*pairs.T)
+
+
+def _describe(image_set: ImageSet) -> tuple[Crops, pa.Array]:
+    pyramids = [*map(GreyPyramid.of, image_set.thumbnails())]
+    return Crops.of(pyramids), pa.array(
+        [pyramid.coarse_level for pyramid in pyramids], pa.binary(GLANCE_BYTES)
+    )
+
+
+def _search(
+    spilled: IO[bytes],
+    queries: range,
+    targets: range,
+    points: np.ndarray,
+    owners: np.ndarray,
+    ordinary: np.ndarray,
+    runner: Runner,
+) -> Iterator[np.ndarray]:
+    """Yield rows for `CandidatePairs.of`: the best targets of each query, and the reverse.
+
+    A crop is found only by the windows of a wider image, whose own list may be full of closer
+    copies. A pair is packed into an integer that orders by score. Also notes what score is
+    `ordinary` among each asker's neighbours.
+    """
+    cells = Cells.of(points[targets.start : targets.stop])
+    reverse_neighbours = np.zeros((len(points), 2), np.int64)
+    for own, found, transforms, scores in _ask_in_blocks(spilled, queries, cells):
+        found += targets.start
+        scores[owners[found] == owners[own, None]] = 0
+        np.maximum.at(
+            reverse_neighbours,
+            (found, np.minimum(transforms, 1)),
+            _pack(scores, own[:, None], transforms),
+        )
+        # Of the poses that found a target, only the best.
+        packed = np.sort(found << 18 | scores << 8 | transforms, axis=1)
+        packed[:, :-1][packed[:, :-1] >> 18 == packed[:, 1:] >> 18] = 0
+        packed = _pack(packed >> 8 & 1023, packed >> 18, packed & 255)
+        ranked = np.sort(packed, axis=1)[:, ::-1]
+        ordinary[own] = ranked[:, _ORDINARY_RANK] >> 40
+        yield _unpack(own, ranked[:, _RANKS])
+        runner.report("shortlist", int(own[-1]) + 1, len(points))
+    yield _unpack(np.arange(len(points)), reverse_neighbours)[:, [1, 0, 2, 3]]
+
+
+def _ask_in_blocks(
+    spilled: IO[bytes], queries: range, cells: Cells
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """Each block of askers, with `_nearest` for it. BLAS cannot spread such small products."""
+    size = MAPS[0] * MAPS[1]
+
+    def ask(start: int) -> tuple[np.ndarray, ...]:
+        own = np.arange(start, min(start + _BLOCK, queries.stop))
+        maps = np.frombuffer(os.pread(spilled.fileno(), len(own) * size, start * size), np.uint8)
+        return own, *_nearest(cells, signatures(maps.reshape(-1, *MAPS)) * _UNIT)
+
+    spilled.flush()
+    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
+        yield from pool.map(ask, queries[::_BLOCK])
+
+
+def _nearest(cells: Cells, forms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each image some points, the pose that found each, and its score in thousandths."""
+    count, transforms, width = forms.shape
+    plain = cells.nearest(forms[:, 0], _NEAREST, 6)
+    posed = cells.nearest(forms[:, 1:].reshape(-1, width), 2, 2).reshape(count, -1)
+    found = np.hstack([plain, posed]).clip(0)
+    used = np.concatenate([np.zeros(_NEAREST, np.int64), np.arange(1, transforms).repeat(2)])
+    scores = [
+        np.vecdot(cells.points[points], forms[:, at])
+        for points, at in zip(found.T, used, strict=True)
+    ]
+    return found, used, (np.transpose(scores) * 1000 / _UNIT**2).clip(0, 1023).astype(np.int64)
+
+
+def _pack(scores: np.ndarray, crops: np.ndarray, transforms: np.ndarray) -> np.ndarray:
+    return scores << 40 | crops << 8 | transforms
+
+
+def _unpack(crops: np.ndarray, packed: np.ndarray) -> np.ndarray:
+    rows, columns = np.nonzero(packed >> 40 >= _LEAST)
+    packed = packed[rows, columns]
+    found = crops[rows], packed >> 8 & 0xFFFFFFFF, packed & 255, packed >> 40
+    return np.column_stack(found).astype(np.int32)

@@ -1,0 +1,10 @@
+"""How a file relates to the one that is kept."""
+
+IDENTICAL = "identical"
+"""The same bytes."""
+VARIANT = "variant"
+"""The same image, re-encoded, resized or edited."""
+SIMILAR = "similar"
+"""Another image of the same scene, such as the next of a burst. Only listed if asked for."""
+COMPANION = "companion"
+"""A camera's RAW file and an image developed from it. Only listed if asked for."""

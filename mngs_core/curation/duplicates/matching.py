@@ -1,0 +1,136 @@
+"""Which images of an album are copies of which: shortlist, link, then verify against the kept."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mngs_core.curation.duplicates.candidates import CandidatePairs, find_candidates, pair_keys
+from mngs_core.curation.duplicates.components import Match, settle, verifier_of
+from mngs_core.curation.duplicates.image_set import ImageSet
+from mngs_core.curation.duplicates.kinds import SIMILAR
+from mngs_core.curation.duplicates.tasks import Runner
+from mngs_core.curation.duplicates.verify import PairResult
+
+# An image gives up after this many comparisons have found nothing; a family after a few more.
+_TRIES = 3
+_ROUNDS = 24
+_JOB = 1024
+
+
+def match_within(image_set: ImageSet, kinds: frozenset[str], runner: Runner) -> Iterator[Match]:
+    """No image is both kept and a copy, and none is a copy twice."""
+    if len(image_set) < 2:
+        return
+    image_set, listed = find_candidates(image_set, None, runner)
+    pairs, verdicts, families = _link(image_set, listed, kinds, runner)
+    order = np.argsort(families[pairs[:, 0]], kind="stable")
+    starts = np.flatnonzero(np.diff(families[pairs[order, 0]], prepend=-1))
+    cuts = starts[np.unique(starts // _JOB, return_index=True)[1]]
+    batches = np.split(order, cuts)[1:]
+    jobs = ((*_part(image_set, pairs[own]), [verdicts[at] for at in own], kinds) for own in batches)
+    settled = runner.run("choose", settle, jobs, [*map(len, batches)])
+    for own, matches in zip(batches, settled, strict=True):
+        numbers = np.unique(pairs[own]).tolist()
+        yield from (Match(numbers[keep], numbers[copy], *rest) for keep, copy, *rest in matches)
+
+
+def match_across(
+    image_set: ImageSet, split: int, kinds: frozenset[str], runner: Runner
+) -> Iterator[Match]:
+    """For each image from `split` on, the one before `split` that it is a copy of, if any."""
+    if not 0 < split < len(image_set):
+        return
+    (image_set, listed), matches = find_candidates(image_set, split, runner), dict[int, Match]()
+    held, new = listed.pairs.min(axis=1), listed.pairs.max(axis=1)
+    untried, settled = np.ones(len(new), bool), np.zeros(len(image_set), bool)
+    for _ in range(2 * _TRIES):
+        waiting = np.flatnonzero(untried & ~settled[new])
+        chosen = waiting[np.unique(new[waiting], return_index=True)[1]]
+        untried[chosen] = False
+        this_round = runner.within(len(new) - len(waiting), len(new))
+        for at, verdict in _verify(image_set, listed, chosen, kinds, this_round):
+            match = Match(int(held[at]), int(new[at]), verdict.kind, verdict.score)
+            if verdict.kind == SIMILAR:
+                matches.setdefault(match.copy, match)
+            elif verdict.kind in kinds:
+                matches[match.copy], settled[match.copy] = match, True
+    runner.report("verify", len(new), len(new))
+    yield from matches.values()
+
+
+def _link(
+    image_set: ImageSet, listed: CandidatePairs, kinds: frozenset[str], runner: Runner
+) -> tuple[np.ndarray, list[PairResult], np.ndarray]:
+    """Verified pairs that join the images into families, and each image's family.
+
+    As in Borůvka's algorithm, each family tries its best pair with an outsider in every round.
+    So a thousand copies take about a thousand comparisons, not half a million.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count, pairs = len(image_set), listed.pairs
+    families, failures = np.arange(count), np.zeros(count)
+    waiting, linked = np.arange(len(pairs)), dict[int, PairResult]()
+    # Pages or products with one layout all score high, and the true copy need not come first.
+    costs = np.append(np.where(listed.scores > 0.98, 0.4, 1), 0)
+    for _ in range(_ROUNDS):
+        waiting = waiting[np.not_equal(*families[pairs[waiting]].T)]
+        ends, best = families[pairs[waiting]], np.full(count, len(pairs))
+        for side in ends.T:
+            np.minimum.at(best, side, waiting)
+        best[failures >= _TRIES - 1 + np.bincount(families, minlength=count).clip(1, 5)] = len(
+            pairs
+        )
+        chosen = np.unique(best[best < len(pairs)])
+        if not len(chosen):
+            break
+        this_round = runner.within(len(pairs) - len(waiting), len(pairs))
+        found = dict(_verify(image_set, listed, chosen, kinds, this_round))
+        failures += costs[best]
+        # Two families that have differed before are not compared through every other member.
+        refused = families[pairs[np.setdiff1d(chosen, list(found))]]
+        refused = refused[failures[refused].min(axis=1) >= 2]
+        waiting = waiting[~np.isin(pair_keys(ends), pair_keys(refused)) & ~np.isin(waiting, chosen)]
+        joined = families[pairs[list(found)]].T
+        graph = coo_array((np.ones(len(found)), tuple(joined)), (count, count))
+        merged = connected_components(graph, directed=False)[1]
+        failures[merged] = failures.copy()
+        failures[merged[joined]] = 0
+        families = merged[families]
+        linked.update(found)
+    runner.report("verify", len(pairs), len(pairs))
+    return pairs[list(linked)], list(linked.values()), families
+
+
+def _verify(
+    image_set: ImageSet,
+    listed: CandidatePairs,
+    chosen: np.ndarray,
+    kinds: frozenset[str],
+    runner: Runner,
+) -> Iterator[tuple[int, PairResult]]:
+    # Pairs with an image in common come together, and decode it once.
+    pairs = listed.pairs[chosen]
+    busier = np.bincount(pairs.ravel())[pairs].argmax(axis=1)
+    chosen = chosen[np.argsort(pairs[np.arange(len(pairs)), busier], kind="stable")]
+    batches = [chosen[at : at + _JOB] for at in range(0, len(chosen), _JOB)]
+    jobs = ((*_part(image_set, listed.pairs[own]), listed.guesses(own), kinds) for own in batches)
+    results = runner.run("verify", _compare, jobs, [*map(len, batches)])
+    for own, verdicts in zip(batches, results, strict=True):
+        yield from ((at, one) for at, one in zip(own.tolist(), verdicts, strict=True) if one)
+
+
+def _part(image_set: ImageSet, pairs: np.ndarray) -> tuple[ImageSet, np.ndarray]:
+    """The images of these pairs, and the pairs by their numbers there."""
+    numbers, renumbered = np.unique(pairs, return_inverse=True)
+    return image_set.take(numbers), renumbered.reshape(pairs.shape)
+
+
+def _compare(
+    image_set: ImageSet, pairs: np.ndarray, guesses: np.ndarray, kinds: frozenset[str]
+) -> list[PairResult | None]:
+    verifier = verifier_of(image_set, kinds)
+    return [
+        verifier.compare(a, b, guess) for (a, b), guess in zip(pairs.tolist(), guesses, strict=True)
+    ]

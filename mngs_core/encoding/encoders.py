@@ -1,0 +1,113 @@
+"""From features to a code, a component and a cluster: the same for queries and indexed images."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from mngs_core.models import neighbours
+from mngs_core.models.lrntf import model as lrntf_model
+from mngs_core.models.lrntf.inputs import image_rows
+from mngs_core.models.mngs import kernel
+from mngs_core.models.mngs.approx_projection import ApproxProjection
+from mngs_core.models.mngs.mixture import Mixture
+from mngs_core.store.manifest import Model
+from mngs_core.store.storage.base import Storage
+
+
+class Encoder(ABC):
+    """A stored model, loaded as far as it is used."""
+
+    def __init__(self, storage: Storage, model: Model) -> None:
+        self._storage, self._model = storage, model
+
+    @cached_property
+    def cluster_of(self) -> np.ndarray:
+        """Each component's cluster."""
+        return self._model.pieces["clusters"].array(self._storage, "cluster_of")
+
+    @abstractmethod
+    def encode(self, features: np.ndarray) -> np.ndarray:
+        """The codes of any features."""
+
+    @abstractmethod
+    def log_densities(self, codes: np.ndarray) -> np.ndarray:
+        """How well each component fits each code, (n, n_components)."""
+
+    @abstractmethod
+    def assign(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each code's component, and its log density there."""
+
+    def _fit_blocks(self) -> list[np.ndarray]:
+        return [block.array(self._storage, "features") for block in self._model.fit_set]
+
+
+class MngsCoder(Encoder):
+    """Eq. 30 to 32, then the mixture."""
+
+    def encode(self, features: np.ndarray) -> np.ndarray:
+        projection = self._model.pieces["factors"].array(self._storage, "projection")
+        if self._shortcut:
+            return self._shortcut.encode(self._kernel, features, projection)
+        codes, start = np.zeros((len(features), len(projection)), np.float32), 0
+        rows = kernel.prepare(self._kernel, features)
+        for block in self._prepared:
+            columns = projection[:, start : start + len(block)]
+            codes += kernel.similarity(self._kernel, rows, block) @ columns.T
+            start += len(block)
+        return codes
+
+    def log_densities(self, codes: np.ndarray) -> np.ndarray:
+        return self._mixture.log_densities(codes)
+
+    def assign(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._mixture.assign(codes)
+
+    @cached_property
+    def _kernel(self) -> kernel.Kernel:
+        return self._model.pieces["kernel"].fields(self._storage, kernel.Kernel)
+
+    @cached_property
+    def _mixture(self) -> Mixture:
+        return self._model.pieces["mixture"].fields(self._storage, Mixture)
+
+    @cached_property
+    def _shortcut(self) -> ApproxProjection | None:
+        stored = self._model.pieces.get("shortcut")
+        return stored.fields(self._storage, ApproxProjection) if stored else None
+
+    @cached_property
+    def _prepared(self) -> list[np.ndarray | kernel.Prepared]:
+        """The first blocks ready for products; past 16,000 rows that would cost too much memory."""
+        blocks = self._fit_blocks()
+        return [*(kernel.prepare(self._kernel, block) for block in blocks[:8]), *blocks[8:]]
+
+
+class LrntfCoder(Encoder):
+    """LRNTF's `transform`, then the nearest of k-means' centres."""
+
+    def encode(self, features: np.ndarray) -> np.ndarray:
+        rows, count = image_rows(features), self._fitted.n_neighbours
+        found, start = [], 0
+        for block in self._fit_blocks():
+            found.append(neighbours.nearest(rows, image_rows(block), count, start))
+            start += len(block)
+        return lrntf_model.transform(self._fitted, rows, neighbours.merge(found, count))
+
+    def log_densities(self, codes: np.ndarray) -> np.ndarray:
+        points, centres = lrntf_model.unit_rows(codes), self._fitted.centres
+        return 2 * points @ centres.T - np.vecdot(centres, centres) - 1
+
+    def assign(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        components = lrntf_model.predict(self._fitted, codes)
+        own = np.take_along_axis(self.log_densities(codes), components[:, None], axis=1)
+        return components, own[:, 0].astype(np.float32)
+
+    @cached_property
+    def _fitted(self) -> lrntf_model.LrntfModel:
+        arrays = self._model.pieces["tensor"].arrays(self._storage)
+        return lrntf_model.LrntfModel.from_arrays(arrays)
+
+
+def open_encoder(storage: Storage, model: Model) -> Encoder:
+    return (LrntfCoder if "tensor" in model.pieces else MngsCoder)(storage, model)

@@ -1,0 +1,86 @@
+"""From decoded images to an index's columns, the same way for indexing and for queries."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mngs_core import views
+from mngs_core.errors import MngsError
+from mngs_core.images import decode
+from mngs_core.settings import model_of
+from mngs_core.store.manifest import View
+from mngs_core.store.segments import FEATURE_TYPE
+from mngs_core.views.learned import runtime
+from mngs_core.views.learned.spec import ModelSpec
+
+_DECODER = f"/decoder-{decode.REVISION}"
+
+
+class FeatureExtractor:
+    """Computes some views, none of which is a file of vectors."""
+
+    def __init__(
+        self, wanted: Sequence[View], *, root: bool, threads: int = 1, bulk: bool = False
+    ) -> None:
+        self.views, self._root, self._threads, self._bulk = tuple(wanted), root, threads, bulk
+        self._classic = [view for view in wanted if not views.is_learned(view.name)]
+        self._models = {view: spec_of(view) for view in wanted if view not in self._classic}
+        self.preprocessors = tuple(spec.preprocessing for spec in self._models.values())
+        """What the decoder must cut from each image."""
+        for view in self._classic:
+            if view != classic_view(view.name, root=root):
+                raise _outdated(view)
+
+    def load(self) -> list[str]:
+        """Get the models ready, and say how each of them runs."""
+        return [
+            f"{view.name} runs with {runtime.encoder(spec, bulk=self._bulk).runtime}"
+            for view, spec in self._models.items()
+        ]
+
+    def describe(self, pictures: Sequence[decode.Decoded], among: Sequence[View]) -> np.ndarray:
+        """Rows of the views `among`, with zeros for those that are not this describer's."""
+        columns = columns_of(among)
+        rows = np.zeros((len(pictures), sum(view.width for view in among)), FEATURE_TYPE)
+        if self._classic:
+            pixels = np.stack([picture.pixels for picture in pictures])
+            values = views.describe(pixels, [view.name for view in self._classic], root=self._root)
+            for view, span in columns_of(self._classic).items():
+                rows[:, columns[view]] = values[:, span]
+        for number, (view, spec) in enumerate(self._models.items()):
+            pixels = np.stack([picture.inputs[number] for picture in pictures])
+            vectors = runtime.encoder(spec, bulk=self._bulk).pictures(pixels, self._threads)
+            if not np.isfinite(vectors).all():
+                raise MngsError(f"the model {spec.model} gives values that are not numbers")
+            rows[:, columns[view]] = vectors
+        return rows
+
+
+def columns_of(among: Sequence[View]) -> dict[View, slice]:
+    ends = np.cumsum([view.width for view in among]).tolist()
+    return {view: slice(end - view.width, end) for view, end in zip(among, ends, strict=True)}
+
+
+def classic_view(name: str, *, root: bool) -> View:
+    """Its values depend on the view itself, and on the decoder."""
+    [width] = views.widths([name])
+    return View(name=name, width=width, signature=views.signature(name, root=root) + _DECODER)
+
+
+def model_view(name: str, spec: ModelSpec) -> View:
+    return View(name=name, width=spec.width, signature=spec.signature + _DECODER)
+
+
+def spec_of(view: View) -> ModelSpec:
+    """The model, revision and preprocessing that a stored view was made with."""
+    model, _ = model_of(view.name)
+    spec = ModelSpec.from_signature(model, view.width, view.signature.removesuffix(_DECODER))
+    if spec is None:
+        raise _outdated(view)
+    return spec
+
+
+def _outdated(view: View) -> MngsError:
+    return MngsError(
+        f"the index holds another revision of the view {view.name}: run `mngs index` again"
+    )

@@ -1,0 +1,97 @@
+"""Collecting the rows of one container."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from mngs_core.errors import ImageError
+from mngs_core.images.sources.entries import (
+    CONTAINER,
+    FAILED,
+    IMAGE,
+    SKIPPED,
+    Row,
+    UniquePaths,
+    Verdict,
+    member_stamp,
+    plausible_time,
+    to_table,
+)
+from mngs_core.images.sources.selection import FileSelection, FlatTree
+
+MAX_MEMBERS = 5_000_000
+MAX_NAME_BYTES = 4096
+MAX_RATIO, FREE_BYTES = 200, 1 << 30
+
+
+class Wanted(NamedTuple):
+    """A member to be read."""
+
+    path: bytes
+    position: int
+    size: int
+    stamp: str
+
+
+class Members:
+    """Names, selects and counts the members of a container, whatever its format."""
+
+    def __init__(self, root: str, container: Mapping[str, Any], exclude: Sequence[str]) -> None:
+        self.path: bytes = container["path"]
+        self.size: int = container["size"]
+        self.stamp = member_stamp(self.size, container["stamp"])
+        self.rows: list[Row] = []
+        self.tree = FlatTree(FileSelection.at_root(root, exclude).inside(self.path))
+        self._paths = UniquePaths()
+        self._seen = self._unpacked = 0
+
+    def count(self, size: int) -> None:
+        """Note one more member, and stop at a container that was built to exhaust us."""
+        self._seen += 1
+        self._unpacked += size
+        if self._seen > MAX_MEMBERS:
+            raise ImageError(f"more than {MAX_MEMBERS:,} members; split it")
+        if self._unpacked > FREE_BYTES + MAX_RATIO * self.size:
+            raise ImageError(f"unpacks to more than {MAX_RATIO} times its size")
+
+    def verifier(self, name: bytes, size: int) -> Verdict | None:
+        """What becomes of a member; None inside a folder that is skipped as a whole."""
+        verdict = self.tree.verifier(name, size)
+        if verdict and verdict[0] == CONTAINER:
+            return SKIPPED, "an archive or table inside an archive is not opened"
+        return verdict
+
+    def add(
+        self,
+        name: bytes,
+        verdict: Verdict,
+        position: int | None = None,
+        size: int = 0,
+        modified: int | None = None,
+        metadata: str | None = None,
+    ) -> None:
+        path = self._paths.claim(self.path + b"/" + name)
+        modified = plausible_time(modified)
+        self.rows.append(
+            (path, self.path, position, size, self.stamp, modified, metadata, *verdict)
+        )
+
+    def finish(self, own: Verdict | None = None) -> pa.Table:
+        """The table, with a row for the container itself where there is something to say."""
+        for name, reason in self.tree.skipped_folders.items():
+            self.add(name, (SKIPPED, reason))
+        if own is None and not any(row[-2] in (IMAGE, FAILED) for row in self.rows):
+            own = SKIPPED, "holds no images"
+        if own:
+            self.rows.append((self.path, self.path, None, self.size, self.stamp, None, None, *own))
+        return to_table(self.rows)
+
+
+def member_name(raw: bytes) -> bytes:
+    """A stored name as a path that stays inside its container."""
+    if len(raw) > MAX_NAME_BYTES:
+        raise ImageError(f"a member's name is longer than {MAX_NAME_BYTES} bytes")
+    return b"/".join([p for p in raw.split(b"/") if p not in (b"", b".", b"..")]) or b"unnamed"

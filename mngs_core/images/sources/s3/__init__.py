@@ -1,0 +1,1 @@
+"""Listing and reading source objects on S3."""

@@ -1,0 +1,161 @@
+"""Listing objects on S3."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from mngs_core import s3
+from mngs_core.errors import MngsError, TransientError
+from mngs_core.images.sources.entries import (
+    CONTAINER,
+    FAILED,
+    SKIPPED,
+    FileStat,
+    Listing,
+    loose_row,
+    to_table,
+)
+from mngs_core.images.sources.names import INDEX_MARKER
+from mngs_core.images.sources.s3.reader import REQUESTS_IN_FLIGHT, concurrently, object_facts
+from mngs_core.images.sources.selection import FileSelection, FlatTree
+
+if TYPE_CHECKING:
+    from obstore import ObjectMeta
+
+ODD_KEY = "the key has a control character or an empty part, and cannot be read; rename it"
+_PAGE = 1000
+
+
+def _pages(
+    location: str, chunk_size: int = _PAGE, after: str | None = None
+) -> Iterator[Sequence[ObjectMeta]]:
+    name, prefix = s3.split(location)
+    store = s3.open_bucket(name)
+    with s3.named_errors(location):
+        yield from store.list(prefix or None, offset=after, chunk_size=chunk_size)
+
+
+def facts_of(location: str) -> FileStat | None:
+    """The facts of an object, or None if there is none."""
+    name, key = s3.split(location)
+    store = s3.open_bucket(name)
+    with contextlib.suppress(FileNotFoundError), s3.named_errors(location):
+        return object_facts(store.head(key))
+    return None
+
+
+def exists(location: str) -> bool:
+    """Whether this is a key or a prefix, taken literally."""
+    try:
+        return any(_pages(location, 1)) or facts_of(location) is not None
+    except s3.OddKeyError:
+        return True
+
+
+def _objects(root: str) -> Iterator[tuple[str, FileStat]]:
+    """Every key under a prefix, some perhaps twice."""
+    seen = set()
+    with contextlib.suppress(s3.OddKeyError):
+        for meta in itertools.chain.from_iterable(_pages(root)):
+            seen.add(meta["path"])
+            yield meta["path"], object_facts(meta)
+        return
+
+    # One odd key, such as macOS's "Icon\r", makes the client drop its page and stop. Arrow's client
+    # names every key but gives no ETags: list on after each odd key, and ask for those passed over.
+    sizes = _sizes_by_arrow(root)
+    keys = sorted(sizes)
+    for odd, key in itertools.pairwise(keys):
+        if not s3.is_addressable(odd) and s3.is_addressable(key):
+            with contextlib.suppress(s3.OddKeyError):
+                for meta in itertools.chain.from_iterable(_pages(root, after=key)):
+                    seen.add(meta["path"])
+                    yield meta["path"], object_facts(meta)
+    yield from ((key, FileStat(sizes[key])) for key in keys if not s3.is_addressable(key))
+    rest = [key for key in keys if key not in seen and s3.is_addressable(key)]
+    base = s3.SCHEME + s3.split(root)[0]
+    heads = concurrently((partial(facts_of, f"{base}/{key}"), 0) for key in rest)
+    for key, facts in zip(rest, heads, strict=True):
+        if isinstance(facts, Exception):
+            raise facts
+        if facts:
+            yield key, facts
+
+
+def _sizes_by_arrow(root: str) -> dict[str, int]:
+    from pyarrow.fs import FileSelector, S3FileSystem
+
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION", "us-east-1")
+    anonymous = os.environ.get("AWS_SKIP_SIGNATURE", "").lower() == "true"
+    try:
+        filesystem = S3FileSystem(
+            endpoint_override=s3.endpoint() or None, region=region, anonymous=anonymous
+        )
+        found = filesystem.get_file_info(FileSelector(root.removeprefix(s3.SCHEME), recursive=True))
+    except (OSError, ValueError) as error:
+        raise TransientError(f"{root}: {error}".splitlines()[0]) from None
+    return {info.path.partition("/")[2]: info.size for info in found if info.is_file}
+
+
+def list_prefix(root: str, scope: FileSelection, ignore: Sequence[str]) -> Listing:
+    prefix = os.fsencode(s3.split(root)[1])
+    start = len(prefix) + 1 if prefix else 0
+    found: dict[bytes, FileStat] = {}
+    unreachable = {}
+    try:
+        found.update((os.fsencode(key)[start:], facts) for key, facts in _objects(root))
+    except TransientError as error:
+        unreachable[b""] = str(error)
+    found.pop(b"", None)
+
+    marker = os.fsencode(INDEX_MARKER)
+    indexes = [p.removesuffix(marker) for p in found if p.rpartition(b"/")[2] == marker]
+    below = (f"{place.rstrip('/')}/" for place in ignore)
+    indexes += [os.fsencode(p[len(root) + 1 :]) for p in below if p.startswith(root + "/")]
+    hidden = tuple(indexes)
+    folders = set()
+    for path in found:
+        while (path := path.rpartition(b"/")[0]) and path not in folders:
+            folders.add(path)
+
+    tree, rows = FlatTree(scope), []
+    for path, facts in found.items():
+        # Consoles mark a folder with an empty object.
+        if (path + b"/").startswith(hidden) or (path in folders and not facts.size):
+            continue
+        if verdict := tree.verifier(path, facts.size):
+            if verdict[0] == CONTAINER and path in folders:
+                verdict = SKIPPED, "a folder of the same name is listed instead"
+            elif verdict[0] != SKIPPED and not facts.stamp:
+                verdict = FAILED, ODD_KEY
+            rows.append(loose_row(path, facts, verdict))
+    rows += [
+        loose_row(path, FileStat(), (SKIPPED, reason))
+        for path, reason in tree.skipped_folders.items()
+        if path not in found or not found[path].size
+    ]
+    return Listing(root, to_table(rows), unreachable)
+
+
+def facts_of_many(locations: Iterable[str]) -> dict[str, FileStat | Exception | None]:
+    """The facts of scattered objects: by listing while that is the quicker way, then by HEAD."""
+    known: dict[str, FileStat | Exception | None] = {}
+    for name, group in itertools.groupby(sorted(locations), lambda place: s3.split(place)[0]):
+        wanted, base = set(group), f"{s3.SCHEME}{name}/"
+        shared = base + posixpath.commonpath([posixpath.dirname(s3.split(p)[1]) for p in wanted])
+        # The right to read objects does not bring the right to list them.
+        with contextlib.suppress(OSError, MngsError):
+            for page in itertools.islice(_pages(shared), len(wanted) // REQUESTS_IN_FLIGHT):
+                known |= {
+                    base + m["path"]: object_facts(m) for m in page if base + m["path"] in wanted
+                }
+        rest = sorted(wanted - known.keys())
+        heads = concurrently((partial(facts_of, place), 0) for place in rest)
+        known.update(zip(rest, heads, strict=True))
+    return known

@@ -1,0 +1,186 @@
+"""Reading objects on S3, with many requests under way."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
+
+from mngs_core import s3
+from mngs_core.errors import ImageError, MissingExtraError, MngsError, TransientError
+from mngs_core.images.formats import MAX_FILE_BYTES
+from mngs_core.images.sources.entries import FileStat
+from mngs_core.images.sources.names import TOO_LARGE
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+    from obstore import GetOptions, GetResult, ObjectMeta
+    from obstore.store import S3Store
+
+T = TypeVar("T")
+
+REQUESTS_IN_FLIGHT = 96
+OUTAGE_AFTER = 32
+BYTES_IN_FLIGHT = 64 << 20
+REQUEST_BYTES = 8 << 20
+# Fetching a gap of this size takes less time than another request.
+GAP_BYTES = 256 << 10
+
+
+def object_facts(meta: ObjectMeta) -> FileStat:
+    modified = int(meta["last_modified"].timestamp())
+    return FileStat(meta["size"], (meta["e_tag"] or "").strip('"') or str(modified), modified)
+
+
+@contextlib.contextmanager
+def _get(
+    location: str, open_bucket: Callable[[str], S3Store], options: GetOptions | None = None
+) -> Iterator[GetResult]:
+    name, key = s3.split(location)
+    store = open_bucket(name)
+    try:
+        with s3.named_errors(location):
+            yield store.get(key, options=options)
+    except s3.AccessDeniedError as error:
+        raise PermissionError(errno.EACCES, str(error)) from None
+
+
+def _fetch(location: str, open_bucket: Callable[[str], S3Store]) -> bytes:
+    with _get(location, open_bucket) as response:
+        if response.meta["size"] > MAX_FILE_BYTES:
+            raise ImageError(TOO_LARGE)
+        return bytes(response.bytes())
+
+
+def read_files(files: Sequence[tuple[str, int]]) -> Iterator[bytes | Exception]:
+    """The bytes of each (location, expected size), by one GET each."""
+    opened = cache(s3.open_bucket)  # looking through the environment costs a tenth of a GET
+    return concurrently((partial(_fetch, location, opened), size) for location, size in files)
+
+
+def concurrently(jobs: Iterable[tuple[Callable[[], T], int]]) -> Iterator[T | Exception]:
+    """The outcome of each (request, expected bytes) in order, with a bounded number under way."""
+    pool = _pool(os.getpid())
+    pending: deque[tuple[Future[T], int]] = deque()
+    held = failures = 0
+    outage: Exception | None = None
+
+    def oldest() -> T | Exception:
+        nonlocal held, failures, outage
+        future, size = pending.popleft()
+        held -= size
+        try:
+            result = future.result()
+        except MissingExtraError:
+            raise
+        except (OSError, MngsError) as error:
+            # Each request has been retried already. Once this many in a row have failed,
+            # the server is down, and the rest would only wait out their own retries.
+            failures = failures + 1 if isinstance(error, TransientError) else 0
+            if failures >= OUTAGE_AFTER:
+                outage = error
+            return error
+        failures = 0
+        return result
+
+    try:
+        for request, size in jobs:
+            while pending and (
+                outage or len(pending) >= 2 * REQUESTS_IN_FLIGHT or held + size > BYTES_IN_FLIGHT
+            ):
+                if outage:
+                    pending.popleft()[0].cancel()
+                yield outage or oldest()
+            if outage:
+                yield outage
+            else:
+                pending.append((pool.submit(request), size))
+                held += size
+        while pending:
+            yield oldest()
+    finally:
+        for future, _ in pending:
+            future.cancel()
+
+
+@cache
+def _pool(pid: int) -> ThreadPoolExecutor:
+    """Kept from task to task, since its threads are slow to start. A fork gets its own."""
+    return ThreadPoolExecutor(REQUESTS_IN_FLIGHT, "s3-source")
+
+
+class _Object(io.RawIOBase):
+    """One version of an object, read by ranges."""
+
+    def __init__(self, location: str, stamp: str) -> None:
+        size, _, self._stamp = stamp.partition(":")
+        self.name, self._size, self._position = location, int(size), 0
+
+    def fetch(self, start: int, end: int) -> bytes:
+        end = min(end, self._size)
+        if start >= end:
+            return b""
+        with _get(self.name, s3.open_bucket, {"range": (start, end)}) as response:
+            if object_facts(response.meta)[:2] != (self._size, self._stamp):
+                raise TransientError(f"{self.name} has changed since it was listed")
+            return bytes(response.bytes())
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        view = memoryview(buffer)
+        data = self.fetch(self._position, self._position + len(view))
+        view[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def readall(self) -> bytes:
+        data = self.fetch(self._position, self._size)
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+        self._position = position
+        return position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+
+class ObjectFile(io.BufferedReader):
+    """An object as a seekable file that fetches large pieces."""
+
+    def __init__(self, location: str, stamp: str) -> None:
+        self._object = _Object(location, stamp)
+        super().__init__(self._object, REQUEST_BYTES)
+
+    def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> Iterator[bytes | Exception]:
+        """The bytes at each (offset, length), with neighbours fetched together."""
+        spans: list[tuple[int, int, int]] = []  # start, end, number of ranges
+        for offset, length in ranges:
+            start, end, count = spans[-1] if spans else (0, 0, 0)
+            if count and start <= offset <= end + GAP_BYTES and offset - start < REQUEST_BYTES:
+                spans[-1] = start, max(end, offset + length), count + 1
+            else:
+                spans.append((offset, offset + length, 1))
+        jobs = ((partial(self._object.fetch, start, end), end - start) for start, end, _ in spans)
+        remaining = iter(ranges)
+        for (start, _, count), data in zip(spans, concurrently(jobs), strict=True):
+            for offset, length in itertools.islice(remaining, count):
+                at = offset - start
+                yield data if isinstance(data, Exception) else data[at : at + length]
+
+
+def open_file(location: str, stamp: str) -> BinaryIO:
+    return ObjectFile(location, stamp)

@@ -1,0 +1,1 @@
+"""Tables that list image files and carry their metadata."""

@@ -1,0 +1,239 @@
+"""Manifests: tables that name the files of a source, and whose other columns describe them."""
+
+from __future__ import annotations
+
+import errno
+import functools
+import itertools
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from urllib.parse import unquote
+
+from mngs_core import s3
+from mngs_core.addresses import URL, address
+from mngs_core.errors import ImageError, MngsError
+from mngs_core.images.sources import folder
+from mngs_core.images.sources.columns import (
+    SAMPLE_ROWS,
+    ManifestError,
+    Record,
+    is_text,
+    path_column,
+)
+from mngs_core.images.sources.entries import (
+    CONTAINER,
+    FAILED,
+    SKIPPED,
+    FileStat,
+    Listing,
+    Row,
+    UniquePaths,
+    Verdict,
+    encode_metadata,
+    loose_row,
+    member_stamp,
+    to_table,
+)
+from mngs_core.images.sources.names import is_csv_name, judge_name
+from mngs_core.images.sources.ranges import open_file
+from mngs_core.images.sources.s3 import listing as bucket
+from mngs_core.images.sources.selection import EXCLUDED, FileSelection, FlatTree
+from mngs_core.images.sources.tables.csv import read_records
+
+MAX_CSV_BYTES = 1 << 30
+MAX_ROWS = 20_000_000
+_MISSING: Verdict = FAILED, "listed in the manifest, but there is no such file"
+_WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+
+
+class _HoldsImages(Exception):
+    """The Parquet file is a container, and no manifest."""
+
+
+def list_manifest(location: str, facts: FileStat, scope: FileSelection) -> Listing | None:
+    """The files that a manifest names; None for a Parquet file that holds the images itself."""
+    root = posixpath.dirname(location)
+    described: dict[bytes, str | None] = {}
+    repeats: list[bytes] = []
+    notes: set[bytes] = set()
+    unit = "line" if is_csv_name(location) else "row"
+    try:
+        for count, (number, written, values) in enumerate(_records(location, facts)):
+            if count == MAX_ROWS:
+                raise ManifestError(f"it has more than {MAX_ROWS:,} rows; split it")
+            if not written:
+                continue
+            try:
+                path, metadata = _normalize(root, written), encode_metadata(values or {})
+            except ValueError as error:
+                raise ManifestError(f"{unit} {number}: {error}") from None
+            if path in described:
+                repeats.append(path)
+            else:
+                described[path] = metadata
+                if values is None:
+                    notes.add(path)
+    except _HoldsImages:
+        return None
+    except (ManifestError, ImageError) as error:
+        raise MngsError(f"manifest {location}: {error}") from None
+
+    rows, unreachable = _account(root, described, FlatTree(scope, tidy=False))
+    for i, row in enumerate(rows if notes else ()):
+        if row[0] in notes and row[-2:] == _MISSING:
+            rows[i] = loose_row(row[0], FileStat(), (SKIPPED, "a note under the manifest's rows"))
+    if repeats:
+        paths = UniquePaths()
+        for path in described:
+            paths.claim(path)
+        again = SKIPPED, "listed before in the manifest; the first row counts"
+        rows += [loose_row(paths.claim(path), FileStat(), again) for path in repeats]
+    return Listing(root, to_table(rows), unreachable)
+
+
+def _records(location: str, facts: FileStat) -> Iterator[Record]:
+    with open_file(location, member_stamp(facts.size, facts.stamp)) as file:
+        if is_csv_name(location):
+            if facts.size > MAX_CSV_BYTES:
+                raise ManifestError(
+                    f"it is over {MAX_CSV_BYTES >> 30} GiB; split it or use Parquet"
+                )
+            yield from read_records(file.read(), "\t" if location.lower().endswith(".tsv") else ",")
+            return
+
+        from mngs_core.images.sources.archives import parquet
+
+        with parquet.naming_parquet_damage():
+            table = parquet.open_table(file)
+            if parquet.image_column(table):
+                raise _HoldsImages
+            schema = table.schema_arrow
+            names = [field.name for field in schema if is_text(field.type)]
+            sample = list(itertools.islice(table.iter_batches(SAMPLE_ROWS, columns=names), 1))
+            values: list[list[object]] = [
+                sample[0][name].to_pylist() if sample else [] for name in names
+            ]
+            column = names[path_column(names, values)]
+            others = parquet.metadata_columns(schema, column)
+            numbers = itertools.count(1)
+            for group in range(table.num_row_groups):
+                for batch in parquet.batches(table, group, [column, *others]):
+                    described = parquet.metadata_rows(batch, others, schema)
+                    for path, metadata in zip(batch[column].to_pylist(), described, strict=True):
+                        yield next(numbers), path, metadata
+
+
+def _normalize(root: str, written: str) -> bytes:
+    """One spelling for each file: relative to the manifest where it lies below it."""
+    if "\0" in written:
+        raise ValueError("the path holds a NUL character")
+    if url := URL.match(written):
+        scheme, rest = url[1].lower(), written[url.end() :]
+        if scheme == "file":
+            path = posixpath.normpath(
+                unquote(rest.removeprefix("localhost"), errors="surrogateescape")
+            )
+        elif scheme == "s3":
+            s3.split(path := s3.SCHEME + rest)
+        else:
+            # The name is shown and stored: leave out a password or a signed query.
+            return (url[0] + re.sub(r"^[^/]*@|[?#].*", "", rest)).encode()
+    elif _WINDOWS_ROOT.match(written):
+        return written.encode()
+    else:
+        path = posixpath.normpath(_existing_spelling(root, written))
+    return path.removeprefix(root.rstrip("/") + "/").encode(errors="surrogateescape")
+
+
+def _existing_spelling(root: str, written: str) -> str:
+    """Windows writes other separators, and macOS writes accents as characters of their own."""
+    usual = written.replace("\\", "/")
+    if s3.is_s3(root) or (usual == written and written.isascii()):
+        return usual
+    spellings = (written, usual, *(unicodedata.normalize(form, usual) for form in ("NFC", "NFD")))
+    return next((s for s in spellings if os.path.lexists(address(root, s.encode()))), usual)
+
+
+def _refusal(root: str, name: str, location: str) -> str | None:
+    if URL.match(name) and not s3.is_s3(name):
+        return "web addresses are not fetched; download the files and list their paths"
+    if _WINDOWS_ROOT.match(name):
+        return "a path on a Windows drive; make it relative to the manifest"
+    if s3.is_s3(root) and name.startswith("/"):
+        return "a local path in a manifest on S3"
+    if s3.is_s3(location) and not s3.is_addressable(s3.split(location)[1] or "/"):
+        return bucket.ODD_KEY
+    return None
+
+
+def _verifier(name: str, size: int) -> Verdict:
+    verdict = judge_name(name, size)
+    if verdict[0] == CONTAINER:
+        return SKIPPED, "an archive in a manifest is not opened; give it as a source"
+    # Stores that name files by a hash or a number often leave out the extension.
+    return judge_name(name + ".jpg", size) if "." not in name else verdict
+
+
+def _account(
+    root: str, described: dict[bytes, str | None], tree: FlatTree
+) -> tuple[list[Row], dict[bytes, str]]:
+    """A row for each path, from its file's facts, or the reason why they cannot be had now."""
+    rows: list[Row] = []
+    unreachable: dict[bytes, str] = {}
+    remote: dict[bytes, str] = {}
+    has_files = functools.cache(_has_files)
+    for path, metadata in described.items():
+        parent, _, raw_name = path.rpartition(b"/")
+        name, scope, location = os.fsdecode(raw_name), tree.scope_of(parent), address(root, path)
+        if scope is None or scope.excludes(name):
+            rows.append(loose_row(path, FileStat(), (SKIPPED, EXCLUDED)))
+        elif refusal := _refusal(root, os.fsdecode(path), location):
+            rows.append(loose_row(path, FileStat(), (FAILED, refusal)))
+        elif s3.is_s3(location):
+            remote[path] = location
+        else:
+            try:
+                status = os.stat(location)
+            except OSError as error:
+                if reason := _outage(error, location, has_files):
+                    unreachable[path] = reason
+                else:
+                    rows.append(loose_row(path, FileStat(), _MISSING))
+                continue
+            verdict = folder.judge_mode(_verifier(name, status.st_size), status)
+            rows.append(loose_row(path, folder.facts_of(status), verdict, metadata))
+
+    known = bucket.facts_of_many(remote.values())
+    for path, location in remote.items():
+        facts = known[location]
+        if isinstance(facts, Exception):
+            unreachable[path] = str(facts)
+        elif facts is None:
+            rows.append(loose_row(path, FileStat(), _MISSING))
+        else:
+            verdict = _verifier(posixpath.basename(location), facts.size)
+            rows.append(loose_row(path, facts, verdict, described[path]))
+    return rows, unreachable
+
+
+def _outage(error: OSError, location: str, has_files: Callable[[str], bool]) -> str | None:
+    """Why a file may only seem to be missing, or None if it is missing for certain."""
+    if error.errno in (errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP):
+        return None
+    if error.errno != errno.ENOENT:
+        return error.strerror
+    if os.path.islink(location):
+        return folder.DANGLING
+    # This is how an unmounted drive looks.
+    return None if has_files(os.path.dirname(location)) else "its folder is missing or empty"
+
+
+def _has_files(location: str) -> bool:
+    try:
+        with os.scandir(location) as children:
+            return any(children)
+    except OSError:
+        return False

@@ -1,0 +1,1 @@
+"""LRNTF: graph-regularised nonnegative tensor factorisation. Start at `estimator`."""

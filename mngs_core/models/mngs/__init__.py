@@ -1,0 +1,1 @@
+"""MNGS: kernel fusion, NMF, a Gaussian mixture and the merge. Start at `estimator`."""

@@ -1,0 +1,122 @@
+"""A dry run: what a request would do, with estimates measured on a few of its own files."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mngs_core.encoding.features import FeatureExtractor
+from mngs_core.images import sources
+from mngs_core.images.decode import Decoded
+from mngs_core.images.isolation import IsolatedDecoder
+from mngs_core.pipeline.checks import fit_count, matrix_bytes
+from mngs_core.pipeline.execution.executor import Executor
+from mngs_core.pipeline.extract import REFIT_DRIFT
+from mngs_core.pipeline.extract.reuse import left_to_compute
+from mngs_core.pipeline.request import Request
+from mngs_core.pipeline.scan import look
+from mngs_core.pipeline.scan.change_detection import PENDING
+from mngs_core.pipeline.state import RunState
+from mngs_core.store.arrow_ops import index_in
+from mngs_core.store.files import having, source_name
+from mngs_core.store.segments import FEATURE_TYPE
+
+SAMPLE_FILES = 24
+# A content's code, sketch and rows in the tables.
+OTHER_BYTES = 550
+# Starting workers, the mixture and the shortlist.
+FIXED_SECONDS = 4.0
+
+
+@dataclass(frozen=True)
+class DryRunEstimate:
+    """Files to `read` may turn out to be moves or copies, so the costs are upper estimates."""
+
+    seen: int
+    unchanged: int
+    read: int
+    skipped: int
+    failed: int
+    gone: int
+    refit: bool
+    seconds: float
+    stored_bytes: int
+    scratch_bytes: int
+
+
+def estimate_run(request: Request) -> DryRunEstimate:
+    """Raises whatever the run itself would refuse before extracting. Writes nothing."""
+    with Executor(scheduler=request.scheduler) as executor:
+        run, earlier, _, files = look(RunState(request), executor)
+        cores = request.workers or executor.size
+    baseline, pending = run.baseline, having(files, PENDING)
+    counts = {status: len(having(files, status)) for status in ("indexed", "skipped", "failed")}
+    gone = int(
+        np.count_nonzero(index_in(having(earlier, "indexed")["address"], files["address"]) < 0)
+    )
+    total, base = counts["indexed"] + len(pending), baseline.base
+    refit = not (
+        base
+        and baseline.model_is_current
+        and not request.refit
+        and base.model.drift + len(pending) + gone <= REFIT_DRIFT * base.model.population
+    )
+    fitted = fit_count(run.settings, total) if refit or not base else base.model.facts["fitted"]
+    pairs = fitted * (total - fitted / 2) if refit else fitted * len(pending)
+    per_file, thumbnail = _measure(run, pending)
+    work = len(pending) * per_file / cores + 2 * pairs * baseline.width / _product_rate()
+    row = baseline.width * FEATURE_TYPE.itemsize
+    model = fitted * (row + 1024) + total * OTHER_BYTES if refit else len(pending) * OTHER_BYTES
+    return DryRunEstimate(
+        seen=len(files),
+        unchanged=counts["indexed"],
+        read=len(pending),
+        skipped=counts["skipped"],
+        failed=counts["failed"],
+        gone=gone,
+        refit=refit,
+        seconds=round(work + (FIXED_SECONDS if refit else 1), 1),
+        stored_bytes=round(len(pending) * (row + thumbnail) + model),
+        scratch_bytes=matrix_bytes(run.settings, int(fitted)) if refit else 0,
+    )
+
+
+def _measure(run: RunState, pending: pa.Table) -> tuple[float, float]:
+    """The seconds and the thumbnail bytes of an average file."""
+    if not len(pending):
+        return 0, 0
+    rows = np.unique(np.linspace(0, len(pending) - 1, SAMPLE_FILES).astype(int))
+    if (name := pending["container"][0].as_py()) and sources.is_sequential(name):
+        rows = np.arange(len(rows))
+    sample = pending.take(rows).sort_by([("container", "ascending"), ("position", "ascending")])
+    blobs = [
+        data
+        for source in run.sources
+        for data in sources.read(
+            source.root, sample.filter(pc.equal(sample["source"], source_name(source.location)))
+        )
+        if isinstance(data, bytes)
+    ]
+    base, wanted = run.baseline.base, run.baseline.views
+    left = left_to_compute(wanted, base.views if base and base.views != wanted else ())
+    extractor = FeatureExtractor(left, root=not run.settings.paper)
+    with IsolatedDecoder() as decoder:
+        for some in (blobs[:1], blobs):  # the first round loads the libraries
+            started = time.perf_counter()
+            results = decoder.decode_many(some, extractor.preprocessors)
+            pictures = [one for one in results if isinstance(one, Decoded)]
+            if pictures:
+                extractor.describe(pictures, left)
+            seconds = time.perf_counter() - started
+    return seconds / len(rows), sum(len(one.thumbnail) for one in pictures) / len(rows)
+
+
+def _product_rate() -> float:
+    """Float32 operations a second, on all of this machine's cores."""
+    matrix = np.ones((1024, 1024), np.float32)
+    other, started = matrix.copy(), time.perf_counter()
+    for _ in range(3):
+        matrix @ other
+    return 3 * 2 * 1024**3 / (time.perf_counter() - started)

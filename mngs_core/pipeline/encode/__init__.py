@@ -1,0 +1,147 @@
+"""The encode stage: give new contents codes, clusters and sketches, and file them in parts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from mngs_core.encoding.encoders import open_encoder
+from mngs_core.models.mngs.fusion import Fusion
+from mngs_core.pipeline.encode import calibration
+from mngs_core.pipeline.encode.compaction import compact_parts, write_part
+from mngs_core.pipeline.encode.knn_graph import link_parts
+from mngs_core.pipeline.execution.executor import Executor
+from mngs_core.pipeline.fit import fit_ids
+from mngs_core.pipeline.fit.sampling import HashSampler, Stored, gather
+from mngs_core.pipeline.state import RunState
+from mngs_core.search.ann import quantizer as sketches
+from mngs_core.store.arrow_ops import index_in
+from mngs_core.store.bundle import Bundle, Record, fields_of
+from mngs_core.store.manifest import Model, Part, Segment
+from mngs_core.store.parts import read_parts
+from mngs_core.store.runs import Workspace
+from mngs_core.store.segments import SegmentReader, id_array, places_of, read_contents
+
+TASK_ROWS = 2048
+
+
+class Encoded(Record):
+    part: Part
+    answers: Bundle
+    """The best of these contents for each of the probes that measure recall."""
+
+
+def encode(run: RunState, executor: Executor) -> RunState:
+    if run.refit:
+        run = _prepare_search(run, executor)
+    kept = () if run.refit else run.baseline.parts
+    contents = run.scratch["settled"].table(run.storage, "contents")
+    places = places_of(contents)
+    places = places[places["segment"] >= sum(len(part.segments) for part in kept)]
+    groups = list(_group(run.segments, places))
+    encoded = executor.map_checkpointed(
+        "encode",
+        run.workspace,
+        _encode,
+        [(run.model, group) for group in groups],
+        sizes=[sum(len(rows) for _, rows in group) for group in groups],
+        unit="images",
+    )
+    parts = compact_parts(run, executor, kept, [one.part for one in encoded], contents["id"])
+    job = (parts, run.scratch["settled"])
+    [census] = executor.map_checkpointed("encode", run.workspace, _take_census, [job], unit=None)
+    answers = [one.answers for one in encoded]
+    return replace(
+        run,
+        parts=link_parts(run, executor, parts, census.bundle),
+        tuning=calibration.tune(run, executor, parts, census.bundle, answers),
+    )
+
+
+def _take_census(workspace: Workspace, parts: tuple[Part, ...], settled: Bundle) -> Stored:
+    """The id of each row of the parts, and whether a file still has it."""
+    ids = read_parts(workspace.storage, parts, ("id",))["id"]
+    live = index_in(ids, settled.table(workspace.storage, "contents", ("id",))["id"]) >= 0
+    return Stored(bundle=workspace.scratch({"ids": id_array(ids), "live": live}))
+
+
+def _prepare_search(run: RunState, executor: Executor) -> RunState:
+    sampler, workspace = HashSampler(run), run.workspace
+    sample = sampler.draw(slice(sketches.sample_size(len(sampler))))
+    job = (run.model.pieces["fusion"], *sample[1:], len(sampler), run.settings.seed)
+    [quantizer] = executor.map_checkpointed("encode", workspace, _fit_quantizer, [job], unit=None)
+    # From the other end, so that in a large collection nothing was fitted on them.
+    job_probes = sampler.draw(slice(-calibration.PROBES, None))
+    [probes] = executor.map_checkpointed("encode", workspace, gather, [job_probes], unit=None)
+    pieces = {**run.model.pieces, "sketcher": quantizer.bundle, "probes": probes.bundle}
+    return replace(run, model=run.model.model_copy(update={"pieces": pieces}))
+
+
+def _fit_quantizer(
+    workspace: Workspace,
+    stored_fusion: Bundle,
+    segments: list[Segment],
+    places: np.ndarray,
+    width: int,
+    population: int,
+    seed: int,
+) -> Stored:
+    fusion = stored_fusion.fields(workspace.storage, Fusion)
+    reader = SegmentReader(workspace.storage, segments, width)
+    blocks = (
+        fusion.linearise(
+            *fusion.place(reader.features(places[start : start + sketches.MIN_SAMPLE]))
+        )
+        for start in range(0, len(places), sketches.MIN_SAMPLE)
+    )
+    quantizer = sketches.fit_quantizer(blocks, sketches.count_cells(population), seed)
+    return Stored(bundle=workspace.write("models", fields_of(quantizer)))
+
+
+def _group(
+    segments: tuple[Segment, ...], places: np.ndarray
+) -> Iterator[list[tuple[Segment, np.ndarray]]]:
+    """Whole segments, with the rows that are wanted of each, about `TASK_ROWS` at a time."""
+    places = places[np.lexsort((places["row"], places["segment"]))]
+    numbers, starts = np.unique(places["segment"], return_index=True)
+    group, count = [], 0
+    for number, rows in zip(numbers, np.split(places["row"], starts[1:]), strict=False):
+        group.append((segments[number], np.ascontiguousarray(rows)))
+        count += len(rows)
+        if count >= TASK_ROWS:
+            yield group
+            group, count = [], 0
+    if group:
+        yield group
+
+
+def _encode(workspace: Workspace, model: Model, group: list[tuple[Segment, np.ndarray]]) -> Encoded:
+    storage = workspace.storage
+    table = pa.concat_tables(
+        read_contents(storage, segment, number).take(rows)
+        for number, (segment, rows) in enumerate(group)
+    )
+    features = np.vstack(
+        [segment.bundle.array(storage, "features")[rows] for segment, rows in group],
+        dtype=np.float32,
+    )
+    encoder = open_encoder(storage, model)
+    fitted = index_in(table["id"], fit_ids(storage, model))
+    codes = model.pieces["factors"].array(storage, "codes")[fitted]
+    if (others := fitted < 0).any():
+        codes[others] = encoder.encode(features[others])
+    components, densities = encoder.assign(codes)
+    columns = {"cluster": encoder.cluster_of[components], "component": components}
+    for name, values in {**columns, "log_density": densities}.items():
+        table = table.append_column(name, pa.array(values))
+
+    fusion = model.pieces["fusion"].fields(storage, Fusion)
+    quantizer = model.pieces["sketcher"].fields(storage, sketches.PCAQuantizer)
+    placed = fusion.place(features)
+    arrays = {"codes": codes, **quantizer.sketch(fusion.linearise(*placed))}
+    segments = [segment for segment, _ in group]
+    part = write_part(workspace.scratch, table, arrays, segments, len(quantizer.centres))
+    scores = fusion.placed_scores(fusion.place(calibration.read_probes(storage, model)), placed)
+    answers = calibration.best_answers(scores, id_array(table["id"])[None, :, 0])
+    return Encoded(part=part, answers=workspace.scratch(answers))

@@ -1,0 +1,237 @@
+"""A Dask cluster as a run uses it: checked first, then fed a bounded number of tasks."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import pickle
+import queue
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import cloudpickle
+from distributed import Client, Future, KilledWorker
+from distributed.client import ClosedClientError, FutureCancelledError
+
+from mngs_core import __version__, s3
+from mngs_core.errors import MngsError, TransientError
+from mngs_core.pipeline.events import Dashboard, Notice, Observer
+from mngs_core.pipeline.execution.local_cluster import LocalWorkers
+
+Result = TypeVar("Result")
+
+CONNECT_TIMEOUT_S = 15
+NO_WORKER_TIMEOUT_S = 300
+TELL_AFTER_S = 10
+# One running and one waiting keeps a thread busy; more would only grow the scheduler's graph.
+TASKS_PER_THREAD = 2
+TRANSIENT_TRIES = 3
+COUNT_EVERY_S = 1.0
+# A connection that breaks during the TLS handshake gives the second.
+_BROKEN = (OSError, ValueError)
+
+
+class DaskBackend:
+    def __init__(
+        self, client: Client, observer: Observer, restart_dead: Callable[[], None] = lambda: None
+    ) -> None:
+        self._client, self._observer, self._restart_dead = client, observer, restart_dead
+        self._needs: tuple[str | None, Sequence[str]] | None = None
+        self._inspected: set[str] = set()
+
+    @property
+    def is_lost(self) -> bool:
+        return self._client.status != "running"
+
+    def threads(self) -> int:
+        """The threads of all workers, once there is one. Those that are new are checked."""
+        began, told = time.monotonic(), False
+        while (waited := time.monotonic() - began) < NO_WORKER_TIMEOUT_S:
+            self._restart_dead()
+            with self._naming_faults():
+                if workers := self._client.nthreads():
+                    self._inspect(sorted(workers.keys() - self._inspected))
+                    return sum(workers.values())
+            if waited > TELL_AFTER_S and not told:
+                told = True
+                self._observer(Notice("Waiting for a Dask worker to join"))
+            time.sleep(1 if told else 0.05)
+        raise TransientError(f"the Dask cluster has had no worker for {NO_WORKER_TIMEOUT_S} s")
+
+    def check(self, index: str | None, sources: Sequence[str]) -> None:
+        """From now on, refuse a worker that runs another mngs, or cannot see this storage."""
+        self._needs, self._inspected = (index, sources), set()
+        self.threads()
+
+    def run(
+        self, stage: str, task: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]
+    ) -> Iterator[tuple[int, Result]]:
+        """Each job's number and result, as they finish."""
+        waiting = [(number, 1) for number in reversed(range(len(jobs)))]
+        running: dict[Future, tuple[int, int]] = {}
+        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        limit, counted = 0, -COUNT_EVERY_S
+        try:
+            while waiting or running:
+                if time.monotonic() - counted >= COUNT_EVERY_S:
+                    limit, counted = TASKS_PER_THREAD * self.threads(), time.monotonic()
+                while waiting and len(running) < limit:
+                    number, attempt = waiting.pop()
+                    future = self._submit(stage, task, jobs[number])
+                    running[future] = number, attempt
+                    future.add_done_callback(finished.put)
+                for future in _drain(finished):
+                    number, attempt = running.pop(future)
+                    try:
+                        result = self._collect(stage, future)
+                    except TransientError:
+                        if attempt == TRANSIENT_TRIES:
+                            raise
+                        waiting.append((number, attempt + 1))
+                    else:
+                        yield number, result
+        except KilledWorker:
+            raise TransientError(
+                f"workers kept dying during {stage}; they may be short of memory"
+            ) from None
+        finally:
+            if running and not self.is_lost:
+                with contextlib.suppress(*_BROKEN):
+                    self._client.cancel(list(running))
+
+    def _submit(self, stage: str, task: Callable[..., Any], job: tuple[Any, ...]) -> Future:
+        # The dashboard groups tasks by what comes before the dash.
+        key = f"{stage}-{secrets.token_hex(16)}"
+        call = pickle.dumps(_Call(task, job))
+        with self._naming_faults():
+            return self._client.submit(pickle.loads, call, key=key)
+
+    def _collect(self, stage: str, future: Future) -> Any:
+        try:
+            return future.result()
+        except FutureCancelledError:
+            raise TransientError(f"the Dask scheduler dropped a task of {stage}") from None
+        except Exception as error:
+            # A worker that joined just now may be the cause, and the check says so more clearly.
+            self.threads()
+            if isinstance(error, ConnectionError | TimeoutError):
+                raise TransientError(f"a connection failed during {stage}: {error}") from None
+            raise
+        finally:
+            future.release()
+
+    def _inspect(self, workers: list[str]) -> None:
+        if not (workers and self._needs):
+            return
+        answers = self._client.run(
+            _inspect_worker, *self._needs, workers=workers, on_error="return"
+        )
+        for worker, answer in sorted(answers.items()):
+            if isinstance(answer, OSError | KeyError) and not isinstance(answer, MngsError):
+                continue  # it has left meanwhile, or is asked again
+            if answer != __version__:
+                problem = answer if isinstance(answer, Exception) else f"it runs mngs {answer}"
+                kind = TransientError if isinstance(answer, TransientError) else MngsError
+                raise kind(f"worker {worker} cannot work for mngs {__version__}: {problem}")
+            self._inspected.add(worker)
+
+    @contextlib.contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        lost = TransientError("the connection to the Dask scheduler was lost")
+        if self.is_lost:
+            raise lost
+        try:
+            yield
+        except MngsError:
+            raise
+        except (*_BROKEN, ClosedClientError):
+            raise lost from None
+
+
+class _Call:
+    """Unpickling it runs the task, so a task is `pickle.loads` of some bytes.
+
+    The scheduler then neither searches the arguments for futures nor imports mngs, and a worker
+    compares versions before it loads any of our classes.
+    """
+
+    def __init__(self, task: Callable[..., Any], job: tuple[Any, ...]) -> None:
+        self._packed = cloudpickle.dumps((task, job))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _perform, (__version__, self._packed)
+
+
+def _perform(version: str, packed: bytes) -> Any:
+    if version != __version__:
+        raise MngsError(f"a worker runs mngs {__version__}, and this is mngs {version}")
+    task, job = pickle.loads(packed)
+    return task(*job)
+
+
+@contextlib.contextmanager
+def open_cluster(scheduler: str | None, workers: int, observer: Observer) -> Iterator[DaskBackend]:
+    """Join a scheduler, with TLS if Dask is configured for it, or start local workers."""
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed", "bokeh")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        local = None if scheduler else stack.enter_context(LocalWorkers(workers))
+        try:
+            client = Client(
+                local.cluster if local else scheduler,
+                timeout=CONNECT_TIMEOUT_S,
+                set_as_default=False,
+            )
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            cause = str(error.__cause__ or error).partition("\n")[0]
+            # Only silence may pass: a wrong address or certificate stays wrong.
+            kind = TransientError if str(error).startswith("Timed out") else MngsError
+            raise kind(f"cannot join the Dask scheduler {scheduler}: {cause}") from None
+        stack.callback(_leave, client)
+        observer(Dashboard(client.dashboard_link))
+        yield (
+            DaskBackend(client, observer, local.restart_dead)
+            if local
+            else DaskBackend(client, observer)
+        )
+
+
+def _leave(client: Client) -> None:
+    """A scheduler that is lost by now must not fail the work that was done."""
+    try:
+        client.close()
+    except _BROKEN:
+        client.status = "closed"  # or it tries again when it is collected
+
+
+def _drain(finished: "queue.SimpleQueue[Future]") -> Iterator[Future]:
+    """What has finished, after waiting a moment for the first."""
+    with contextlib.suppress(queue.Empty):
+        yield finished.get(timeout=COUNT_EVERY_S)
+        while True:
+            yield finished.get_nowait()
+
+
+async def _inspect_worker(index: str | None, sources: Sequence[str]) -> str:
+    # Storage may be slow to answer, and the worker's own loop must not wait for it.
+    await asyncio.to_thread(_look_at_storage, index, sources)
+    return __version__
+
+
+def _look_at_storage(index: str | None, sources: Sequence[str]) -> None:
+    from mngs_core.store.storage import open_storage
+    from mngs_core.store.versions import MARKER
+
+    try:
+        if index:
+            open_storage(index).get(MARKER)
+    except OSError as error:
+        raise MngsError(f"it cannot see the index {index}: {error.strerror or error}") from None
+    for root in sources:
+        if s3.is_s3(root):
+            open_storage(root).listing("mngs-probe")
+        elif not os.access(root, os.R_OK):
+            raise MngsError(f"it cannot see the source {root}")

@@ -1,0 +1,162 @@
+"""Where a run's tasks execute: in this process, or on a Dask cluster once that pays."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, get_type_hints
+
+import numpy as np
+import xxhash
+from pydantic import BaseModel
+
+from mngs_core import __version__
+from mngs_core.pipeline.events import Observer, Progress, ignore
+from mngs_core.store.bundle import Record
+from mngs_core.store.runs import Workspace
+
+if TYPE_CHECKING:
+    from mngs_core.pipeline.execution.dask_client import DaskBackend
+
+Result = TypeVar("Result")
+Checkpointed = TypeVar("Checkpointed", bound=Record)
+Job = tuple[Any, ...]
+
+# Starting local workers costs about this much, in seconds of one core.
+WORTH_A_CLUSTER_S = 4.0
+
+
+class Executor:
+    """Runs tasks and reports their progress. Close it to stop the processes that it started.
+
+    With neither `workers` nor a `scheduler`, local workers start only for work that repays them.
+    """
+
+    def __init__(
+        self, workers: int | None = None, scheduler: str | None = None, observer: Observer = ignore
+    ) -> None:
+        self.observer = observer
+        self.exits = ExitStack()
+        self._workers, self._scheduler = workers, scheduler
+        self._cluster: DaskBackend | None = None
+        self._needs: tuple[str | None, Sequence[str]] = None, ()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.exits.close()
+
+    @property
+    def size(self) -> int:
+        """How many tasks could run at once."""
+        if self._scheduler:
+            return self._join().threads()
+        return self._workers or usable_cores()
+
+    def is_distributed(self, seconds: float = 0) -> bool:
+        """Whether work of this many core-seconds would go to Dask workers."""
+        worth_it = seconds > WORTH_A_CLUSTER_S and usable_cores() > 1
+        return bool(self._cluster or self._workers or self._scheduler or worth_it)
+
+    def check(self, index: str | None, sources: Sequence[str] = ()) -> None:
+        """Make sure that the workers of a given cluster can see an index and its sources."""
+        if self._scheduler:
+            cluster, self._needs = self._join(), (index, sources)
+            cluster.check(index, sources)
+
+    def map(
+        self,
+        stage: str,
+        task: Callable[..., Result],
+        jobs: Sequence[Job],
+        *,
+        sizes: Sequence[int] | None = None,
+        unit: str | None = "blocks",
+        seconds: float = 0,
+    ) -> list[Result]:
+        """``task(*job)`` for each job, in order. Progress counts `sizes` in `unit`, if any.
+
+        `seconds` is the work that only more processes would speed up: not BLAS, which uses every
+        core from here.
+        """
+        if not jobs:
+            return []
+        sizes = sizes or [1] * len(jobs)
+        finished: Iterator[tuple[int, Result]]
+        if self.is_distributed(seconds if len(jobs) > 1 else 0):
+            finished = self._join().run(stage, task, jobs)
+        else:
+            finished = enumerate(task(*job) for job in jobs)
+        report = self.observer if unit else ignore
+        results, done, total = {}, 0, sum(sizes)
+        report(Progress(stage, 0, total, unit or ""))
+        for number, result in finished:
+            results[number] = result
+            done += sizes[number]
+            report(Progress(stage, done, total, unit or ""))
+        return [results[number] for number in range(len(jobs))]
+
+    def map_checkpointed(
+        self,
+        stage: str,
+        workspace: Workspace,
+        task: Callable[..., Checkpointed],
+        jobs: Sequence[Job],
+        *,
+        sizes: Sequence[int] | None = None,
+        unit: str | None = "blocks",
+    ) -> list[Checkpointed]:
+        """``task(workspace, *job)`` for each job that no unfinished run has done already."""
+        names = [_fingerprint(task.__qualname__, job) for job in jobs]
+        noted, kind = workspace.checkpoints("done"), get_type_hints(task)["return"]
+        noted = noted if workspace.skip_verify else {}
+        results = {
+            name: workspace.load_checkpoint(noted[name], kind) for name in names if name in noted
+        }
+        todo = [number for number, name in enumerate(names) if not results.get(name)]
+        fresh = self.map(
+            stage,
+            _run_and_checkpoint,
+            [(workspace, names[number], task, jobs[number]) for number in todo],
+            sizes=sizes and [sizes[number] for number in todo],
+            unit=unit,
+        )
+        results |= {names[number]: result for number, result in zip(todo, fresh, strict=True)}
+        return [results[name] for name in names]  # type: ignore[misc]
+
+    def _join(self) -> "DaskBackend":
+        """A stage that is tried again may find its scheduler restarted, and joins it anew."""
+        if self._cluster is None or self._cluster.is_lost:
+            from mngs_core.pipeline.execution.dask_client import open_cluster
+
+            opened = open_cluster(self._scheduler, self._workers or usable_cores(), self.observer)
+            self._cluster = self.exits.enter_context(opened)
+            if self._scheduler:
+                self._cluster.check(*self._needs)
+        return self._cluster
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _run_and_checkpoint(
+    workspace: Workspace, name: str, task: Callable[..., Checkpointed], job: Job
+) -> Checkpointed:
+    result = task(workspace, *job)
+    workspace.save_checkpoint("done", name, result)
+    return result
+
+
+def _fingerprint(task: str, job: Job) -> str:
+    def plain(value: object) -> object:
+        if isinstance(value, BaseModel):
+            return value.__dict__
+        if isinstance(value, np.ndarray):
+            return xxhash.xxh3_128_hexdigest(value.tobytes())
+        raise TypeError(f"a job cannot hold {type(value).__name__}")
+
+    return xxhash.xxh3_128_hexdigest(json.dumps([__version__, task, job], default=plain).encode())

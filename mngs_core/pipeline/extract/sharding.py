@@ -1,0 +1,89 @@
+"""Cutting the unread files into shards, and sending them to the workers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mngs_core import s3
+from mngs_core.images.sources import ENTRIES, is_sequential
+from mngs_core.pipeline.events import Notice
+from mngs_core.pipeline.execution.executor import Executor
+from mngs_core.pipeline.extract import task as shards
+from mngs_core.pipeline.extract.reuse import add_earlier, add_vectors, left_to_compute
+from mngs_core.pipeline.extract.task import SHARD_FILES, ExtractConfig
+from mngs_core.pipeline.state import RunState
+from mngs_core.store.files import source_name
+from mngs_core.views import is_learned
+
+MIN_SHARD_FILES, MIN_MODEL_SHARD_FILES = 128, 32
+WORTH_A_GPU = 256
+REMOTE_SHARDS_PER_TASK = 4
+SHARD_BYTES = 512 << 20
+# Roughly what an image costs one core: its views, and decoding its bytes.
+SECONDS_PER_FILE, SECONDS_PER_BYTE = 1.5e-3, 1.5e-8
+SECONDS_PER_CUT = 3e-3
+
+
+def read_pending(run: RunState, executor: Executor, pending: pa.Table) -> int:
+    """Have a shard stored for each of these files. Returns how many were decoded."""
+    baseline = run.baseline
+    entries = pending.select([*ENTRIES.names, "address", "source"])
+    entries, previous = add_earlier(run.storage, baseline.base, baseline.views, entries)
+    entries = add_vectors(run, entries)
+    models = [
+        view for view in left_to_compute(baseline.views, previous.views) if is_learned(view.name)
+    ]
+    least = MIN_MODEL_SHARD_FILES if models else MIN_SHARD_FILES
+    # A task waits for its first answer and its last write, which on S3 are worth sharing out.
+    remote = any(map(s3.is_s3, (run.request.index, *(source.root for source in run.sources))))
+    most = SHARD_FILES * (REMOTE_SHARDS_PER_TASK if remote and not models else 1)
+    size = int(np.clip(len(pending) // (4 * executor.size), least, most))
+    tasks = []
+    for source in run.sources:
+        mine = entries.filter(pc.equal(entries["source"], source_name(source.location)))
+        mine = mine.drop_columns(["metadata", "modified", "source"])
+        mine = mine.sort_by([(name, "ascending") for name in ("container", "position", "path")])
+        # Taken, not sliced: a slice would carry the whole table's buffers to the worker.
+        tasks += [(source.root, mine.take(rows)) for rows in _split(mine, size)]
+    seconds = len(pending) * SECONDS_PER_FILE + pc.sum(pending["size"]).as_py() * SECONDS_PER_BYTE
+    seconds += len(pending) * len(models) * SECONDS_PER_CUT
+    # A model uses every core from here, or else its share of the workers' cores.
+    threads = executor.size
+    if executor.is_distributed(seconds if len(tasks) > 1 else 0):
+        threads = 1 if run.request.scheduler else max(1, executor.size // len(tasks))
+    root, bulk = not run.settings.paper, len(pending) >= WORTH_A_GPU
+    config = ExtractConfig(
+        run.workspace, baseline.views, root, run.scratch["known"], previous, threads, bulk
+    )
+    if not run.request.scheduler:  # compile once, with every core, and fail before any work
+        for text in config.extractor(tuple(models)).load():
+            executor.observer(Notice(text))
+    jobs = [
+        (replace(config, previous=previous.for_entries(one)), place, one) for place, one in tasks
+    ]
+    executor.exits.callback(shards.decoder().close)
+    sizes = [len(entries) for _, _, entries in jobs]
+    decoded = executor.map(
+        "extract", shards.extract_files, jobs, sizes=sizes, unit="images", seconds=seconds
+    )
+    return sum(decoded)
+
+
+def _split(entries: pa.Table, size: int) -> Iterator[np.ndarray]:
+    """The rows of each task. An archive that can only be read from its start is never split."""
+    containers, start = entries["container"], 0
+    totals = np.cumsum(entries["size"].to_numpy())
+    runs = pc.run_end_encode(containers.combine_chunks())
+    ends = runs.run_ends.to_numpy()
+    whole = [name is not None and is_sequential(name) for name in runs.values.to_pylist()]
+    while start < len(entries):
+        budget = SHARD_BYTES + (totals[start - 1] if start else 0)
+        stop = int(np.clip(totals.searchsorted(budget, "right"), start + 1, start + size))
+        stop = min(stop, len(entries))
+        last = ends.searchsorted(stop)
+        stop = int(ends[last]) if whole[last] else stop
+        yield np.arange(start, stop)
+        start = stop

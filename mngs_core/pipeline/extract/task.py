@@ -1,0 +1,199 @@
+"""One task of the extract stage: read some files, and store the features of the new ones."""
+
+import functools
+import secrets
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mngs_core.encoding.features import FeatureExtractor
+from mngs_core.errors import ImageError, MissingExtraError, MngsError
+from mngs_core.images import sources
+from mngs_core.images.isolation import IsolatedDecoder
+from mngs_core.pipeline.extract.reuse import PrecomputedFeatures, PreviousFeatures
+from mngs_core.pipeline.scan.change_detection import OUTCOME, describe_error
+from mngs_core.store.bundle import Bundle, Record
+from mngs_core.store.files import FILES
+from mngs_core.store.manifest import Segment, View
+from mngs_core.store.runs import Workspace
+from mngs_core.store.segments import FACTS, content_id, write_segment
+
+SHARD_FILES = 512
+BATCH_FILES = 32
+BATCH_BYTES = 32 << 20
+
+_threads = threading.local()
+
+
+@dataclass(frozen=True)
+class ExtractConfig:
+    """What the shards of one task have in common."""
+
+    workspace: Workspace
+    views: tuple[View, ...]
+    rooted: bool
+    known: Bundle
+    """The ids that need no decoding, as two rows of integers sorted by the first."""
+    previous: PreviousFeatures
+    threads: int
+    """How many cores a model may use."""
+    bulk: bool
+    """Whether there is enough work for a GPU."""
+
+    def extractor(self, wanted: tuple[View, ...]) -> FeatureExtractor:
+        return FeatureExtractor(wanted, root=self.rooted, threads=self.threads, bulk=self.bulk)
+
+
+class ShardCheckpoint(Record):
+    """The note of a finished shard, by which a later run resumes."""
+
+    views: tuple[View, ...]
+    outcomes: Bundle
+    segment: Segment | None
+
+
+def extract_files(config: ExtractConfig, root: str, entries: pa.Table) -> int:
+    """Store a shard for every `SHARD_FILES` of these files. Returns how many were decoded."""
+    decoder().start()
+    stream, decoded = sources.read(root, entries), 0
+    # Storing is mostly waiting, so it goes on beside the next shard's work.
+    with ThreadPoolExecutor(1) as aside:
+        storing = None
+        for start in range(0, len(entries), SHARD_FILES):
+            contents, outcomes = _extract_shard(config, entries.slice(start, SHARD_FILES), stream)
+            decoded += storing.result() if storing else 0
+            storing = aside.submit(_store_shard, config, contents, outcomes)
+        return decoded + (storing.result() if storing else 0)
+
+
+def decoder() -> IsolatedDecoder:
+    """This thread's decoding process, which lasts from task to task."""
+    if not hasattr(_threads, "decoder"):
+        _threads.decoder = IsolatedDecoder()
+    return _threads.decoder
+
+
+class _Waiting(NamedTuple):
+    data: bytes
+    row: np.ndarray
+    left: tuple[View, ...]
+    """The views that are still 0 in the row."""
+
+
+class _Contents:
+    """The new contents of one shard, decoded and described a batch at a time."""
+
+    def __init__(self, config: ExtractConfig, entries: pa.Table) -> None:
+        self._config = config
+        self._given = PrecomputedFeatures(
+            config.workspace.storage, config.views, config.previous, entries
+        )
+        self._waiting: dict[bytes, _Waiting] = {}
+        self._waiting_bytes = 0
+        self.errors: dict[bytes, MngsError] = {}
+        self.facts: dict[bytes, tuple[object, ...]] = {}
+        self._features: list[np.ndarray] = []
+        self._thumbnails: list[bytes] = []
+
+    def offer(self, number: int, id: bytes, data: bytes) -> bytes | MngsError:
+        """Returns the id, or why this file cannot have features."""
+        if id in self._waiting or id in self.facts or id in self.errors:
+            return id
+        try:
+            self._waiting[id] = _Waiting(data, *self._given.row(number, id))
+        except MngsError as error:
+            return error
+        self._waiting_bytes += len(data)
+        if len(self._waiting) >= BATCH_FILES or self._waiting_bytes >= BATCH_BYTES:
+            self.decode()
+        return id
+
+    def store(self) -> Segment | None:
+        if not self.facts:
+            return None
+        facts = pa.table(list(zip(*self.facts.values(), strict=True)), schema=FACTS)
+        write = functools.partial(self._config.workspace.write, "segments")
+        features = np.concatenate(self._features)
+        return write_segment(write, facts, features, self._thumbnails)
+
+    def decode(self) -> None:
+        waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0
+        for left in dict.fromkeys(one.left for one in waiting.values()):
+            batch = {id: one for id, one in waiting.items() if one.left == left}
+            self._describe(self._config.extractor(left), batch)
+
+    def _describe(self, extractor: FeatureExtractor, batch: dict[bytes, _Waiting]) -> None:
+        pictures, rows = [], []
+        results = decoder().decode_many(
+            [one.data for one in batch.values()], extractor.preprocessors
+        )
+        for id, result in zip(batch, results, strict=True):
+            if isinstance(result, MngsError):
+                self.errors[id] = result
+            else:
+                pictures.append(result)
+                rows.append(batch[id].row)
+                self.facts[id] = (id, result.width, result.height, result.format, result.captured)
+                self._thumbnails.append(result.thumbnail)
+        if pictures:
+            computed = extractor.describe(pictures, self._config.views)
+            # One of the two is 0 in every column, and bits are quicker than float16 sums.
+            computed.view(np.uint16)[:] |= np.stack(rows).view(np.uint16)
+            self._features.append(computed)
+
+
+def _extract_shard(
+    config: ExtractConfig, entries: pa.Table, stream: Iterator[bytes | Exception]
+) -> tuple[_Contents, pa.Table]:
+    contents, known = _Contents(config, entries), _known_ids(config)
+    results: list[bytes | Exception] = []
+    for number, data in zip(range(len(entries)), stream, strict=False):
+        if isinstance(data, Exception):
+            results.append(data)
+            continue
+        results.append(id := content_id(data))
+        first, second = np.frombuffer(id, np.uint64)
+        alike = slice(known[0].searchsorted(first), known[0].searchsorted(first, "right"))
+        if second not in known[1, alike]:
+            results[-1] = contents.offer(number, id, data)
+    contents.decode()
+    rows = [
+        _outcome(contents.errors.get(one, one) if isinstance(one, bytes) else one)
+        for one in results
+    ]
+    outcomes = entries.select(["address", "size", "stamp"])
+    for name, column in zip(OUTCOME, zip(*rows, strict=True), strict=True):
+        outcomes = outcomes.append_column(name, pa.array(column, FILES.field(name).type))
+    return contents, outcomes
+
+
+def _store_shard(config: ExtractConfig, contents: _Contents, outcomes: pa.Table) -> int:
+    workspace = config.workspace
+    with ThreadPoolExecutor(1) as aside:
+        noting = aside.submit(workspace.scratch, {"files": outcomes}, durable=True)
+        shard = ShardCheckpoint(
+            views=config.views, segment=contents.store(), outcomes=noting.result()
+        )
+    workspace.save_checkpoint("shards", secrets.token_hex(8), shard)
+    return len(contents.facts)
+
+
+def _outcome(result: bytes | Exception) -> tuple[bytes | None, str, str | None, bool]:
+    """A file's id, status and reason, and whether another try might end differently."""
+    if isinstance(result, bytes):
+        return result, "indexed", None, False
+    status = "skipped" if isinstance(result, MissingExtraError) else "failed"
+    return None, status, describe_error(result), not isinstance(result, ImageError)
+
+
+def _known_ids(config: ExtractConfig) -> np.ndarray:
+    """Kept from task to task: on S3 it would otherwise be fetched for each."""
+    if getattr(_threads, "known_from", None) != config.known.folder:
+        _threads.known = config.known.array(config.workspace.storage, "ids")
+        _threads.known_from = config.known.folder
+    return _threads.known

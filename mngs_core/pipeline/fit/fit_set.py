@@ -1,0 +1,74 @@
+"""The fuse stage: choose the fit set, measure the bandwidths, and compare it with itself."""
+
+from bisect import bisect_left
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from mngs_core.models.mngs import kernel
+from mngs_core.models.mngs.fusion import fit_fusion
+from mngs_core.pipeline.checks import fit_count
+from mngs_core.pipeline.execution.block_matrix import block_bounds
+from mngs_core.pipeline.execution.executor import Executor
+from mngs_core.pipeline.fit import lrntf as fit_lrntf
+from mngs_core.pipeline.fit import mngs as fit_mngs
+from mngs_core.pipeline.fit.sampling import HashSampler, gather
+from mngs_core.pipeline.fit.view_weights import Labelled, draw_labelled, fit_weights, view_weights
+from mngs_core.pipeline.state import RunState
+from mngs_core.settings import Settings
+from mngs_core.store.bundle import Bundle, Record, fields_of
+from mngs_core.store.manifest import Model, View
+from mngs_core.store.runs import Workspace
+from mngs_core.store.segments import SegmentReader
+
+
+class Pieces(Record):
+    pieces: dict[str, Bundle]
+
+
+def fuse(run: RunState, executor: Executor) -> RunState:
+    if not run.refit:
+        return run
+    workspace, sampler = run.workspace, HashSampler(run)
+    labelled = draw_labelled(run, sampler)
+    count = fit_count(run.settings, len(sampler))
+    jobs = [sampler.draw(slice(*span)) for span in pairwise(block_bounds(count))]
+    fit_set = tuple(
+        one.bundle for one in executor.map_checkpointed("fuse", workspace, gather, jobs, unit=None)
+    )
+    head = fit_set[: bisect_left(block_bounds(count), kernel.MEDIAN_ROWS)]
+    job = (head, run.baseline.views, run.settings, labelled)
+    [measured] = executor.map_checkpointed("fuse", workspace, _measure, [job], unit=None)
+    model = Model(
+        fit_set=fit_set, pieces=measured.pieces, facts={"fitted": count}, population=len(sampler)
+    )
+    compare = (
+        fit_lrntf.build_knn_graph if run.settings.model == "lrntf" else fit_mngs.build_similarity
+    )
+    return compare(replace(run, model=model), executor)
+
+
+def _measure(
+    workspace: Workspace,
+    blocks: tuple[Bundle, ...],
+    views: tuple[View, ...],
+    settings: Settings,
+    labelled: Labelled | None,
+) -> Pieces:
+    """The bandwidths of eq. 8 and the centre for ranking, from the head of the fit set."""
+    sample = np.vstack([block.array(workspace.storage, "features") for block in blocks])
+    sample = sample[: kernel.MEDIAN_ROWS].astype(np.float32)
+    widths, weights = tuple(view.width for view in views), view_weights(views, settings)
+    fitted = kernel.fit_kernel(sample, widths, settings.seed)
+    bandwidths = np.array(fitted.bandwidths, np.float32)
+    fusion = fit_fusion(sample, widths, bandwidths, weights, centred=not settings.paper)
+    if labelled:
+        labels, segments, places = labelled
+        features = SegmentReader(workspace.storage, segments, sum(widths)).features(places)
+        fusion = replace(fusion, weights=fit_weights(fusion, features, labels))
+    shares = kernel.normalize_weights(fusion.weights.tolist(), len(views))
+    learned = {"kernel": replace(fitted, weights=shares), "fusion": fusion}
+    return Pieces(
+        pieces={name: workspace.write("models", fields_of(one)) for name, one in learned.items()}
+    )

@@ -1,0 +1,37 @@
+"""Where contents' features lie in memory, so that compiled code reads them without a copy."""
+
+import numpy as np
+
+from mngs_core.search.collection import Collection
+from mngs_core.store.segments import FEATURE_TYPE
+from mngs_core.store.storage.local import LocalStorage
+
+
+class FeatureRows:
+    """A row on disk is proved by its checksum when it is first asked for, and trusted then."""
+
+    def __init__(self, collection: Collection) -> None:
+        self.collection, self._segments = collection, collection.manifest.segments
+        self._size = collection.manifest.width * FEATURE_TYPE.itemsize
+        self._addresses = np.zeros(len(collection.live), np.int64)
+        self._starts = np.zeros(len(self._segments), np.int64)
+        self._mapped: dict[int, np.ndarray] = {}
+
+    def locate(self, rows: np.ndarray) -> tuple[np.ndarray, object]:
+        """Each row's address, and what the caller must hold while it reads there."""
+        addresses, collection = self._addresses[rows], self.collection
+        if addresses.all():
+            return addresses, self
+        fresh = rows[addresses == 0]
+        features = collection.features(fresh)
+        if not isinstance(collection.storage, LocalStorage):
+            return features.ctypes.data + self._size * np.arange(len(rows)), features
+        places = collection.places.take(fresh)
+        segments = places["segment"]
+        for number in segments[self._starts[segments] == 0].tolist():
+            data = collection.storage.get(self._segments[number].bundle.chunk_key("features"))
+            # Of two threads that map a segment at once, both must use the mapping that is kept.
+            kept = self._mapped.setdefault(number, np.frombuffer(data, np.uint8))
+            self._starts[number] = kept.ctypes.data
+        self._addresses[fresh] = self._starts[segments] + places["row"] * np.int64(self._size)
+        return self._addresses[rows], self

@@ -1,0 +1,1 @@
+"""The `where` language: its parser, its fields and its evaluation."""

@@ -1,0 +1,143 @@
+"""Which files a `where` expression selects."""
+
+import functools
+import math
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mngs_core.errors import UsageError
+from mngs_core.search.filters.fields import METADATA_PREFIX, NUMERIC, Field, Fields, fold
+from mngs_core.search.filters.parser import Condition, Expression, Value, parse
+
+MAX_PATTERN = 1000
+
+_ORDERINGS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
+_NUMBER = re.compile(r"([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?) ?([kmg]i?b|b)?")
+_BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_DATE = re.compile(r"[0-9]{4}(-[0-9]{2}(-[0-9]{2}([t ][0-9]{2}(:[0-9]{2}){0,2})?)?)?")
+_DAY = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
+
+
+def matching_files(fields: Fields, where: str) -> np.ndarray:
+    """One flag for each indexed file."""
+    return _evaluate(fields, parse(where))
+
+
+def _evaluate(fields: Fields, expression: Expression) -> np.ndarray:
+    if isinstance(expression, Condition):
+        return _test(fields, expression)
+    terms = (_evaluate(fields, term) for term in expression.terms)
+    if expression.operator == "not":
+        return ~next(terms)
+    return functools.reduce(
+        np.logical_and if expression.operator == "and" else np.logical_or, terms
+    )
+
+
+def _test(fields: Fields, condition: Condition) -> np.ndarray:
+    name, operator, values = fields.resolve(condition.field), condition.operator, condition.values
+    if name not in ("path", "folder"):
+        return _compare(fields.field(name), name, operator, values)
+    forms: dict[bool, list[Value]] = {}
+    for value in values:
+        if operator == "contains":
+            forms[False] = [value]
+        else:
+            text = value.text.removeprefix("./").rstrip("/") or "."
+            forms.setdefault(text.startswith(("/", "s3://")), []).append(Value(text, quoted=True))
+    found = (
+        _compare(fields.field(name, whole), name, operator, (*some,))
+        for whole, some in forms.items()
+    )
+    return functools.reduce(np.logical_or, found)
+
+
+def _compare(field: Field, name: str, operator: str, values: tuple[Value, ...]) -> np.ndarray:
+    if operator == "in":
+        given = [value for value in values if value.quoted or fold(value.text) != "null"]
+        files = field.files_with(_equal(field, name, given))
+        if len(given) < len(values):
+            files |= ~field.files_with(np.ones(len(field.owners), bool))
+        return files
+    if operator in _ORDERINGS:
+        return field.files_with(_order(field, name, _ORDERINGS[operator], values[0]))
+    text = fold(values[0].text)
+    if len(text) > MAX_PATTERN:
+        raise UsageError(f"where: a pattern has at most {MAX_PATTERN:,} characters")
+    if operator == "contains":
+        return field.files_with(np.asarray(pc.match_substring(field.texts, text)))
+    # Arrow matches with RE2, whose time is linear whatever the pattern.
+    pattern = re.sub(r"([%_\\])", r"\\\1", text).replace("*", "%").replace("?", "_")
+    return field.files_with(np.asarray(pc.match_like(field.texts, pattern)))
+
+
+def _equal(field: Field, name: str, values: list[Value]) -> np.ndarray:
+    texts = pa.array([fold(value.text) for value in values], pa.large_string())
+    matching = np.array(pc.is_in(field.texts, texts))
+    numbers = np.array([_number(name, value) for value in values])
+    # Past 2^53 a float no longer tells two whole numbers apart; their texts do.
+    matching |= np.isin(field.numbers, numbers[np.abs(numbers) < 2**53])
+    periods: dict[int, list[str]] = {}
+    for period in filter(None, (_period(name, value) for value in values)):
+        periods.setdefault(len(period), []).append(period)
+    if periods and (dated := _dated(field)).any():
+        for length, some in periods.items():
+            wanted = pa.array(some, pa.large_string())
+            matching |= dated & np.asarray(pc.is_in(_cut(field, length), wanted))
+    return matching
+
+
+def _order(field: Field, name: str, comparison: str, value: Value) -> np.ndarray:
+    number, period = _number(name, value), _period(name, value)
+    matching, numeric = getattr(np, comparison)(field.numbers, number), ~np.isnan(field.numbers)
+    if period:
+        matching |= _dated(field) & np.asarray(
+            getattr(pc, comparison)(_cut(field, len(period)), period)
+        )
+    if not math.isnan(number):
+        written = ~numeric & np.asarray(pc.match_substring_regex(field.texts, r"^-?\d+(\.\d+)?$"))
+        numbers = np.asarray(field.texts.filter(written).cast(pa.float64()))
+        matching[written] = getattr(np, comparison)(numbers, number)
+    elif len(numeric) and numeric.all():
+        raise _not_a(name, "numbers", value)
+    elif not period:
+        if len(numeric) and _dated(field).all():
+            raise _not_a(name, "dates, such as 2024-05-31", value)
+        matching = ~numeric & np.asarray(getattr(pc, comparison)(field.texts, fold(value.text)))
+    return matching
+
+
+def _number(name: str, value: Value) -> float:
+    match = _NUMBER.fullmatch(fold(value.text))
+    if match and (name == "size" or not match[2]):
+        return float(match[1]) * _BYTES[match[2] or "b"]
+    if name in NUMERIC:
+        raise _not_a(name, "numbers", value)
+    return math.nan
+
+
+def _period(name: str, value: Value) -> str | None:
+    """The start of the ISO dates in a year, a month, a day or a shorter span."""
+    if _DATE.fullmatch(text := fold(value.text)):
+        return text.replace(" ", "t")
+    if name == "captured":
+        raise _not_a(name, "dates, such as 2024-05-31", value)
+    return None
+
+
+def _dated(field: Field) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(field.texts, _DAY))
+
+
+def _cut(field: Field, length: int) -> pa.Array:
+    return pc.replace_substring(pc.utf8_slice_codeunits(field.texts, 0, length), " ", "t")
+
+
+def _not_a(name: str, kind: str, value: Value) -> UsageError:
+    problem = f"where: {name.removeprefix(METADATA_PREFIX)} holds {kind}, not {value.text[:40]!r}"
+    if not name.startswith(METADATA_PREFIX):
+        problem += f" (for metadata of that name, write {METADATA_PREFIX}{name})"
+    return UsageError(problem)

@@ -1,0 +1,91 @@
+"""What a search looks for: examples to be like and unlike, words, and the views' weights."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mngs_core.errors import UsageError
+from mngs_core.models.mngs.fusion import Fusion
+from mngs_core.search.query import Features
+
+MAX_EXAMPLES = 256
+# All negative examples together, against 1 for all positive ones.
+UNLIKE_SHARE = 0.5
+# A text's cosines lie in a narrow band. Beside images they are stretched to this deviation,
+# which is about that of an image's scores over a collection.
+TEXT_DEVIATION = 0.15
+_WHOLE = np.ones(1, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class TextEmbedding:
+    """A text's part in the score: ``factor * cosine + offset``, in one view."""
+
+    view: int
+    vector: np.ndarray
+    factor: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class QueryVector:
+    """The arrays are all writable: Numba would compile its loops again for read-only ones."""
+
+    values: np.ndarray
+    """The example images, (n, n_features); the positive ones come first."""
+    shares: np.ndarray
+    """Each one's part in the score, (n,); below 0 for a negative one."""
+    weights: np.ndarray
+    """Each one's view weights, (n, n_views); 0 for a view that it lacks."""
+    words: TextEmbedding | None = None
+
+    @property
+    def single(self) -> bool:
+        return len(self.values) == 1 and self.words is None
+
+
+def make_query_vector(
+    fusion: Fusion,
+    weights: np.ndarray,
+    like: Sequence[Features],
+    unlike: Sequence[Features] = (),
+    words: TextEmbedding | None = None,
+    sample: np.ndarray | None = None,
+) -> QueryVector:
+    """Words count as one positive example. Beside images they need a `sample` of features."""
+    if len(like) == 1 and not (unlike or words):
+        return QueryVector(_values(like[0])[None], _WHOLE, _usable(weights, like[0])[None].copy())
+    positives = len(like) + (words is not None)
+    shares = [1 / positives] * len(like) + [-UNLIKE_SHARE / max(len(unlike), 1)] * len(unlike)
+    examples = [*like, *unlike]
+    if words and sample is not None:
+        cosines = sample[:, fusion.columns[words.view]].astype(np.float32) @ words.vector
+        factor = TEXT_DEVIATION / max(float(cosines.std()), 1e-3) / positives
+        words = TextEmbedding(words.view, words.vector, factor, -factor * float(cosines.mean()))
+    return QueryVector(
+        np.array([_values(one) for one in examples], np.float32).reshape(-1, len(fusion.mean)),
+        np.array(shares, np.float32),
+        np.array([_usable(weights, one) for one in examples], np.float32).reshape(-1, len(weights)),
+        words,
+    )
+
+
+def _values(features: Features) -> np.ndarray:
+    """Compiled code checks no bounds, and `Features` can be made by hand."""
+    values = np.array(features.values, np.float32)
+    if values.shape != (sum([view.width for view in features.views]),):
+        raise UsageError("these features are not as long as their views")
+    if not math.isfinite(values @ values):
+        raise UsageError("features must be finite numbers")
+    return values
+
+
+def _usable(weights: np.ndarray, features: Features) -> np.ndarray:
+    if not (only := features.only):
+        return weights
+    kept = weights * [view.name in only for view in features.views]
+    if not kept.any():
+        raise UsageError(f"this example has only {', '.join(only)}, and none of them has a weight")
+    return kept / kept.sum()

@@ -1,0 +1,109 @@
+"""The `manifold` ranking: the fused score, blended with diffusion from the query's best matches.
+
+The diffusion covers a region of fixed size and takes no notice of filters, so its cost does not
+grow with the collection, and a filter only leaves hits out.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mngs_core.search.ann.ivf import RowFilter
+from mngs_core.search.ann.knn_graph import KnnGraph
+from mngs_core.search.ranking.diffusion import diffuse
+from mngs_core.search.ranking.exact import Ranked, Scorer
+
+REGION = 1024
+# The diffusion's share of the score.
+SHARE = 0.9
+# A match leads, with its fused score, if it is the best, scores this much, or is this much
+# nearer to 1 than the tenth best. That is where copies lie.
+COPY_SCORE, COPY_DISTANCE = 0.9, 0.6
+# Hits are settled in pages, each this many times as far as the last.
+FIRST_PAGE, GROWTH = 10, 4
+# What each of the best fused matches puts into the diffusion.
+SEEDS = (1 / (1 + np.arange(FIRST_PAGE) / 2)).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """What diffusion found around one query."""
+
+    region: np.ndarray
+    """Rows, rising."""
+    reach: np.ndarray
+    """How strongly each is connected with the query, from 0 to 1."""
+    ceiling: float
+    """Fused scores from here up stay as they are; all others end below it."""
+    share: float
+
+    def blend(self, found: Ranked) -> Ranked:
+        places = np.minimum(self.region.searchsorted(found.rows), len(self.region) - 1)
+        reach = self.reach[places] * (self.region[places] == found.rows)
+        table, fused = found.table.copy(), found.scores
+        blended = (1 - self.share) * fused + self.share * self.ceiling * reach
+        np.copyto(table[:, 0], blended, where=fused < self.ceiling)
+        return Ranked(found.rows, table)
+
+    def strongest(self, selection: RowFilter, count: int) -> np.ndarray:
+        allowed = selection.allowed[self.region]
+        rows = self.region[allowed]
+        if count < len(rows):
+            return rows[(-self.reach[allowed]).argpartition(count)[:count]]
+        return rows
+
+
+def rank_by_manifold(
+    scorer: Scorer, graph: KnnGraph, everything: RowFilter, selection: RowFilter, count: int
+) -> Ranked:
+    """Each page is chosen whatever `count` is, so a longer answer starts with every shorter one."""
+    nearest, region = _surroundings(scorer, everything)
+    spread = _spread(scorer, graph, scorer.best(nearest, REGION), region)
+    waiting = spread.blend(nearest.take(selection.allowed[nearest.rows]))
+    pages, settled, length = [], 0, FIRST_PAGE
+    seen = nearest.rows
+    while settled < count:
+        rows = spread.strongest(selection, 2 * length)
+        if settled or selection is not everything:
+            rows = np.concatenate([rows, scorer.candidates(selection, length)])
+        rows = _without(rows, seen)
+        seen = np.concatenate([seen, rows])
+        found = Ranked.join([waiting, spread.blend(scorer.score(rows))])
+        found = scorer.best(found, len(found.rows))
+        pages.append(found.take(slice(length - settled)))
+        waiting = found.take(slice(length - settled, None))
+        settled, length = length, GROWTH * length
+    ranked = Ranked.join(pages).take(slice(count))
+    # What an earlier page's shortlist missed comes late, and scores no more than its place allows.
+    ranked.table[:, 0] = np.minimum.accumulate(ranked.scores)
+    return ranked
+
+
+def _surroundings(scorer: Scorer, everything: RowFilter) -> tuple[Ranked, np.ndarray]:
+    """The scored candidates for the first page, and the region, which includes the best of them."""
+    count = scorer.count_candidates(everything, FIRST_PAGE)
+    if count == everything.count:
+        found = scorer.score(scorer.nearest(everything, count))
+        return found, np.sort(scorer.best(found, REGION).rows)
+    rows = scorer.nearest(everything, max(REGION, count), ordered=True)
+    return scorer.score(rows[:count]), np.sort(rows)
+
+
+def _spread(scorer: Scorer, graph: KnnGraph, best: Ranked, region: np.ndarray) -> Spread:
+    seeds, places = np.zeros(len(region), np.float32), region.searchsorted(best.rows)
+    seeds[places[: len(SEEDS)]] = SEEDS[: len(places)]
+    reach = np.maximum(diffuse(graph.keys[region], graph.neighbours(region), seeds), 0)
+    scores, last = best.scores, best.scores[: len(SEEDS)][-1]
+    ceiling = min(float(scores[0]), COPY_SCORE, 1 - COPY_DISTANCE * (1 - float(last)))
+    reach[places[scores >= ceiling]] = 0
+    reach = np.sqrt(reach / max(reach.max(), 1e-20))
+    # The graph follows the index's weights, so it says less about a query that has others.
+    share = SHARE * (1 - scorer.shift) ** 2 if ceiling > 0 else 0
+    return Spread(region, reach, ceiling, share)
+
+
+def _without(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The distinct `rows` that are not among `others`: `np.setdiff1d` is slow on short lists."""
+    marked = np.sort(np.concatenate([[-2], 2 * others, 2 * rows + 1]))
+    distinct = marked >> 1
+    return distinct[1:][(distinct[1:] != distinct[:-1]) & (marked[1:] & 1 == 1)]

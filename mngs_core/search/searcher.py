@@ -1,0 +1,300 @@
+"""Search one published version. `mngs_core.index.Index` adds curation to it."""
+
+import math
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mngs_core.errors import UsageError
+from mngs_core.models.mngs.weights import reweigh
+from mngs_core.search.collection import Collection
+from mngs_core.search.query import Features, Query, describe, describe_text
+from mngs_core.search.query_vector import (
+    MAX_EXAMPLES,
+    QueryVector,
+    TextEmbedding,
+    make_query_vector,
+)
+from mngs_core.settings import Settings, parse_weights
+from mngs_core.store.manifest import Manifest
+from mngs_core.store.storage import locate_index, open_storage
+from mngs_core.store.storage.base import Location, Storage
+from mngs_core.store.versions import read_version
+
+if TYPE_CHECKING:
+    from mngs_core.search.filters.cache import FilterCache
+    from mngs_core.search.ranking import Ranker
+    from mngs_core.search.ranking.exact import Ranked
+
+# The first is the default.
+RANKINGS = ("manifold", "fused", "cluster", "paper")
+ONE_EXAMPLE_RANKINGS = ("cluster", "paper")
+# Float32 leaves the same image this short of 1.
+SCORE_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Hit:
+    path: str
+    id: str
+    score: float
+    """1 for the same image; about 0 for two that have nothing in common."""
+    cluster: int
+    view_scores: dict[str, float]
+    other_paths: tuple[str, ...]
+    """Further files with the same bytes."""
+
+
+class Searcher(ABC):
+    """The search methods of an immutable version. It may be shared between threads."""
+
+    def __init__(self, storage: Storage, manifest: Manifest) -> None:
+        self.manifest = manifest
+        self.collection = Collection(storage, manifest)
+        self.views = tuple(view.name for view in manifest.views)
+
+    @classmethod
+    def open(cls, location: Location, version: int | None = None) -> Self:
+        """Open a folder or an ``s3://`` address, at its newest version unless one is given."""
+        storage = open_storage(location, cached=True)
+        return cls(storage, read_version(storage, version))
+
+    def __len__(self) -> int:
+        """The number of indexed files."""
+        return self.manifest.counts.images
+
+    def __repr__(self) -> str:
+        return f"Index({self.location!r}, version={self.version}, images={len(self)})"
+
+    @property
+    def location(self) -> str:
+        return self.collection.storage.location
+
+    @property
+    def version(self) -> int:
+        return self.manifest.version
+
+    @property
+    def settings(self) -> Settings:
+        return self.manifest.settings
+
+    @property
+    def rankings(self) -> tuple[str, ...]:
+        """The names that `search` takes as `ranking`, the default first."""
+        return RANKINGS
+
+    @property
+    def default_ranking(self) -> str:
+        return RANKINGS[0]
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each view's share of the score, unless a search sets its own."""
+        return dict(zip(self.views, self.ranker.fusion.weights.tolist(), strict=True))
+
+    @cached_property
+    def ranker(self) -> "Ranker":
+        from mngs_core.search.ranking import Ranker
+
+        return Ranker(self.collection)
+
+    def describe(self, query: Query) -> Features:
+        """The views of a path, a file or its bytes, a PIL image or an array, for later searches."""
+        return describe(query, self.manifest, self._stored)
+
+    def describe_id(self, id: str) -> Features:
+        """The stored views of an indexed image."""
+        row = self.collection.row_of(id)
+        values = self.collection.features(np.array([row]))[0].astype(np.float32)
+        return Features(self.manifest.views, values, self.collection.id_of(row))
+
+    def search(
+        self,
+        query: "Query | None" = None,
+        k: int = 10,
+        *,
+        text: str | None = None,
+        like: Iterable[Query] = (),
+        unlike: Iterable[Query] = (),
+        ranking: str | None = None,
+        weights: Mapping[str, float] | str | None = None,
+        where: str | None = None,
+        mask: np.ndarray | None = None,
+        min_score: float | None = None,
+        collapse: bool = False,
+        exact: bool = False,
+    ) -> list[Hit]:
+        """The `k` best images for a query, best first; files with equal bytes are one hit.
+
+        `text` and `like` add to the query or stand for it, and `unlike` counts against an image.
+        `weights` gives views their shares of the score. Only files that pass `where`, and that are
+        flagged in `mask` (one flag for each of `paths()`), are ranked. `collapse` folds edited
+        copies into their best hit. `exact` scores every image instead of a shortlist.
+        """
+        _check_numbers(k, min_score)
+        ranking = self._ranking(ranking)
+        shares, scope = self._weights(weights), self._scopes.scope(where, mask)
+        like = self._examples(_listed(like) if query is None else [query, *_listed(like)])
+        unlike = self._examples(_listed(unlike))
+        target = self._target(shares, like, unlike, text)
+        if ranking in ONE_EXAMPLE_RANKINGS and not target.single:
+            raise UsageError(f"the {ranking} ranking takes one example picture and nothing else")
+        own = self._row(like[0]) if target.single else None
+        refused = {self._row(one) for one in unlike} - {self._row(one) for one in like} - {None}
+        count, floor = int(k) + len(refused), -math.inf if min_score is None else min_score
+        while True:
+            ranked = self.ranker.rank(ranking, target, scope.selection, count, own, exact)
+            hits = self._hits(ranked, floor, refused, scope.files, like[0].path if like else None)
+            if not collapse:
+                return hits[:k]
+            exhausted = count >= scope.selection.count or len(hits) + len(refused) < count
+            hits = self._collapse(hits)
+            # With a hit to spare, the copies of the last one have had their turn.
+            if len(hits) > k or exhausted:
+                return hits[:k]
+            count = 2 * count + 4
+
+    def rank(
+        self,
+        query: Query,
+        k: int,
+        *,
+        ranking: str | None = None,
+        mask: np.ndarray | None = None,
+        exact: bool = False,
+    ) -> "Ranked":
+        """`search` for one example, as rows of `collection`. No hit is built, so `k` may be all."""
+        _check_numbers(k, None)
+        features, selection = self.describe(query), self._scopes.scope(None, mask).selection
+        target = self._target(self.ranker.fusion.weights, [features], [], None)
+        own = self._row(features)
+        return self.ranker.rank(self._ranking(ranking), target, selection, int(k), own, exact)
+
+    def search_by_id(self, id: str, k: int = 10, **options: Any) -> list[Hit]:
+        """`search` for an indexed image. Nothing is decoded, and its source may be offline."""
+        return self.search(self.describe_id(id), k, **options)
+
+    def search_many(self, queries: Iterable[Query], k: int = 10, **options: Any) -> list[list[Hit]]:
+        """`search` for each query, in order and with the same options."""
+        for name in ("like", "unlike"):
+            options[name] = self._examples(_listed(options.get(name, ())))
+        return [self.search(query, k, **options) for query in _listed(queries)]
+
+    def matches(self, where: str) -> np.ndarray:
+        """Whether each of `paths()` passes a filter."""
+        files = self._scopes.scope(where, None).files
+        return np.ones(len(self), bool) if files is None else files.copy()
+
+    def fields(self) -> list[str]:
+        """The names that `where` knows."""
+        return self._scopes.fields.names()
+
+    def paths(self) -> list[str]:
+        """The indexed files."""
+        return [os.fsdecode(address) for address in self.collection.addresses.to_pylist()]
+
+    def cluster_labels(self) -> np.ndarray:
+        """The cluster of each of `paths()`."""
+        return self.collection.clusters[self.collection.rows_of_files]
+
+    def thumbnail(self, id: str) -> bytes:
+        """A small JPEG of an indexed image."""
+        return self.collection.thumbnail(self.collection.row_of(id))
+
+    @abstractmethod
+    def _collapse(self, hits: list[Hit]) -> list[Hit]:
+        """Return the hits that are no copy of a better hit."""
+
+    @cached_property
+    def _scopes(self) -> "FilterCache":
+        from mngs_core.search.filters.cache import FilterCache
+
+        return FilterCache(self.collection, self.ranker.ivf, self.ranker.everything)
+
+    def _ranking(self, name: str | None) -> str:
+        if name and name not in RANKINGS:
+            raise UsageError(f"unknown ranking {name!r}; choose from {', '.join(RANKINGS)}")
+        return name or self.default_ranking
+
+    def _weights(self, given: Mapping[str, float] | str | None) -> np.ndarray:
+        if given is not None and not isinstance(given, str | Mapping):
+            raise UsageError('weights take names and numbers, as in {"color": 3}')
+        if not given:
+            return self.ranker.fusion.weights
+        return reweigh(self.weights, parse_weights(given) if isinstance(given, str) else given)
+
+    def _examples(self, queries: list[Query]) -> list[Features]:
+        if len(queries) > MAX_EXAMPLES:
+            raise UsageError(f"a search takes at most {MAX_EXAMPLES} examples of each kind")
+        return [self.describe(query) for query in queries]
+
+    def _row(self, features: Features) -> int | None:
+        return self.collection.find_row(features.id) if features.id else None
+
+    def _stored(self, id: str) -> np.ndarray | None:
+        row = self.collection.find_row(id)
+        return None if row is None else self.collection.features(np.array([row]))[0]
+
+    def _target(
+        self, weights: np.ndarray, like: list[Features], unlike: list[Features], text: str | None
+    ) -> QueryVector:
+        if text is not None and not isinstance(text, str):
+            raise UsageError(f"text takes words, not {type(text).__name__}")
+        if not (text and text.strip()):
+            if not like:
+                raise UsageError("give something to search for: an example picture, or text")
+            return make_query_vector(self.ranker.fusion, weights, like, unlike)
+        described = describe_text(text, self.manifest)
+        [view], sample = described.only, None
+        if like or unlike:
+            sample = self.manifest.model.pieces["probes"].array(self.collection.storage, "features")
+        words = TextEmbedding(self.views.index(view), described[view])
+        return make_query_vector(self.ranker.fusion, weights, like, unlike, words, sample)
+
+    def _hits(
+        self,
+        ranked: "Ranked",
+        floor: float,
+        refused: Container[int | None],
+        mask: np.ndarray | None,
+        asked: str | None,
+    ) -> list[Hit]:
+        collection, rows, hits = self.collection, ranked.rows, []
+        ids, clusters = collection.ids[rows].tobytes().hex(), collection.clusters[rows].tolist()
+        columns = rows.tolist(), ranked.table.tolist(), clusters, collection.paths_of(rows, mask)
+        for at, (row, scores, cluster, paths) in enumerate(zip(*columns, strict=True)):
+            if scores[0] < floor - SCORE_ROUNDING or row in refused:
+                continue
+            if len(paths) > 1:
+                first = asked and locate_index(asked)
+                paths.sort(key=lambda path: (path != first, path))
+            id, by_view = (
+                ids[32 * at : 32 * at + 32],
+                dict(zip(self.views, scores[1:], strict=True)),
+            )
+            hits.append(Hit(paths[0], id, scores[0], cluster, by_view, tuple(paths[1:])))
+        return hits
+
+
+def _listed(queries: Any) -> list[Query]:
+    """A lone example stands for a list of one, not for its letters, lines or rows."""
+    if queries is None or isinstance(queries, list | tuple):
+        return list(queries or ())
+    whole = isinstance(queries, str | bytes | bytearray | memoryview) or hasattr(queries, "read")
+    lone = whole or not isinstance(queries, Iterable)
+    if isinstance(queries, np.ndarray):
+        lone = queries.dtype.kind in "uifb" and queries.ndim < 4
+    return [queries] if lone else list(queries)
+
+
+def _check_numbers(k: object, min_score: object) -> None:
+    if isinstance(k, bool) or not isinstance(k, int | Integral) or k < 1:
+        raise UsageError(f"k must be a whole number of 1 or more, not {k!r}")
+    if min_score is not None and not (isinstance(min_score, Real) and -2 <= float(min_score) <= 1):
+        raise UsageError(f"the minimum score must be a number from -2 to 1, not {min_score!r}")

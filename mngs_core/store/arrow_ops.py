@@ -1,0 +1,69 @@
+"""Joins, masks and cell updates on Arrow tables."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def to_mask(column: pa.ChunkedArray) -> np.ndarray:
+    """A boolean column as a writable array, with null as false."""
+    return np.array(pc.fill_null(column, False), bool)
+
+
+def index_in(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
+    """The first row of `among` that holds each value, or -1. Null matches nothing."""
+    return np.asarray(pc.fill_null(pc.index_in(values, among, skip_nulls=True), -1))
+
+
+def is_first(values: pa.ChunkedArray) -> np.ndarray:
+    """Whether each row is the first with its value."""
+    return index_in(values, values) == np.arange(len(values))
+
+
+def take_or_null(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """The rows that `index_in` gave, with nulls for -1."""
+    return table.take(pa.array(rows, mask=rows < 0))
+
+
+def same_rows(
+    table: pa.Table, other: pa.Table, rows: np.ndarray, columns: Sequence[str]
+) -> np.ndarray:
+    """Whether each row equals its row of `other` in these columns; null equals null."""
+    matched = take_or_null(other.select(columns), rows)
+    same = rows >= 0
+    for name in columns:
+        left, right = table[name], matched[name]
+        same &= to_mask(
+            pc.coalesce(pc.equal(left, right), pc.and_(left.is_null(), right.is_null()))
+        )
+    return same
+
+
+def set_where(table: pa.Table, where: np.ndarray, values: Mapping[str, Any]) -> pa.Table:
+    """The table with some cells replaced, by a constant or from a column of its length."""
+    for name, value in values.items():
+        field = table.schema.field(name)
+        if not isinstance(value, pa.ChunkedArray | pa.Array):
+            value = pa.scalar(value, field.type)
+        column = pc.if_else(pa.array(where), value, table[name])
+        table = table.set_column(table.schema.get_field_index(name), field, column)
+    return table
+
+
+def joined_keys(table: pa.Table, columns: Sequence[str]) -> pa.ChunkedArray:
+    """Several columns as one value to look up; null where any is."""
+    pieces = [
+        (column.cast(pa.string()) if pa.types.is_integer(column.type) else column).cast(
+            pa.large_binary()
+        )
+        for column in table.select(columns).columns
+    ]
+    return pc.binary_join_element_wise(*pieces, pa.scalar(b"\0", pa.large_binary()))
+
+
+def texts(column: pa.ChunkedArray) -> list[str]:
+    """Paths as `os.fsdecode` gives them."""
+    return [value.decode(errors="surrogateescape") for value in column.to_pylist()]

@@ -1,0 +1,169 @@
+"""A Numba type for eight float32 values that stay in one vector register.
+
+LLVM does not vectorise the butterflies of an FFT by itself, as it cannot prove that their rows
+are distinct. These are plain LLVM vectors, which it lowers to AVX, SSE or NEON alike.
+`load` and `store` take a flat offset into a C-contiguous float32 array, and check no bounds.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INDICES = ir.VectorType(ir.IntType(32), LANES)
+
+
+class _LanesType(types.Type):
+    pass
+
+
+_lanes = _LanesType("F32x8")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes_type: _LanesType) -> None:
+        super().__init__(manager, lanes_type, _VECTOR)
+
+
+def aligned(*shape: int) -> np.ndarray:
+    """An empty float32 array that starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    room = np.empty(size + 16, np.float32)
+    start = -room.ctypes.data % 64 // 4
+    return room[start : start + size].reshape(shape)
+
+
+def aligned_copy(values: np.ndarray) -> np.ndarray:
+    """`values` in an `aligned` array."""
+    copy = aligned(*values.shape)
+    copy[...] = values
+    return copy
+
+
+def _define(operation: Callable[..., Any], instruction: str) -> None:
+    @type_callable(operation)
+    def _type(context: Any) -> Any:
+        return lambda left, right: _lanes if left == right == _lanes else None
+
+    @lower_builtin(operation, _lanes, _lanes)
+    def _lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*args)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+
+
+def _is_floats(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+
+
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, values)
+
+
+@intrinsic
+def load(typing: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4)
+
+    return (_lanes(array, types.intp), emit) if _is_floats(array) else None
+
+
+@intrinsic
+def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=4)
+
+    return (types.none(array, types.intp, _lanes), emit) if _is_floats(array) else None
+
+
+@intrinsic
+def splat(typing: Any, number: Any) -> Any:
+    """One number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, _INDICES(None))
+
+    return _lanes(types.float32), emit
+
+
+@intrinsic
+def mul_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left * right + addend, fused where the processor can.
+
+    Left to choose what to fuse, LLVM rounds differently in cached and in freshly compiled code.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "fmuladd", *args)
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
+@intrinsic
+def product(typing: Any, left: Any, right: Any) -> Any:
+    """The product of two complex vectors, each a pair of real and imaginary parts."""
+    pair = types.UniTuple(_lanes, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (a, b), (c, d) = (cgutils.unpack_tuple(builder, each) for each in args)
+        real = _call(builder, "fmuladd", a, c, builder.fneg(builder.fmul(b, d)))
+        imag = _call(builder, "fmuladd", a, d, builder.fmul(b, c))
+        return context.make_tuple(builder, pair, [real, imag])
+
+    return pair(pair, pair), emit
+
+
+@intrinsic
+def root(typing: Any, value: Any) -> Any:
+    """The square root of the absolute value."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "sqrt", _call(builder, "fabs", args[0]))
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
+def transposed(typing: Any, rows: Any) -> Any:
+    """The columns of a tuple of eight vectors."""
+    square = types.UniTuple(_lanes, LANES)
+    # Each round pairs the vectors a given distance apart. These are AVX's own three shuffles.
+    rounds = (
+        (2, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+        (1, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),
+        (4, [0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15]),
+    )
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vectors = cgutils.unpack_tuple(builder, args[0])
+        for distance, *masks in rounds:
+            for low in (index for index in range(LANES) if not index & distance):
+                pair = vectors[low], vectors[low + distance]
+                vectors[low], vectors[low + distance] = (
+                    builder.shuffle_vector(*pair, _INDICES(mask)) for mask in masks
+                )
+        return context.make_tuple(builder, square, vectors)
+
+    return square(square), emit

@@ -1,0 +1,85 @@
+"""The map's layout."""
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+from sklearn.manifold import trustworthiness
+
+from mngs_core.curation import layout
+
+
+def blobs(count, groups=8, width=32):
+    rng = np.random.default_rng(0)
+    labels = np.arange(count) % groups
+    vectors = rng.normal(size=(groups, width))[labels] + 0.5 * rng.normal(size=(count, width))
+    return layout.principal_directions(vectors), labels
+
+
+def agreement(points, labels):
+    """The share of each point's five nearest that have its label."""
+    return (labels[KDTree(points).query(points, 6)[1][:, 1:]] == labels[:, None]).mean()
+
+
+def test_the_gradient_is_that_of_the_divergence():
+    rng = np.random.default_rng(0)
+    neighbours, affinities = layout._affinities(rng.normal(size=(12, 4)).astype(np.float32) / 2)
+    p = np.zeros((12, 12))
+    np.put_along_axis(p, neighbours, affinities, axis=1)
+    p += p.T
+
+    def divergence(points):
+        q = 1 / (1 + np.square(points[:, :, None] - points[:, None]).sum(axis=0))
+        return -(p * np.log(q / (q.sum() - 12))).sum()
+
+    points, step = rng.normal(size=(2, 12)).astype(np.float32), 1e-5
+    found = layout._gradient(points, neighbours, affinities, 1.0)
+    shifts = step * np.eye(24).reshape(24, 2, 12)
+    slopes = [(divergence(points + s) - divergence(points - s)) / (2 * step) for s in shifts]
+    assert p.sum() == pytest.approx(1)
+    np.testing.assert_allclose(4 * found.ravel(), slopes, atol=1e-5)
+
+
+def test_neighbours_survive_better_than_on_the_principal_plane():
+    vectors, _ = blobs(400)
+    centred = vectors - vectors.mean(axis=0)
+    plane = centred @ np.linalg.svd(centred, full_matrices=False)[2][:2].T
+    points = layout.lay_out(vectors, np.random.default_rng(0))
+    assert trustworthiness(vectors, points) > max(0.96, trustworthiness(vectors, plane))
+
+
+def test_pictures_beyond_the_landmarks_settle_among_their_like(monkeypatch):
+    monkeypatch.setattr(layout, "LANDMARKS", 256)
+    vectors, labels = blobs(5000)
+    rng = np.random.default_rng(0)
+    rough = layout.snap_to_grid(layout.lay_out(vectors, rng), 165, 97)
+    tidy = layout.refine_grid(vectors, rough, rng)
+    assert min(agreement(rough, labels), agreement(tidy, labels)) > 0.95
+    assert sorted(tidy.tolist()) == sorted(rough.tolist())
+    before, after = (
+        np.square(vectors - vectors[KDTree(cells).query(cells, 2)[1][:, 1]]).sum()
+        for cells in (rough, tidy)
+    )
+    assert after < 0.9 * before
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 49, 300])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_every_picture_has_a_cell_of_its_own(count, spread):
+    rng = np.random.default_rng(0)
+    vectors = layout.principal_directions(1 + spread * rng.normal(size=(count, 8)))
+    points = layout.lay_out(vectors, rng)
+    width, height = 7, -(-count // 7)
+    cells = layout.snap_to_grid(points, width, height)
+    assert np.isfinite(points).all()
+    assert len(np.unique(cells, axis=0)) == count
+    assert ((cells >= 0) & (cells < (width, height))).all()
+
+
+def test_an_index_is_mapped_whole_or_as_a_sample(gallery, monkeypatch):
+    collection = gallery.index.collection
+    drawn = layout.compute_layout(collection)
+    assert drawn.rows.tolist() == np.flatnonzero(collection.live).tolist()
+    assert agreement(drawn.cells, collection.clusters[drawn.rows]) > 0.85
+    monkeypatch.setattr(layout, "MAX_PICTURES", 30)
+    sample = layout.compute_layout(collection).rows
+    assert len(set(sample) & set(drawn.rows)) == 30

@@ -1,0 +1,219 @@
+import os
+import random
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageOps
+
+from benchmarks.duplicates import measure_quality
+from benchmarks.edits import (
+    BASIC,
+    FURTHER,
+    HELD_OUT,
+    captioned,
+    cropped,
+    encoded,
+    lettered,
+    noisy,
+    scaled,
+)
+from benchmarks.photos import find_photos
+from mngs_core.curation.duplicates import find_duplicates
+from mngs_core.curation.duplicates.verify import PairVerifier
+from tests.curation.scenes import copies, indexed, page, photo, shirt, write
+from tests.images.pictures import dng, exif
+
+EDITS = BASIC | {name: FURTHER[name] for name in ("quarter turn", "gamma", "7° turn")}
+
+
+@pytest.fixture(scope="module")
+def edited(tmp_path_factory):
+    pictures = {f"{number} original.jpg": photo(number) for number in range(4)}
+    for number in (0, 2):
+        for name, edit in EDITS.items():
+            pictures[f"{number} {name}.jpg"] = edit(photo(number), random.Random(0))
+    return indexed(tmp_path_factory.mktemp("edited"), pictures)
+
+
+def test_every_edit_is_a_variant_of_its_original(edited):
+    assert copies(edited) == {
+        f"{number} original.jpg": {f"{number} {name}.jpg": "variant" for name in EDITS}
+        for number in (0, 2)
+    }
+
+
+def test_results_do_not_depend_on_how_the_work_is_cut(edited, monkeypatch):
+    expected, steps = find_duplicates(edited), []
+    monkeypatch.setattr("mngs_core.curation.duplicates.matching._JOB", 3)
+    monkeypatch.setattr("mngs_core.curation.duplicates.candidates._JOB", 7)
+    monkeypatch.setattr("mngs_core.curation.duplicates.candidates._BLOCK", 5)
+    assert find_duplicates(edited, wave=2, progress=lambda *step: steps.append(step)) == expected
+    last = {name: done == total for name, done, total in steps}
+    assert last == dict.fromkeys(("describe", "shortlist", "verify", "choose"), True)
+
+
+def test_search_folds_copies_into_their_best_hit(edited):
+    query = next(path for path in edited.paths() if path.endswith("0 original.jpg"))
+    hits = edited.search(query, k=10, collapse=True, ranking="fused")
+    assert hits[0].path == query
+    assert {Path(path).name for path in hits[0].other_paths} == {f"0 {name}.jpg" for name in EDITS}
+    assert all(len({Path(p).name[0] for p in (hit.path, *hit.other_paths)}) == 1 for hit in hits)
+
+
+WORSE = {
+    "enlarged": lambda image: scaled(image, 2),
+    "bordered": lambda image: ImageOps.expand(image, 40, "white"),
+    "captioned": lambda image: captioned(image, random.Random(0)),
+    "watermarked": lambda image: lettered(image, random.Random(0), (0.5, 0.8), 0.12, fill="white"),
+    "cropped and enlarged": lambda image: cropped(image, 0.1).resize(image.size),
+    "turned": lambda image: image.rotate(6, Image.Resampling.BICUBIC, expand=True),
+    "smaller": lambda image: scaled(image, 0.6),
+    "grey": lambda image: (image.convert("L"), {"quality": 98}),
+    "compressed": lambda image: (image, {"quality": 20}),
+}
+
+
+@pytest.mark.parametrize("name", WORSE)
+def test_the_original_is_kept_whatever_it_is_called(tmp_path, name):
+    pictures = {"a.jpg": WORSE[name](photo(2)), "zzzz.jpg": photo(2)}
+    assert copies(indexed(tmp_path, pictures)) == {"zzzz.jpg": {"a.jpg": "variant"}}
+
+
+@pytest.mark.parametrize(("older", "newer"), [("a.jpg", "b.jpg"), ("b.jpg", "a.jpg")])
+def test_of_equals_the_oldest_is_kept(tmp_path, older, newer):
+    write(tmp_path / "photos", {"a.jpg": photo(1), "b.jpg": ImageOps.mirror(photo(1))})
+    os.utime(tmp_path / "photos" / older, (1e8, 1e8))
+    assert copies(indexed(tmp_path)) == {older: {newer: "variant"}}
+
+
+def test_a_slow_fade_never_joins_its_ends(tmp_path):
+    first, last = photo(2), photo(3).resize(photo(2).size)
+    frames = {f"{step:02}.jpg": Image.blend(first, last, step / 40) for step in range(41)}
+    found = copies(indexed(tmp_path, frames))
+    spans = [abs(int(keep[:2]) - int(copy[:2])) for keep in found for copy in found[keep]]
+    assert len(found) > 1
+    assert max(spans) < 16
+
+
+def _with_subject(left):
+    image, mask = photo(3).copy(), Image.new("L", (70, 90))
+    ImageDraw.Draw(mask).ellipse((0, 0, 70, 90), 255)
+    image.paste(photo(0).crop((140, 50, 210, 140)), (left, 120), mask)
+    return image
+
+
+def _taken(image, time):
+    return image, {"exif": exif(taken=f"2024:05:06 07:08:{time:02}")}
+
+
+BURSTS = {
+    "the subject moves": lambda: (_with_subject(100), _with_subject(125)),
+    "the camera moves": lambda: (
+        cropped(photo(3), 0, 0, 0.06, 0),
+        cropped(photo(3), 0.06, 0, 0, 0),
+    ),
+    "a second passes": lambda: (_taken(photo(3), 1), _taken(photo(3), 2)),
+    "within a second": lambda: [_taken(noisy(photo(3), random.Random(n), 3), 1) for n in (1, 2)],
+}
+
+
+@pytest.mark.parametrize("name", BURSTS)
+def test_bursts_are_only_similar(tmp_path, name):
+    index = indexed(tmp_path, dict(zip(("a.jpg", "b.jpg"), BURSTS[name](), strict=True)))
+    assert copies(index) == {}
+    assert [[*found.values()] for found in copies(index, similar=True).values()] == [["similar"]]
+
+
+def test_an_export_that_keeps_its_date_is_a_variant(tmp_path):
+    pictures = {"a.jpg": _taken(scaled(photo(3), 0.5), 1), "b.jpg": _taken(photo(3), 1)}
+    assert copies(indexed(tmp_path, pictures)) == {"b.jpg": {"a.jpg": "variant"}}
+
+
+def test_a_raw_file_and_its_jpeg_are_companions(tmp_path):
+    pytest.importorskip("rawpy")
+    image = photo(0)
+    raw = dng(np.asarray(image), encoded(image))
+    index = indexed(tmp_path, {"a.dng": raw, "a.jpg": image, "small.jpg": scaled(image, 0.5)})
+    assert copies(index) == copies(index, similar=True) == {"a.jpg": {"small.jpg": "variant"}}
+    both = {"a.jpg": "companion", "small.jpg": "companion"}
+    assert copies(index, companions=True) == {"a.dng": both}
+
+
+def test_documents_with_one_layout_are_not_copies(tmp_path):
+    pages = {f"{seed}.png": page(seed) for seed in range(3)}
+    pages |= {"other total.png": page(0, "7,480.00"), "no total.png": page(1, "")}
+    pages["2 again.jpg"] = scaled(page(2), 0.8), {"quality": 60}
+    index = indexed(tmp_path, pages)
+    assert copies(index) == {"2.png": {"2 again.jpg": "variant"}}
+    # Thumbnails cannot show the words.
+    shutil.rmtree(tmp_path / "photos")
+    assert copies(index) == {}
+
+
+def test_photos_are_matched_with_their_source_offline(tmp_path):
+    index = indexed(tmp_path, {"a.jpg": scaled(photo(1), 0.5), "b.jpg": photo(1)})
+    shutil.rmtree(tmp_path / "photos")
+    assert copies(index) == {"b.jpg": {"a.jpg": "variant"}}
+
+
+def test_a_product_in_another_colour_is_no_copy(tmp_path):
+    shirts = {f"{colour}.jpg": shirt(colour) for colour in ("red", "blue", "green", "black")}
+    shirts["red, small.jpg"] = scaled(shirt("red"), 0.7)
+    assert copies(indexed(tmp_path, shirts)) == {"red.jpg": {"red, small.jpg": "variant"}}
+
+
+def test_blank_and_minute_pictures_are_copies_only_by_their_bytes(tmp_path):
+    sizes = (300, 200), (200, 300), (1, 1), (900, 2), (2, 3), (9, 9), (8, 128)
+    blanks = {f"{n}.png": Image.new("RGB", size, "white") for n, size in enumerate(sizes)}
+    blanks |= {"black.png": Image.new("L", (300, 200)), "twin.png": blanks["0.png"]}
+    blanks |= {f"ramp{n}.png": Image.linear_gradient("L").resize((n, n)) for n in (200, 300)}
+    assert copies(indexed(tmp_path, blanks), similar=True) == {"0.png": {"twin.png": "identical"}}
+
+
+def test_tiny_pictures_are_told_apart(tmp_path):
+    tiles = {
+        f"{number}-{x}-{y}.png": photo(number).crop((x, y, x + 64, y + 64)).reduce(2)
+        for number in range(4)
+        for x in range(0, 320, 64)
+        for y in range(0, 200, 64)
+    }
+    tiles["mirror.jpg"] = ImageOps.mirror(tiles["0-128-64.png"])
+    assert copies(indexed(tmp_path, tiles)) == {"0-128-64.png": {"mirror.jpg": "variant"}}
+
+
+def test_a_link_is_never_kept_over_its_file(tmp_path):
+    folder = write(tmp_path / "photos", {"z/the real file.jpg": photo(0)})
+    (folder / "a.jpg").symlink_to(folder / "z/the real file.jpg")
+    os.link(folder / "z/the real file.jpg", folder / "z/with a second name.jpg")
+    listed = {"a.jpg": "identical", "with a second name.jpg": "identical"}
+    assert copies(indexed(tmp_path)) == {"the real file.jpg": listed}
+
+
+def test_what_a_kept_link_leads_through_is_no_copy(tmp_path):
+    outside, folder = write(tmp_path / "outside", {"x.jpg": photo(0)}), tmp_path / "photos"
+    folder.mkdir()
+    (folder / "middle.jpg").symlink_to(outside / "x.jpg")
+    (folder / "a.jpg").symlink_to("middle.jpg")
+    assert copies(indexed(tmp_path)) == {}
+
+
+def test_a_crowd_of_copies_takes_a_linear_number_of_comparisons(tmp_path, monkeypatch):
+    small, compare, calls = scaled(photo(1), 0.3), PairVerifier.compare, []
+    crowd = {f"{n}.jpg": noisy(small, random.Random(n), 2) for n in range(150)}
+    index = indexed(tmp_path, crowd | {"crop.jpg": cropped(small, 0.15)})
+    monkeypatch.setattr(
+        PairVerifier, "compare", lambda *a, **k: calls.append(1) or compare(*a, **k)
+    )
+    assert [len(found) for found in copies(index).values()] == [150]
+    assert len(calls) < 3 * 150
+
+
+@pytest.mark.full
+def test_edited_real_photos_are_found_far_more_often_than_by_phash(corel, tmp_path):
+    photos = find_photos([corel])[::4]
+    ours, phash = measure_quality(photos, BASIC | HELD_OUT, 5, tmp_path)
+    assert ours.recall >= 0.95
+    assert ours.precision >= 0.99
+    assert phash.recall < ours.recall - 0.15
