@@ -30,6 +30,7 @@ class Candidate(NamedTuple):
     """Blocks that seem to be written on, less those of some one version."""
     time: int
     name_length: int
+    preference: int
 
 
 class _Look(NamedTuple):
@@ -68,7 +69,7 @@ def rank_originals(verifier: PairVerifier, versions: Sequence[Candidate]) -> lis
     extents, filled, angles, cornered, framed = np.array(looks).T
     facts = [verifier.facts[version.number] for version in versions]
     pixels, sizes = np.array([(one.width * one.height, one.size) for one in facts]).T
-    marks, times, names = np.array([version[2:] for version in versions]).T
+    marks, times, names, preferences = np.array([version[2:] for version in versions]).T
     # Versions with one outline count as equally filled, whatever was written on some of them.
     outlines = _tiers(extents, 0.98)
     filled = (np.bincount(outlines, filled) / np.bincount(outlines))[outlines]
@@ -85,6 +86,7 @@ def rank_originals(verifier: PairVerifier, versions: Sequence[Candidate]) -> lis
 
     for _ in range(_MOST_INSPECTED):
         flaws: tuple[ArrayLike, ...] = (
+            preferences,
             [one.format != "RAW" for one in facts],
             (cornered > 0) & askew.any(axis=1),
             enlarged,

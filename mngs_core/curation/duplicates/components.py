@@ -2,7 +2,6 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,20 +9,13 @@ import pyarrow.compute as pc
 from mngs_core.curation.duplicates.align import inverse
 from mngs_core.curation.duplicates.choose_original import Candidate, rank_originals
 from mngs_core.curation.duplicates.image_set import ImageSet, file_times
-from mngs_core.curation.duplicates.kinds import SIMILAR
+from mngs_core.curation.duplicates.kinds import SIMILAR, Match
 from mngs_core.curation.duplicates.similarity import is_cut_from
 from mngs_core.curation.duplicates.verify import ImageInfo, PairResult, PairVerifier
 
 # A kept image looks at this many relatives, and this many more for each copy that it finds.
 # So the work is linear even in a family as long as a film.
 _VISITS, _VISITS_A_COPY = 24, 8
-
-
-class Match(NamedTuple):
-    keep: int
-    copy: int
-    kind: str
-    score: float
 
 
 Links = Mapping[int, Mapping[int, PairResult]]
@@ -47,6 +39,7 @@ def settle(
     verifier, matches, seen = verifier_of(image_set, kinds), list[Match](), set[int]()
     times = file_times(image_set.contents).tolist()
     lengths = pc.binary_length(image_set.contents["path"]).to_pylist()
+    preferences = image_set.contents["preference"].to_pylist()
     for root in sorted(links):
         if root not in seen:
             transforms, marks = {root: np.eye(3)}, {root: 0}
@@ -55,7 +48,7 @@ def settle(
                 marks[child] = marks[parent] + links[parent][child].marks
             seen.update(transforms)
             family = [
-                Candidate(n, transforms[n], marks[n], times[n], lengths[n])
+                Candidate(n, transforms[n], marks[n], times[n], lengths[n], preferences[n])
                 for n in sorted(transforms)
             ]
             order = [family[at].number for at in rank_originals(verifier, family)]

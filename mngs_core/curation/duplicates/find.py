@@ -54,7 +54,7 @@ def find_duplicates(
         image_set = ImageSet.of((own, own_rows), (other, other_rows[held < 0]))
         rows = np.concatenate([own_rows, other_rows[held < 0]])
         matches = match_across(image_set, len(own_rows), kinds, runner)
-    for keep, copy, kind, score in matches:
+    for keep, copy, kind, score, _ in matches:
         row = int(rows[copy])
         members[int(rows[keep])].append((row, kind, score))
         if against is None:

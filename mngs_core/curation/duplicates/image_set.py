@@ -1,7 +1,7 @@
 """The images under comparison, in a form that can be sent to a worker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -54,7 +54,15 @@ class ImageSet:
             shelves.append(
                 IndexRefs(collection.storage.location, thumbnail_keys(manifest.segments), roots)
             )
-        return cls(tuple(shelves), pa.concat_tables(tables).combine_chunks())
+        contents = pa.concat_tables(tables).combine_chunks()
+        neutral = pa.array(np.zeros(len(contents), np.int64))
+        return cls(tuple(shelves), contents.append_column("preference", neutral))
+
+    def with_preference(self, preference: np.ndarray) -> Self:
+        """Return the set with an integer for each image. Of two versions, the lower is kept."""
+        at = self.contents.schema.get_field_index("preference")
+        column = pa.array(preference, pa.int64())
+        return replace(self, contents=self.contents.set_column(at, "preference", column))
 
     def __len__(self) -> int:
         return len(self.contents)

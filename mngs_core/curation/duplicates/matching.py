@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from mngs_core.curation.duplicates.candidates import CandidatePairs, find_candidates, pair_keys
-from mngs_core.curation.duplicates.components import Match, settle, verifier_of
+from mngs_core.curation.duplicates.components import settle, verifier_of
 from mngs_core.curation.duplicates.image_set import ImageSet
-from mngs_core.curation.duplicates.kinds import SIMILAR
+from mngs_core.curation.duplicates.kinds import SIMILAR, Match
 from mngs_core.curation.duplicates.tasks import Runner
 from mngs_core.curation.duplicates.verify import PairResult
 
