@@ -26,11 +26,11 @@ def from_array(array: np.ndarray) -> Image.Image:
     """An 8-bit image from grey, grey and alpha, RGB or RGBA values of any numeric type."""
     if array.ndim not in (2, 3) or (array.ndim == 3 and array.shape[2] > 4) or not array.size:
         raise ImageError(
-            "a picture's array has the shape (height, width) or (height, width, 1 to 4 channels), "
+            "an image's array has the shape (height, width) or (height, width, 1 to 4 channels), "
             f"not {array.shape}"
         )
     if array.dtype.kind not in "buif":
-        raise ImageError(f"a picture's array holds real numbers, not {array.dtype}")
+        raise ImageError(f"an image's array holds real numbers, not {array.dtype}")
     array = np.atleast_3d(array)
     if array.dtype != np.uint8:
         colors = 1 if array.shape[2] < 3 else 3
@@ -89,7 +89,7 @@ def resizable(image: Image.Image) -> Image.Image:
 
 
 def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """Apply the colour profile to a `resizable` image, and lay it on a ground."""
+    """Apply the colour profile to a `resizable` image, and composite it on a background."""
     alpha = None
     if image.mode in ("La", "RGBa"):
         image = image.convert(image.mode.upper())
@@ -99,10 +99,10 @@ def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     image = transform.apply(image) if transform else _in_mode(image, "RGB")
     if alpha is None:
         return image
-    return Image.composite(image, Image.new("RGB", image.size, _ground(image, alpha)), alpha)
+    return Image.composite(image, Image.new("RGB", image.size, _background(image, alpha)), alpha)
 
 
-def _ground(image: Image.Image, alpha: Image.Image) -> tuple[int, int, int]:
+def _background(image: Image.Image, alpha: Image.Image) -> tuple[int, int, int]:
     """White, as on a page and in most flattened copies; grey where white would hide the ink."""
     ink = np.asarray(alpha)
     light = np.asarray(image.convert("L")) > _LIGHT

@@ -35,7 +35,7 @@ class Preprocessor(Protocol):
     def detail(self) -> int:
         """The shorter side beyond which a larger image is of no use."""
 
-    def resize_and_crop(self, picture: Image.Image) -> np.ndarray: ...
+    def resize_and_crop(self, image: Image.Image) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +65,11 @@ def decode(
         frame = _read(data, kind, lambda size: _SQUARE)
         square = frame.render(_SQUARE)
         preview = _thumbnail(frame, square) if thumbnail else b""
-        inputs = tuple(_cut(_detailed(frame, data, kind, one.detail), one) for one in preprocessors)
-        facts = (*frame.size, frame.format, frame.captured)
-        return Decoded(np.asarray(square), *facts, preview, inputs)
+        inputs = tuple(
+            _model_input(_detailed(frame, data, kind, one.detail), one) for one in preprocessors
+        )
+        info = (*frame.size, frame.format, frame.captured)
+        return Decoded(np.asarray(square), *info, preview, inputs)
 
 
 def picture(data: bytes, longest_side: int) -> Image.Image:
@@ -87,7 +89,7 @@ def from_memory(
     image: Image.Image | np.ndarray, preprocessors: Sequence[Preprocessor] = ()
 ) -> Decoded:
     """`decode` for an image that is already in memory."""
-    with _named_errors("picture"):
+    with _named_errors("image"):
         if isinstance(image, np.ndarray):
             image = color.from_array(image)
         elif data := _unread_file(image):
@@ -95,7 +97,7 @@ def from_memory(
         check_size(*image.size)
         image.load()
         frame = readers.from_image(image, "memory")
-        inputs = tuple(_cut(frame, preprocessor) for preprocessor in preprocessors)
+        inputs = tuple(_model_input(frame, preprocessor) for preprocessor in preprocessors)
         return Decoded(np.asarray(frame.render(_SQUARE)), *frame.size, "memory", None, b"", inputs)
 
 
@@ -106,7 +108,7 @@ def _detailed(frame: Frame, data: bytes, kind: str, side: int) -> Frame:
     return _read(data, kind, lambda size: (max(side, SIDE),) * 2)
 
 
-def _cut(frame: Frame, preprocessor: Preprocessor) -> np.ndarray:
+def _model_input(frame: Frame, preprocessor: Preprocessor) -> np.ndarray:
     longest, held = max(frame.size) * preprocessor.detail // min(frame.size), max(frame.image.size)
     # Shrinking by less than half would save nothing, and blur what the model sees.
     return preprocessor.resize_and_crop(

@@ -10,7 +10,7 @@ from mngs_core.errors import ImageError
 from mngs_core.images import color
 from mngs_core.images.formats import MAX_PIXELS
 
-_TURNS = {
+_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -43,21 +43,21 @@ class Frame:
     @property
     def size(self) -> tuple[int, int]:
         """Width and height as seen."""
-        return self._turned(self.stored_size)
+        return self._oriented(self.stored_size)
 
     def render(self, size: tuple[int, int]) -> Image.Image:
         """The whole image at this size: upright, opaque, 8-bit sRGB."""
         # Shrinking comes first, so that every other step handles few pixels.
         small = color.resizable(self.image).resize(
-            self._turned(size), Image.Resampling.BICUBIC, self.box, reducing_gap=2.0
+            self._oriented(size), Image.Resampling.BICUBIC, self.box, reducing_gap=2.0
         )
-        if self.orientation in _TURNS:
-            small = small.transpose(_TURNS[self.orientation])
+        if self.orientation in _TRANSPOSES:
+            small = small.transpose(_TRANSPOSES[self.orientation])
         small = color.to_srgb(small, self.profile)
         small.info = {}  # an inherited orientation tag would be applied a second time
         return small
 
-    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
+    def _oriented(self, size: tuple[int, int]) -> tuple[int, int]:
         return (size[1], size[0]) if self.orientation >= _FIRST_SIDEWAYS else size
 
 
@@ -68,7 +68,7 @@ def check_size(width: int, height: int) -> None:
             f"{width} x {height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels"
         )
     if min(width, height) < 1:
-        raise ImageError("the picture is empty")
+        raise ImageError("the image is empty")
 
 
 def read_exif(block: bytes | None) -> tuple[int, str | None]:
@@ -83,7 +83,7 @@ def read_exif(block: bytes | None) -> tuple[int, str | None]:
     try:
         exif = Image.Exif()
         exif.load(block)
-        if exif.get(ExifTags.Base.Orientation) in _TURNS:
+        if exif.get(ExifTags.Base.Orientation) in _TRANSPOSES:
             orientation = int(exif[ExifTags.Base.Orientation])
         tags = exif.get_ifd(ExifTags.IFD.Exif)
         dates = (_iso(tags.get(date) or exif.get(date), tags.get(zone)) for date, zone in _DATES)

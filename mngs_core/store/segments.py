@@ -15,8 +15,8 @@ from mngs_core.store.storage.base import Bytes, Span, Storage, checksum
 FEATURE_TYPE = np.dtype(np.float16)
 THUMBNAILS = "thumbnails.bin"
 
-# What the decoder tells of a content.
-FACTS = pa.schema(
+# What the decoder reports for each content.
+IMAGE_INFO = pa.schema(
     {
         "id": ID,
         "width": pa.int32(),
@@ -58,14 +58,14 @@ def places_of(table: pa.Table) -> np.ndarray:
 
 def write_segment(
     write: Callable[[Mapping[str, Any]], Bundle],
-    facts: pa.Table,
+    info: pa.Table,
     features: np.ndarray,
     thumbnails: Sequence[Bytes],
 ) -> Segment:
     features = np.ascontiguousarray(features, FEATURE_TYPE)
     sizes = np.array([len(thumbnail) for thumbnail in thumbnails], np.int64)
     columns = {
-        **{name: facts[name] for name in FACTS.names},
+        **{name: info[name] for name in IMAGE_INFO.names},
         "checksum": np.array([checksum(row) for row in features.view(np.uint8)], np.uint64),
         "thumbnail_start": np.cumsum(sizes) - sizes,
         "thumbnail_size": sizes,
@@ -85,7 +85,7 @@ def read_contents(
 
 
 class SegmentReader:
-    """Single rows from a list of segments, each proved by its own checksum."""
+    """Single rows from a list of segments, each verified by its own checksum."""
 
     def __init__(self, storage: Storage, segments: Sequence[Segment], width: int) -> None:
         self._storage, self._width = storage, width
@@ -94,7 +94,7 @@ class SegmentReader:
 
     def features(self, places: np.ndarray) -> np.ndarray:
         keys, size = self._features, self._width * FEATURE_TYPE.itemsize
-        spans = [Span(keys[key], row * size, size, proof) for key, row, proof in places.tolist()]
+        spans = [Span(keys[key], row * size, size, digest) for key, row, digest in places.tolist()]
         data = b"".join(self._storage.load_spans(spans))
         return np.frombuffer(data, FEATURE_TYPE).reshape(-1, self._width)
 

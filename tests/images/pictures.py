@@ -77,8 +77,8 @@ def deep_png(values, **chunks):
     return png(width, height, 16, {1: 0, 2: 4, 3: 2, 4: 6}[bands], rows, **chunks)
 
 
-def dng(picture, preview, orientation=1, *, versioned=True):
-    """A Bayer mosaic of `picture` under a preview: JPEG bytes, an RGB array, or None."""
+def dng(image, preview, orientation=1, *, versioned=True):
+    """A Bayer mosaic of `image` under a preview: JPEG bytes, an RGB array, or None."""
     file = bytearray(b"II*\0\0\0\0\0")
 
     def append(data):
@@ -103,8 +103,8 @@ def dng(picture, preview, orientation=1, *, versioned=True):
     def page(width, height, data):
         return {256: width, 257: height, 273: append(data), 278: height, 279: len(data)}
 
-    mosaic = picture[..., 1].astype("<u2")
-    mosaic[::2, ::2], mosaic[1::2, 1::2] = picture[::2, ::2, 0], picture[1::2, 1::2, 2]
+    mosaic = image[..., 1].astype("<u2")
+    mosaic[::2, ::2], mosaic[1::2, 1::2] = image[::2, ::2, 0], image[1::2, 1::2, 2]
     first = page(*mosaic.shape[::-1], (mosaic * 257).astype("<u2").tobytes())
     first |= {254: 0, 258: (16,), 259: (1,), 262: (32803,), 277: (1,)}
     first |= {33421: (2, 2), 33422: bytes([0, 1, 1, 2])}

@@ -32,7 +32,7 @@ def run_python(code, *arguments):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_format_gives_the_picture(kind):
+def test_every_format_gives_the_image(kind):
     result = decode(saved(SCENE, kind))
     assert (result.width, result.height, result.format) == (192, 144, kind)
     assert (result.pixels.shape, result.pixels.dtype) == ((128, 128, 3), np.uint8)
@@ -80,7 +80,7 @@ def test_a_stale_orientation_in_xmp_is_ignored():
 
 
 @pytest.mark.parametrize("block", [exif(9), exif(0), b"Exif\0\0II*\0\xff\xff\0\0", b"Exif\0\0?"])
-def test_damaged_metadata_spoils_no_picture(block):
+def test_damaged_metadata_spoils_no_image(block):
     with warnings.catch_warnings(action="error"):
         assert distance(decode(saved(SCENE, "JPEG", exif=block)).pixels, squeezed(SCENE)) < 3
 
@@ -200,7 +200,7 @@ class TestRefusals:
         assert capfd.readouterr().err == ""
 
     @pytest.mark.parametrize("kind", KINDS)
-    def test_random_damage_gives_a_picture_or_a_one_line_error(self, kind):
+    def test_random_damage_gives_an_image_or_a_one_line_error(self, kind):
         random = np.random.default_rng(0)
         intact = np.frombuffer(saved(scene(24, 18), kind, exif=exif(6)), np.uint8)
         outcomes = []

@@ -44,7 +44,7 @@ def test_every_sample_decodes_quietly(shared_data, folder, capfd):
         ("pngsuite/tbwn0g16.png", "pngsuite/tbbn0g04.png"),
     ],
 )
-def test_one_picture_in_several_encodings(shared_data, pixels, reference, pattern):
+def test_one_image_in_several_encodings(shared_data, pixels, reference, pattern):
     others = [
         distance(pixels(path), pixels(reference)) for path in shared_data.glob(f"formats/{pattern}")
     ]

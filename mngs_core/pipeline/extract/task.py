@@ -21,7 +21,7 @@ from mngs_core.store.bundle import Bundle, Record
 from mngs_core.store.files import FILES
 from mngs_core.store.manifest import Segment, View
 from mngs_core.store.runs import Workspace
-from mngs_core.store.segments import FACTS, content_id, write_segment
+from mngs_core.store.segments import IMAGE_INFO, content_id, write_segment
 
 SHARD_FILES = 512
 BATCH_FILES = 32
@@ -50,7 +50,7 @@ class ExtractConfig:
 
 
 class ShardCheckpoint(Record):
-    """The note of a finished shard, by which a later run resumes."""
+    """The checkpoint of a finished shard, by which a later run resumes."""
 
     views: tuple[View, ...]
     outcomes: Bundle
@@ -96,13 +96,13 @@ class _Contents:
         self._waiting: dict[bytes, _Waiting] = {}
         self._waiting_bytes = 0
         self.errors: dict[bytes, MngsError] = {}
-        self.facts: dict[bytes, tuple[object, ...]] = {}
+        self.info: dict[bytes, tuple[object, ...]] = {}
         self._features: list[np.ndarray] = []
         self._thumbnails: list[bytes] = []
 
     def offer(self, number: int, id: bytes, data: bytes) -> bytes | MngsError:
         """Returns the id, or why this file cannot have features."""
-        if id in self._waiting or id in self.facts or id in self.errors:
+        if id in self._waiting or id in self.info or id in self.errors:
             return id
         try:
             self._waiting[id] = _Waiting(data, *self._given.row(number, id))
@@ -114,12 +114,12 @@ class _Contents:
         return id
 
     def store(self) -> Segment | None:
-        if not self.facts:
+        if not self.info:
             return None
-        facts = pa.table(list(zip(*self.facts.values(), strict=True)), schema=FACTS)
+        info = pa.table(list(zip(*self.info.values(), strict=True)), schema=IMAGE_INFO)
         write = functools.partial(self._config.workspace.write, "segments")
         features = np.concatenate(self._features)
-        return write_segment(write, facts, features, self._thumbnails)
+        return write_segment(write, info, features, self._thumbnails)
 
     def decode(self) -> None:
         waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0
@@ -128,7 +128,7 @@ class _Contents:
             self._describe(self._config.extractor(left), batch)
 
     def _describe(self, extractor: FeatureExtractor, batch: dict[bytes, _Waiting]) -> None:
-        pictures, rows = [], []
+        images, rows = [], []
         results = decoder().decode_many(
             [one.data for one in batch.values()], extractor.preprocessors
         )
@@ -136,12 +136,12 @@ class _Contents:
             if isinstance(result, MngsError):
                 self.errors[id] = result
             else:
-                pictures.append(result)
+                images.append(result)
                 rows.append(batch[id].row)
-                self.facts[id] = (id, result.width, result.height, result.format, result.captured)
+                self.info[id] = (id, result.width, result.height, result.format, result.captured)
                 self._thumbnails.append(result.thumbnail)
-        if pictures:
-            computed = extractor.describe(pictures, self._config.views)
+        if images:
+            computed = extractor.describe(images, self._config.views)
             # One of the two is 0 in every column, and bits are quicker than float16 sums.
             computed.view(np.uint16)[:] |= np.stack(rows).view(np.uint16)
             self._features.append(computed)
@@ -175,12 +175,12 @@ def _extract_shard(
 def _store_shard(config: ExtractConfig, contents: _Contents, outcomes: pa.Table) -> int:
     workspace = config.workspace
     with ThreadPoolExecutor(1) as aside:
-        noting = aside.submit(workspace.scratch, {"files": outcomes}, durable=True)
+        writing = aside.submit(workspace.scratch, {"files": outcomes}, durable=True)
         shard = ShardCheckpoint(
-            views=config.views, segment=contents.store(), outcomes=noting.result()
+            views=config.views, segment=contents.store(), outcomes=writing.result()
         )
     workspace.save_checkpoint("shards", secrets.token_hex(8), shard)
-    return len(contents.facts)
+    return len(contents.info)
 
 
 def _outcome(result: bytes | Exception) -> tuple[bytes | None, str, str | None, bool]:
