@@ -1,5 +1,5 @@
 # Named data sets: `mngs index NAME` stands for their sources, index and settings.
-# Paths start from this file's folder. docs/catalog.md describes every key.
+# Paths start from this file's folder. docs/reference/catalog.md describes every key.
 
 datasets:
   demo:

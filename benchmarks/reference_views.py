@@ -1,6 +1,6 @@
 """The views in plain SciPy and scikit-image: the oracle of the tests and the baseline for speed.
 
-Each function takes one uint8 RGB image and follows its definition in docs/views.md.
+Each function takes one uint8 RGB image and follows docs/reference/classic-views.md.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-# The whole system on one machine. Run ./make-secrets.sh first; docs/operations.md has the rest.
+# The whole system on one machine. Run ./make-secrets.sh first; see docs/reference/deployment.md.
 # Ports are published on loopback only.
 name: mngs
 

@@ -1,4 +1,4 @@
-# What the deployments index. docs/catalog.md describes every key.
+# What the deployments index. docs/reference/catalog.md describes every key.
 datasets:
   photos:
     sources: s3://mngs/photos

@@ -1,4 +1,4 @@
-# What `mngs schedule` serves, through a work pool instead: docs/operations.md has the commands.
+# What `mngs schedule` serves, through a work pool instead. See docs/reference/deployment.md.
 # Copy both deployments for each data set. Workers need mngs installed, and fetch no code.
 name: mngs
 prefect-version: 3.10.0

@@ -1,1 +1,1 @@
-"""The HTTP API and the page's files. `app.create_app` puts them together; see docs/web.md."""
+"""The HTTP API and the page, assembled by `app.create_app`. See docs/reference/http-api.md."""

@@ -1,4 +1,4 @@
-"""A version: one manifest that binds files, features, model and settings. See docs/format.md."""
+"""A manifest defines one version of an index. See docs/reference/stored-format.md."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The classic views: a batch of images in, a matrix of descriptors out. See docs/views.md."""
+"""The classic views turn images into descriptors. See docs/reference/classic-views.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Copies of the same image, and which one to keep. See docs/curation.md.
+"""Copies of the same image, and which one to keep. See docs/reference/duplicates.md.
 
     find_duplicates(index, similar=False, companions=False, against=None) -> list[Group]
     collapse(index, hits) -> list[Hit]

@@ -64,7 +64,7 @@ class _Look(NamedTuple):
 
 
 def rank_originals(verifier: PairVerifier, versions: Sequence[Candidate]) -> list[int]:
-    """Positions in `versions`. The rules are listed in docs/curation.md."""
+    """Positions in `versions`. The rules are listed in docs/reference/duplicates.md."""
     looks = [_Look.of(verifier.pyramid(version.number), version.transform) for version in versions]
     extents, filled, angles, cornered, framed = np.array(looks).T
     facts = [verifier.facts[version.number] for version in versions]

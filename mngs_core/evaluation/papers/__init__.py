@@ -1,4 +1,4 @@
-"""The two papers' experiments, run again. docs/papers.md gives the results.
+"""The two papers' experiments, run again. docs/results/papers.md gives the results.
 
     reproduce(catalog, "results")                       # everything whose data is at hand
 

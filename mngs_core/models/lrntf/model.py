@@ -16,7 +16,7 @@ set's codes, in the fit set's order, but not its images. `LrntfModel.to_arrays` 
 store it. A copy of a fitted image gets exactly that image's code and cluster. Only `fit`
 imports more than NumPy.
 
-The method is a reconstruction from the introduction of Wang et al. (2011); see docs/lrntf.md.
+The method is reconstructed from the introduction of Wang et al. (2011): docs/reference/lrntf.md.
 """
 
 import math

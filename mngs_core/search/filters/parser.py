@@ -1,4 +1,4 @@
-"""The language of `where`: text in, a tree of conditions out. See docs/search.md."""
+"""The language of `where`: text in, a tree of conditions out. See docs/reference/filters.md."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Views from pretrained models, and from vectors that the user brings. See docs/learned.md."""
+"""Views from pretrained models or the user's vectors. See docs/reference/learned-views.md."""
 
 import os
 
