@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from mngs_app.server.limits import MAX_OUTLIERS
+from mngs_core.executor import SerialExecutor
 from mngs_core.index import Index
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ Report = Callable[..., None]
 def duplicates(index: Index, report: Report, similar: bool, companions: bool) -> "list[Group]":
     from mngs_core.curation.duplicates import find_duplicates
 
-    return find_duplicates(index, similar=similar, companions=companions, progress=report)
+    return find_duplicates(
+        index, similar=similar, companions=companions, executor=SerialExecutor(report)
+    )
 
 
 def outliers(index: Index, report: Report) -> "list[Outlier]":

@@ -2,20 +2,18 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from mngs_core import s3
 from mngs_core.curation.duplicates import Group, find_duplicates
 from mngs_core.index import Index
-from mngs_core.pipeline.events import Notice, Progress
-from mngs_core.pipeline.execution.executor import Executor, Job
+from mngs_core.pipeline.events import Notice
+from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import MARKER
 
-SECONDS_A_PICTURE = 0.0006
-JOBS_A_WORKER = 16
+SECONDS_AN_IMAGE = 0.0006
 FAILURES_TOLD = 20
 # Only thumbnails are compared, so a passing index gets the cheapest view and a token model.
 _PASSING = {"views": "color", "fit_size": 64}
@@ -29,23 +27,13 @@ def spread_duplicates(
     companions: bool = False,
     against: Index | None = None,
 ) -> list[Group]:
-    """What `find_duplicates` gives, with the decoding and comparing done by a crew."""
+    """Run `find_duplicates` on workers, if the collection is large enough to repay them."""
     indexes = [index] if against is None else [index, against]
     for one in indexes:
         executor.check(one.location)
-    seconds = SECONDS_A_PICTURE * sum(one.manifest.counts.contents for one in indexes)
-
-    def spread(task: Callable[..., Any], jobs: Sequence[Job]) -> list[Any]:
-        return executor.map("duplicates", task, jobs, unit=None, seconds=seconds)
-
-    def progress(step: str, done: int, total: int) -> None:
-        unit = "pictures" if step in ("describe", "shortlist") else "pairs"
-        executor.observer(Progress(step, done, total, unit))
-
-    wave = JOBS_A_WORKER * executor.size if executor.is_distributed(seconds) else 1
-    options = {"similar": similar, "companions": companions}
+    executor.expect(SECONDS_AN_IMAGE * sum(one.manifest.counts.contents for one in indexes))
     return find_duplicates(
-        index, against=against, progress=progress, spread=spread, wave=wave, **options
+        index, similar=similar, companions=companions, against=against, executor=executor
     )
 
 

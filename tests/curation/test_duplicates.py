@@ -22,6 +22,7 @@ from benchmarks.edits import (
 from benchmarks.photos import find_photos
 from mngs_core.curation.duplicates import find_duplicates
 from mngs_core.curation.duplicates.verify import PairVerifier
+from mngs_core.executor import SerialExecutor
 from tests.curation.scenes import copies, indexed, page, photo, shirt, write
 from tests.images.pictures import dng, exif
 
@@ -49,7 +50,8 @@ def test_results_do_not_depend_on_how_the_work_is_cut(edited, monkeypatch):
     monkeypatch.setattr("mngs_core.curation.duplicates.matching._JOB", 3)
     monkeypatch.setattr("mngs_core.curation.duplicates.candidates._JOB", 7)
     monkeypatch.setattr("mngs_core.curation.duplicates.candidates._BLOCK", 5)
-    assert find_duplicates(edited, wave=2, progress=lambda *step: steps.append(step)) == expected
+    executor = SerialExecutor(lambda *step: steps.append(step))
+    assert find_duplicates(edited, executor=executor) == expected
     last = {name: done == total for name, done, total in steps}
     assert last == dict.fromkeys(("describe", "shortlist", "verify", "choose"), True)
 

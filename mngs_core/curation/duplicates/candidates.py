@@ -15,7 +15,7 @@ from mngs_core.curation.duplicates.cells import Cells
 from mngs_core.curation.duplicates.image_set import ImageSet
 from mngs_core.curation.duplicates.pyramid import GLANCE_BYTES, GreyPyramid
 from mngs_core.curation.duplicates.signatures import MAPS, POSES, maps_of, signatures
-from mngs_core.curation.duplicates.tasks import Runner
+from mngs_core.executor import SerialExecutor, usable_cores
 
 # Scores count in thousandths. A pair is worth comparing if it is close, if it stands out from the
 # images' other neighbours, or if it is an image's best.
@@ -78,7 +78,7 @@ class CandidatePairs:
 
 
 def find_candidates(
-    image_set: ImageSet, split: int | None, runner: Runner
+    image_set: ImageSet, split: int | None, executor: SerialExecutor
 ) -> tuple[ImageSet, CandidatePairs]:
     """The album with a ``glance`` column, and its promising pairs.
 
@@ -90,7 +90,7 @@ def find_candidates(
     pieces, glances = [], []
     # The maps are ten times the size of what must stay in memory.
     with tempfile.TemporaryFile() as spilled:
-        described = runner.run("describe", _describe, jobs, [*map(len, spans)])
+        described = executor.imap("describe", _describe, jobs, [*map(len, spans)], "images")
         for start, (crops, own) in zip(starts, described, strict=True):
             glances.append(own)
             spilled.write(crops.maps.data)
@@ -102,12 +102,12 @@ def find_candidates(
         sides = (everything[:cut], everything[cut:])
         searches = [(everything, everything)] if split is None else [sides, sides[::-1]]
         ordinary = np.zeros(len(owners), np.int16)
-        runner.report("shortlist", 0, len(owners))
+        executor.report("shortlist", 0, len(owners), "images")
         found = np.concatenate(
             [
                 rows
                 for queries, targets in searches
-                for rows in _search(spilled, queries, targets, points, owners, ordinary, runner)
+                for rows in _search(spilled, queries, targets, points, owners, ordinary, executor)
             ]
         )
     crops, scores, best = found[:, :2], found[:, 3], np.zeros(len(image_set), np.int32)
@@ -152,7 +152,7 @@ def _search(
     points: np.ndarray,
     owners: np.ndarray,
     ordinary: np.ndarray,
-    runner: Runner,
+    executor: SerialExecutor,
 ) -> Iterator[np.ndarray]:
     """Yield rows for `CandidatePairs.of`: the best targets of each query, and the reverse.
 
@@ -177,7 +177,7 @@ def _search(
         ranked = np.sort(packed, axis=1)[:, ::-1]
         ordinary[own] = ranked[:, _ORDINARY_RANK] >> 40
         yield _unpack(own, ranked[:, _RANKS])
-        runner.report("shortlist", int(own[-1]) + 1, len(points))
+        executor.report("shortlist", int(own[-1]) + 1, len(points), "images")
     yield _unpack(np.arange(len(points)), reverse_neighbours)[:, [1, 0, 2, 3]]
 
 
@@ -193,7 +193,7 @@ def _ask_in_blocks(
         return own, *_nearest(cells, signatures(maps.reshape(-1, *MAPS)) * _UNIT)
 
     spilled.flush()
-    with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, _THREADS)) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(min(usable_cores(), _THREADS)) as pool:
         yield from pool.map(ask, queries[::_BLOCK])
 
 

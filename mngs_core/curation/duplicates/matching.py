@@ -8,8 +8,8 @@ from mngs_core.curation.duplicates.candidates import CandidatePairs, find_candid
 from mngs_core.curation.duplicates.components import settle, verifier_of
 from mngs_core.curation.duplicates.image_set import ImageSet
 from mngs_core.curation.duplicates.kinds import SIMILAR, Match
-from mngs_core.curation.duplicates.tasks import Runner
 from mngs_core.curation.duplicates.verify import PairResult
+from mngs_core.executor import SerialExecutor
 
 # An image gives up after this many comparisons have found nothing; a family after a few more.
 _TRIES = 3
@@ -17,49 +17,51 @@ _ROUNDS = 24
 _JOB = 1024
 
 
-def match_within(image_set: ImageSet, kinds: frozenset[str], runner: Runner) -> Iterator[Match]:
+def match_within(
+    image_set: ImageSet, kinds: frozenset[str], executor: SerialExecutor
+) -> Iterator[Match]:
     """No image is both kept and a copy, and none is a copy twice."""
     if len(image_set) < 2:
         return
-    image_set, listed = find_candidates(image_set, None, runner)
-    pairs, verdicts, families = _link(image_set, listed, kinds, runner)
+    image_set, listed = find_candidates(image_set, None, executor)
+    pairs, verdicts, families = _link(image_set, listed, kinds, executor)
     order = np.argsort(families[pairs[:, 0]], kind="stable")
     starts = np.flatnonzero(np.diff(families[pairs[order, 0]], prepend=-1))
     cuts = starts[np.unique(starts // _JOB, return_index=True)[1]]
     batches = np.split(order, cuts)[1:]
     jobs = ((*_part(image_set, pairs[own]), [verdicts[at] for at in own], kinds) for own in batches)
-    settled = runner.run("choose", settle, jobs, [*map(len, batches)])
+    settled = executor.imap("choose", settle, jobs, [*map(len, batches)], "pairs")
     for own, matches in zip(batches, settled, strict=True):
         numbers = np.unique(pairs[own]).tolist()
         yield from (Match(numbers[keep], numbers[copy], *rest) for keep, copy, *rest in matches)
 
 
 def match_across(
-    image_set: ImageSet, split: int, kinds: frozenset[str], runner: Runner
+    image_set: ImageSet, split: int, kinds: frozenset[str], executor: SerialExecutor
 ) -> Iterator[Match]:
     """For each image from `split` on, the one before `split` that it is a copy of, if any."""
     if not 0 < split < len(image_set):
         return
-    (image_set, listed), matches = find_candidates(image_set, split, runner), dict[int, Match]()
+    (image_set, listed), matches = find_candidates(image_set, split, executor), dict[int, Match]()
     held, new = listed.pairs.min(axis=1), listed.pairs.max(axis=1)
     untried, settled = np.ones(len(new), bool), np.zeros(len(image_set), bool)
     for _ in range(2 * _TRIES):
         waiting = np.flatnonzero(untried & ~settled[new])
         chosen = waiting[np.unique(new[waiting], return_index=True)[1]]
         untried[chosen] = False
-        this_round = runner.within(len(new) - len(waiting), len(new))
-        for at, verdict in _verify(image_set, listed, chosen, kinds, this_round):
+        this_round = len(new) - len(waiting), len(new)
+        for at, verdict in _verify(image_set, listed, chosen, kinds, executor, *this_round):
             match = Match(int(held[at]), int(new[at]), verdict.kind, verdict.score)
             if verdict.kind == SIMILAR:
                 matches.setdefault(match.copy, match)
             elif verdict.kind in kinds:
                 matches[match.copy], settled[match.copy] = match, True
-    runner.report("verify", len(new), len(new))
+    executor.report("verify", len(new), len(new), "pairs")
     yield from matches.values()
 
 
 def _link(
-    image_set: ImageSet, listed: CandidatePairs, kinds: frozenset[str], runner: Runner
+    image_set: ImageSet, listed: CandidatePairs, kinds: frozenset[str], executor: SerialExecutor
 ) -> tuple[np.ndarray, list[PairResult], np.ndarray]:
     """Verified pairs that join the images into families, and each image's family.
 
@@ -85,8 +87,8 @@ def _link(
         chosen = np.unique(best[best < len(pairs)])
         if not len(chosen):
             break
-        this_round = runner.within(len(pairs) - len(waiting), len(pairs))
-        found = dict(_verify(image_set, listed, chosen, kinds, this_round))
+        this_round = len(pairs) - len(waiting), len(pairs)
+        found = dict(_verify(image_set, listed, chosen, kinds, executor, *this_round))
         failures += costs[best]
         # Two families that have differed before are not compared through every other member.
         refused = families[pairs[np.setdiff1d(chosen, list(found))]]
@@ -99,7 +101,7 @@ def _link(
         failures[merged[joined]] = 0
         families = merged[families]
         linked.update(found)
-    runner.report("verify", len(pairs), len(pairs))
+    executor.report("verify", len(pairs), len(pairs), "pairs")
     return pairs[list(linked)], list(linked.values()), families
 
 
@@ -108,7 +110,9 @@ def _verify(
     listed: CandidatePairs,
     chosen: np.ndarray,
     kinds: frozenset[str],
-    runner: Runner,
+    executor: SerialExecutor,
+    done: int,
+    total: int,
 ) -> Iterator[tuple[int, PairResult]]:
     # Pairs with an image in common come together, and decode it once.
     pairs = listed.pairs[chosen]
@@ -116,7 +120,9 @@ def _verify(
     chosen = chosen[np.argsort(pairs[np.arange(len(pairs)), busier], kind="stable")]
     batches = [chosen[at : at + _JOB] for at in range(0, len(chosen), _JOB)]
     jobs = ((*_part(image_set, listed.pairs[own]), listed.guesses(own), kinds) for own in batches)
-    results = runner.run("verify", _compare, jobs, [*map(len, batches)])
+    results = executor.imap(
+        "verify", _compare, jobs, [*map(len, batches)], "pairs", done=done, total=total
+    )
     for own, verdicts in zip(batches, results, strict=True):
         yield from ((at, one) for at, one in zip(own.tolist(), verdicts, strict=True) if one)
 

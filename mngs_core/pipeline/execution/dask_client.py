@@ -8,8 +8,9 @@ import pickle
 import queue
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any
 
 import cloudpickle
 from distributed import Client, Future, KilledWorker
@@ -17,10 +18,9 @@ from distributed.client import ClosedClientError, FutureCancelledError
 
 from mngs_core import __version__, s3
 from mngs_core.errors import MngsError, TransientError
+from mngs_core.executor import Job, Result
 from mngs_core.pipeline.events import Dashboard, Notice, Observer
 from mngs_core.pipeline.execution.local_cluster import LocalWorkers
-
-Result = TypeVar("Result")
 
 CONNECT_TIMEOUT_S = 15
 NO_WORKER_TIMEOUT_S = 300
@@ -66,30 +66,35 @@ class DaskBackend:
         self.threads()
 
     def run(
-        self, stage: str, task: Callable[..., Result], jobs: Sequence[tuple[Any, ...]]
+        self, stage: str, task: Callable[..., Result], jobs: Iterable[Job]
     ) -> Iterator[tuple[int, Result]]:
         """Each job's number and result, as they finish."""
-        waiting = [(number, 1) for number in reversed(range(len(jobs)))]
-        running: dict[Future, tuple[int, int]] = {}
+        waiting = enumerate(jobs)
+        running: dict[Future, tuple[int, Job, int]] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         limit, counted = 0, -COUNT_EVERY_S
+
+        def submit(number: int, job: Job, attempt: int) -> None:
+            future = self._submit(stage, task, job)
+            running[future] = number, job, attempt
+            future.add_done_callback(finished.put)
+
         try:
-            while waiting or running:
+            while True:
                 if time.monotonic() - counted >= COUNT_EVERY_S:
                     limit, counted = TASKS_PER_THREAD * self.threads(), time.monotonic()
-                while waiting and len(running) < limit:
-                    number, attempt = waiting.pop()
-                    future = self._submit(stage, task, jobs[number])
-                    running[future] = number, attempt
-                    future.add_done_callback(finished.put)
+                for number, job in islice(waiting, max(limit - len(running), 0)):
+                    submit(number, job, 1)
+                if not running:
+                    return
                 for future in _drain(finished):
-                    number, attempt = running.pop(future)
+                    number, job, attempt = running.pop(future)
                     try:
                         result = self._collect(stage, future)
                     except TransientError:
                         if attempt == TRANSIENT_TRIES:
                             raise
-                        waiting.append((number, attempt + 1))
+                        submit(number, job, attempt + 1)
                     else:
                         yield number, result
         except KilledWorker:
@@ -101,7 +106,7 @@ class DaskBackend:
                 with contextlib.suppress(*_BROKEN):
                     self._client.cancel(list(running))
 
-    def _submit(self, stage: str, task: Callable[..., Any], job: tuple[Any, ...]) -> Future:
+    def _submit(self, stage: str, task: Callable[..., Any], job: Job) -> Future:
         # The dashboard groups tasks by what comes before the dash.
         key = f"{stage}-{secrets.token_hex(16)}"
         call = pickle.dumps(_Call(task, job))
@@ -157,7 +162,7 @@ class _Call:
     compares versions before it loads any of our classes.
     """
 
-    def __init__(self, task: Callable[..., Any], job: tuple[Any, ...]) -> None:
+    def __init__(self, task: Callable[..., Any], job: Job) -> None:
         self._packed = cloudpickle.dumps((task, job))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,16 +1,16 @@
 """Where a run's tasks execute: in this process, or on a Dask cluster once that pays."""
 
 import json
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Self, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Self, TypeVar, get_type_hints
 
 import numpy as np
 import xxhash
 from pydantic import BaseModel
 
 from mngs_core import __version__
+from mngs_core.executor import Job, Result, SerialExecutor, usable_cores
 from mngs_core.pipeline.events import Observer, Progress, ignore
 from mngs_core.store.bundle import Record
 from mngs_core.store.runs import Workspace
@@ -18,15 +18,13 @@ from mngs_core.store.runs import Workspace
 if TYPE_CHECKING:
     from mngs_core.pipeline.execution.dask_client import DaskBackend
 
-Result = TypeVar("Result")
 Checkpointed = TypeVar("Checkpointed", bound=Record)
-Job = tuple[Any, ...]
 
 # Starting local workers costs about this much, in seconds of one core.
 WORTH_A_CLUSTER_S = 4.0
 
 
-class Executor:
+class Executor(SerialExecutor):
     """Runs tasks and reports their progress. Close it to stop the processes that it started.
 
     With neither `workers` nor a `scheduler`, local workers start only for work that repays them.
@@ -59,6 +57,14 @@ class Executor:
         worth_it = seconds > WORTH_A_CLUSTER_S and usable_cores() > 1
         return bool(self._cluster or self._workers or self._scheduler or worth_it)
 
+    def expect(self, seconds: float) -> None:
+        """Start local workers if work of this many core-seconds repays them."""
+        if seconds and self.is_distributed(seconds):
+            self._join()
+
+    def report(self, stage: str, done: int, total: int, unit: str) -> None:
+        self.observer(Progress(stage, done, total, unit))
+
     def check(self, index: str | None, sources: Sequence[str] = ()) -> None:
         """Make sure that the workers of a given cluster can see an index and its sources."""
         if self._scheduler:
@@ -80,22 +86,8 @@ class Executor:
         `seconds` is the work that only more processes would speed up: not BLAS, which uses every
         core from here.
         """
-        if not jobs:
-            return []
-        sizes = sizes or [1] * len(jobs)
-        finished: Iterator[tuple[int, Result]]
-        if self.is_distributed(seconds if len(jobs) > 1 else 0):
-            finished = self._join().run(stage, task, jobs)
-        else:
-            finished = enumerate(task(*job) for job in jobs)
-        report = self.observer if unit else ignore
-        results, done, total = {}, 0, sum(sizes)
-        report(Progress(stage, 0, total, unit or ""))
-        for number, result in finished:
-            results[number] = result
-            done += sizes[number]
-            report(Progress(stage, done, total, unit or ""))
-        return [results[number] for number in range(len(jobs))]
+        self.expect(seconds if len(jobs) > 1 else 0)
+        return list(self.imap(stage, task, jobs, sizes or [1] * len(jobs), unit))
 
     def map_checkpointed(
         self,
@@ -125,6 +117,13 @@ class Executor:
         results |= {names[number]: result for number, result in zip(todo, fresh, strict=True)}
         return [results[name] for name in names]  # type: ignore[misc]
 
+    def _as_completed(
+        self, stage: str, task: Callable[..., Result], jobs: Iterable[Job]
+    ) -> Iterator[tuple[int, Result]]:
+        if self.is_distributed():
+            return self._join().run(stage, task, jobs)
+        return super()._as_completed(stage, task, jobs)
+
     def _join(self) -> "DaskBackend":
         """A stage that is tried again may find its scheduler restarted, and joins it anew."""
         if self._cluster is None or self._cluster.is_lost:
@@ -135,12 +134,6 @@ class Executor:
             if self._scheduler:
                 self._cluster.check(*self._needs)
         return self._cluster
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def _run_and_checkpoint(
