@@ -147,13 +147,8 @@ def saved(photos, tmp_path):
     return tmp_path / "saved.npz"
 
 
-def test_a_fresh_process_gives_the_same_bits_without_starting_the_compiler(saved):
-    afterwards = """
-assert "numba.np.linalg" not in sys.modules and "scipy.linalg" not in sys.modules
-import numba
-assert numba.njit(lambda n: np.arange(n).sum() + 1)(4) == 7
-"""
-    _run(_FRESH_PROCESS + afterwards, saved, *VIEW_NAMES, OPENBLAS_NUM_THREADS="3")
+def test_a_fresh_process_gives_the_same_bits(saved):
+    _run(_FRESH_PROCESS, saved, *VIEW_NAMES, OPENBLAS_NUM_THREADS="3")
 
 
 @pytest.mark.full

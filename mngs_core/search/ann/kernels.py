@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from mngs_core._jit import jit_entry, jit_routine
@@ -60,7 +59,7 @@ def _dot(context: Any, sketches: Any, row: Any, query: Any) -> Any:
 
         products = builder.mul(load(0, 8, arguments[1]), load(2, 16, word(0)))
         name, kind = f"llvm.vector.reduce.add.v{WIDTH}i32", ir.FunctionType(word, [wide])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [products])
+        return builder.call(builder.module.declare_intrinsic(name, fnty=kind), [products])
 
     return types.int32(sketches, row, query), generate
 
@@ -68,9 +67,9 @@ def _dot(context: Any, sketches: Any, row: Any, query: Any) -> Any:
 @intrinsic
 def _prefetch(context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word, pointer = ir.IntType(32), builder.inttoptr(arguments[0], cgutils.voidptr_t)
+        word, pointer = ir.IntType(32), builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
         builder.call(prefetch, [pointer, word(0), word(3), word(1)])
 
     return types.void(types.int64), generate

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
@@ -77,8 +76,12 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 def _call(builder: Any, name: str, *values: Any) -> Any:
     kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    function = builder.module.declare_intrinsic(f"llvm.{name}.v{LANES}f32", fnty=kind)
     return builder.call(function, values)
+
+
+def _unpack(builder: Any, items: Any) -> list[Any]:
+    return [builder.extract_value(items, index) for index in range(items.type.count)]
 
 
 @intrinsic
@@ -127,7 +130,7 @@ def product(typing: Any, left: Any, right: Any) -> Any:
     pair = types.UniTuple(_lanes, 2)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        (a, b), (c, d) = (cgutils.unpack_tuple(builder, each) for each in args)
+        (a, b), (c, d) = (_unpack(builder, each) for each in args)
         real = _call(builder, "fmuladd", a, c, builder.fneg(builder.fmul(b, d)))
         imag = _call(builder, "fmuladd", a, d, builder.fmul(b, c))
         return context.make_tuple(builder, pair, [real, imag])
@@ -157,7 +160,7 @@ def transposed(typing: Any, rows: Any) -> Any:
     )
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vectors = cgutils.unpack_tuple(builder, args[0])
+        vectors = _unpack(builder, args[0])
         for distance, *masks in rounds:
             for low in (index for index in range(LANES) if not index & distance):
                 pair = vectors[low], vectors[low + distance]
