@@ -9,10 +9,10 @@ from scipy import ndimage
 
 from benchmarks.edits import cropped, encoded
 from mngs_core.curation.duplicates.align import align, edge_sums
-from mngs_core.curation.duplicates.cells import EXACT_UP_TO, Cells
 from mngs_core.curation.duplicates.pyramid import GreyPyramid
 from mngs_core.curation.duplicates.signatures import POSES, maps_of, signatures
 from mngs_core.images.decode import decode
+from mngs_core.search.ann.ivf_flat import EXACT_UP_TO, IVFFlat
 from tests.curation.scenes import photo
 
 
@@ -72,4 +72,4 @@ def test_cells_find_the_nearest_point(count, least):
     points = rng.integers(-100, 100, (count, 16), np.int8)
     queries = (points[:200] + rng.normal(0, 10, (200, 16))).astype(np.float32)
     exact = [np.square(points - query).sum(axis=1).argmin() for query in queries]
-    assert np.mean(Cells.of(points).nearest(queries, 1, 3)[:, 0] == exact) >= least
+    assert np.mean(IVFFlat.of(points).nearest(queries, 1, 3)[:, 0] == exact) >= least

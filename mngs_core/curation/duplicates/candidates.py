@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from mngs_core.curation.duplicates.cells import Cells
 from mngs_core.curation.duplicates.image_set import ImageSet
 from mngs_core.curation.duplicates.pyramid import GLANCE_BYTES, GreyPyramid
 from mngs_core.curation.duplicates.signatures import MAPS, POSES, maps_of, signatures
 from mngs_core.executor import SerialExecutor, usable_cores
+from mngs_core.search.ann.ivf_flat import IVFFlat
 
 # Scores count in thousandths. A pair is worth comparing if it is close, if it stands out from the
 # images' other neighbours, or if it is an image's best.
@@ -160,9 +160,9 @@ def _search(
     copies. A pair is packed into an integer that orders by score. Also notes what score is
     `ordinary` among each asker's neighbours.
     """
-    cells = Cells.of(points[targets.start : targets.stop])
+    ivf = IVFFlat.of(points[targets.start : targets.stop])
     reverse_neighbours = np.zeros((len(points), 2), np.int64)
-    for own, found, transforms, scores in _ask_in_blocks(spilled, queries, cells):
+    for own, found, transforms, scores in _ask_in_blocks(spilled, queries, ivf):
         found += targets.start
         scores[owners[found] == owners[own, None]] = 0
         np.maximum.at(
@@ -182,7 +182,7 @@ def _search(
 
 
 def _ask_in_blocks(
-    spilled: IO[bytes], queries: range, cells: Cells
+    spilled: IO[bytes], queries: range, ivf: IVFFlat
 ) -> Iterator[tuple[np.ndarray, ...]]:
     """Each block of askers, with `_nearest` for it. BLAS cannot spread such small products."""
     size = MAPS[0] * MAPS[1]
@@ -190,22 +190,22 @@ def _ask_in_blocks(
     def ask(start: int) -> tuple[np.ndarray, ...]:
         own = np.arange(start, min(start + _BLOCK, queries.stop))
         maps = np.frombuffer(os.pread(spilled.fileno(), len(own) * size, start * size), np.uint8)
-        return own, *_nearest(cells, signatures(maps.reshape(-1, *MAPS)) * _UNIT)
+        return own, *_nearest(ivf, signatures(maps.reshape(-1, *MAPS)) * _UNIT)
 
     spilled.flush()
     with threadpool_limits(1), ThreadPoolExecutor(min(usable_cores(), _THREADS)) as pool:
         yield from pool.map(ask, queries[::_BLOCK])
 
 
-def _nearest(cells: Cells, forms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _nearest(ivf: IVFFlat, forms: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each image some points, the pose that found each, and its score in thousandths."""
     count, transforms, width = forms.shape
-    plain = cells.nearest(forms[:, 0], _NEAREST, 6)
-    posed = cells.nearest(forms[:, 1:].reshape(-1, width), 2, 2).reshape(count, -1)
+    plain = ivf.nearest(forms[:, 0], _NEAREST, 6)
+    posed = ivf.nearest(forms[:, 1:].reshape(-1, width), 2, 2).reshape(count, -1)
     found = np.hstack([plain, posed]).clip(0)
     used = np.concatenate([np.zeros(_NEAREST, np.int64), np.arange(1, transforms).repeat(2)])
     scores = [
-        np.vecdot(cells.points[points], forms[:, at])
+        np.vecdot(ivf.points[points], forms[:, at])
         for points, at in zip(found.T, used, strict=True)
     ]
     return found, used, (np.transpose(scores) * 1000 / _UNIT**2).clip(0, 1023).astype(np.int64)

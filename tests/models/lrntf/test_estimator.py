@@ -14,10 +14,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mngs_core.errors import UsageError
 from mngs_core.models import neighbours
+from mngs_core.models.linalg import leading_eigenvectors
 from mngs_core.models.lrntf import model as lrntf_model
 from mngs_core.models.lrntf import ntf
 from mngs_core.models.lrntf.estimator import LRNTF
-from mngs_core.models.lrntf.init import leading_eigenvectors
 from mngs_core.settings import Settings
 
 KINDS = np.arange(80) % 4
