@@ -3,16 +3,14 @@
 import contextlib
 import fcntl
 import os
-import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from mngs_core.child import LOST, Channel, Child
 from mngs_core.errors import MngsError
 
 LOOPBACK = "127.0.0.1"
@@ -22,7 +20,7 @@ LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
 
 @contextlib.contextmanager
 def local_server(home: Path, auth: str, *, port: int = 0, lasting: bool = False) -> Iterator[str]:
-    """Yields the address of the API. A `lasting` server also has schedules and the web pages.
+    """Yield the address of the API. A `lasting` server also has schedules and the web pages.
 
     Runs are recorded in Prefect's own database under `home`, for any later server to show.
     """
@@ -49,56 +47,47 @@ def local_server(home: Path, auth: str, *, port: int = 0, lasting: bool = False)
     done = threading.Event()
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with listener, tempfile.TemporaryFile("w+", errors="replace") as log:
-        arguments = [str(listener.fileno()), "lasting" if lasting else "passing", str(home)]
-        server = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+        server = Child(
+            _serve,
+            grace_s=STOP_TIMEOUT_S,
+            stdout=log,
             stderr=log,
             pass_fds=[listener.fileno()],
             env=os.environ | settings,
-            # Ctrl-C is for the parent, which still has the run's last state to report.
-            process_group=0,
         )
         try:
-            listener.close()
-            # No time-out: a first start builds the database, which is slow on a busy machine.
-            if not (server.stdout and server.stdout.readline()):
-                server.wait()
+            try:
+                server.send((listener.fileno(), lasting, home))
+                listener.close()
+                # No time-out: a first start builds the database, which is slow on a busy machine.
+                server.receive()
+            except LOST:
+                status = server.describe_exit()
                 log.seek(0)
                 lines = [line for line in log.read().splitlines() if "Error" in line]
-                cause = lines[-1] if lines else f"it ended with status {server.returncode}"
-                raise MngsError(f"the Prefect server in {home} did not start: {cause}")
+                cause = lines[-1] if lines else status
+                raise MngsError(f"the Prefect server in {home} did not start: {cause}") from None
             if lasting:
                 threading.Thread(target=_end_with_server, args=(server, done), daemon=True).start()
             yield f"{origin}/api"
         finally:
             done.set()
-            server.communicate()
+            server.close(kill=False)
 
 
-def _end_with_server(server: "subprocess.Popen[bytes]", done: threading.Event) -> None:
-    """Prefect's runner would wait for it for ever, and no schedule would fire."""
-    status = server.wait()
+def _end_with_server(server: Child, done: threading.Event) -> None:
+    """Exit if the server dies: Prefect's runner would wait for ever, and no schedule fire."""
+    status = server.describe_exit()
     if not done.is_set():
-        print(f"mngs: the Prefect server ended with status {status}", file=sys.stderr, flush=True)
+        print(f"mngs: the Prefect server ended ({status})", file=sys.stderr, flush=True)
         os._exit(1)
 
 
-def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(STOP_TIMEOUT_S)
-    os._exit(1)
-
-
-def _serve(descriptor: int, lasting: bool, home: Path) -> None:
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    ready = os.fdopen(os.dup(sys.stdout.fileno()), "w")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-
+def _serve(parent: Channel) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
+
+    descriptor, lasting, home = parent.receive()
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -107,13 +96,8 @@ def _serve(descriptor: int, lasting: bool, home: Path) -> None:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 await super().startup(sockets)
             if self.started:
-                with contextlib.suppress(BrokenPipeError):
-                    print("ready", file=ready, flush=True)
+                parent.send("ready")
 
     app = create_app(ephemeral=not lasting)
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=2)
     Server(config).run([socket.socket(fileno=descriptor)])
-
-
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]), sys.argv[2] == "lasting", Path(sys.argv[3]))

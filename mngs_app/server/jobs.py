@@ -4,20 +4,16 @@ A job has a process of its own, at a low priority. In a thread it would hold the
 against every search, and could not be stopped when its version is replaced.
 """
 
-import multiprocessing
 import os
-import signal
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from mngs_core.child import LOST, Channel, Child
 from mngs_core.errors import MngsError, TransientError, UsageError
 from mngs_core.index import Index
 
@@ -42,16 +38,16 @@ class JobPending(Exception):
 
 class Jobs:
     def __init__(self, location: str, version: int) -> None:
-        self._place = location, version
+        self._snapshot = location, version
         self._states: dict[tuple[Hashable, ...], Any] = {}
         # One of a kind at a time: that bounds the memory, and no kind waits for a slower one.
         self._turns: defaultdict[Task, threading.Lock] = defaultdict(threading.Lock)
-        self._running: set[BaseProcess] = set()
+        self._running: set[Child] = set()
         self._lock = threading.Lock()
         self._stopped = False
 
     def result(self, task: Task, *arguments: Hashable) -> Any:
-        """The task's result. Until there is one, `JobPending` is raised; the first call starts."""
+        """Return the task's result, or raise `JobPending`. The first call starts the task."""
         key = (task, *arguments)
         with self._lock:
             if key not in self._states:
@@ -72,48 +68,42 @@ class Jobs:
         """End what is running. A request that still waits is told to ask again."""
         with self._lock:
             self._stopped = True
-            for process in self._running:
-                process.kill()
+            for child in self._running:
+                child.process.kill()
 
     def _run(self, turn: threading.Lock, key: tuple[Any, ...]) -> None:
         with turn:
             try:
                 self._follow(key)
-            except (EOFError, OSError) as error:
+            except LOST:
                 if not self._stopped:
-                    cause = str(error) or "its process died, perhaps for lack of memory"
+                    cause = "its process died, perhaps for lack of memory"
                     self._states[key] = TransientError(f"the work was not finished: {cause}")
 
     def _follow(self, key: tuple[Any, ...]) -> None:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe(duplex=False)
-        process = context.Process(target=_work, args=(theirs, *self._place, *key), daemon=True)
-        with ours:
-            with theirs, self._lock:
-                if self._stopped:
-                    return
-                process.start()
-                self._running.add(process)
-            try:
-                while isinstance(self._states[key], JobProgress):
-                    self._states[key] = ours.recv()
-            finally:
-                process.join()
-                with self._lock:
-                    self._running.discard(process)
+        with self._lock:
+            if self._stopped:
+                return
+            self._running.add(child := Child(_work))
+        try:
+            child.send((*self._snapshot, *key))
+            while isinstance(self._states[key], JobProgress):
+                self._states[key] = child.receive()
+        finally:
+            child.close()
+            with self._lock:
+                self._running.discard(child)
 
 
-def _work(pipe: Connection, location: str, version: int, task: Task, *arguments: object) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the server's to handle
+def _work(parent: Channel) -> None:
     os.nice(_NICENESS)
     threadpool_limits(1)
+    location, version, task, *arguments = parent.receive()
 
     def report(step: str, done: int = 0, total: int = 0) -> None:
-        pipe.send(JobProgress(step, int(done), int(total)))
+        parent.send(JobProgress(step, int(done), int(total)))
 
-    # The pipe breaks when the server is gone, and nobody is left to tell.
-    with suppress(BrokenPipeError):
-        try:
-            pipe.send(task(Index.open(location, version), report, *arguments))
-        except MngsError as error:
-            pipe.send(error)
+    try:
+        parent.send(task(Index.open(location, version), report, *arguments))
+    except MngsError as error:
+        parent.send(error)

@@ -1,4 +1,4 @@
-"""What a run tells whoever is watching: a terminal, or a flow."""
+"""The events that a run reports to its observer: a terminal, or a flow."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,4 +29,4 @@ Observer = Callable[[Event], None]
 
 
 def ignore(event: Event) -> None:
-    """The observer of a run that nobody watches."""
+    """Discard an event. This is the default observer."""

@@ -50,7 +50,7 @@ def site(tmp_path, monkeypatch):
 
 
 def child_of(decoder):
-    return psutil.Process(decoder._child._process.pid)
+    return psutil.Process(decoder._child.process.pid)
 
 
 def widths(results):
@@ -189,7 +189,7 @@ decoder.start()
 if os.fork() == 0:  # a fork that lives on must not keep the child alive
     sys.stdin.read()
     os._exit(0)
-print(decoder._child._process.pid, flush=True)
+print(decoder._child.process.pid, flush=True)
 decoder.decode_many([b"\\xff\\xd8\\xff hang"])
 """
 

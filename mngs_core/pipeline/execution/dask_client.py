@@ -1,10 +1,9 @@
-"""A Dask cluster as a run uses it: checked first, then fed a bounded number of tasks."""
+"""Run tasks on a Dask cluster: check its workers, then submit a bounded number at a time."""
 
 import asyncio
 import contextlib
 import logging
 import os
-import pickle
 import queue
 import secrets
 import time
@@ -12,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-import cloudpickle
 from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError, FutureCancelledError
 
@@ -46,11 +44,11 @@ class DaskBackend:
         return self._client.status != "running"
 
     def threads(self) -> int:
-        """The threads of all workers, once there is one. Those that are new are checked."""
+        """Wait for a worker, check those that are new, and count the threads of all."""
         began, told = time.monotonic(), False
         while (waited := time.monotonic() - began) < NO_WORKER_TIMEOUT_S:
             self._restart_dead()
-            with self._naming_faults():
+            with self._translating_errors():
                 if workers := self._client.nthreads():
                     self._inspect(sorted(workers.keys() - self._inspected))
                     return sum(workers.values())
@@ -68,7 +66,7 @@ class DaskBackend:
     def run(
         self, stage: str, task: Callable[..., Result], jobs: Iterable[Job]
     ) -> Iterator[tuple[int, Result]]:
-        """Each job's number and result, as they finish."""
+        """Yield each job's number and result as it finishes."""
         waiting = enumerate(jobs)
         running: dict[Future, tuple[int, Job, int]] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
@@ -109,9 +107,8 @@ class DaskBackend:
     def _submit(self, stage: str, task: Callable[..., Any], job: Job) -> Future:
         # The dashboard groups tasks by what comes before the dash.
         key = f"{stage}-{secrets.token_hex(16)}"
-        call = pickle.dumps(_Call(task, job))
-        with self._naming_faults():
-            return self._client.submit(pickle.loads, call, key=key)
+        with self._translating_errors():
+            return self._client.submit(_run_task, __version__, task, *job, key=key)
 
     def _collect(self, stage: str, future: Future) -> Any:
         try:
@@ -143,7 +140,7 @@ class DaskBackend:
             self._inspected.add(worker)
 
     @contextlib.contextmanager
-    def _naming_faults(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         lost = TransientError("the connection to the Dask scheduler was lost")
         if self.is_lost:
             raise lost
@@ -155,24 +152,10 @@ class DaskBackend:
             raise lost from None
 
 
-class _Call:
-    """Unpickling it runs the task, so a task is `pickle.loads` of some bytes.
-
-    The scheduler then neither searches the arguments for futures nor imports mngs, and a worker
-    compares versions before it loads any of our classes.
-    """
-
-    def __init__(self, task: Callable[..., Any], job: Job) -> None:
-        self._packed = cloudpickle.dumps((task, job))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _perform, (__version__, self._packed)
-
-
-def _perform(version: str, packed: bytes) -> Any:
+def _run_task(version: str, task: Callable[..., Result], *job: Any) -> Result:
+    """Compare versions first: a worker that has just joined may get a task before its check."""
     if version != __version__:
         raise MngsError(f"a worker runs mngs {__version__}, and this is mngs {version}")
-    task, job = pickle.loads(packed)
     return task(*job)
 
 
@@ -180,9 +163,11 @@ def _perform(version: str, packed: bytes) -> Any:
 def open_cluster(scheduler: str | None, workers: int, observer: Observer) -> Iterator[DaskBackend]:
     """Join a scheduler, with TLS if Dask is configured for it, or start local workers."""
     with contextlib.ExitStack() as stack:
-        for logger in map(logging.getLogger, ("distributed", "bokeh")):
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.CRITICAL)
+        # Log levels hold for the whole process, so they are left alone where a user runs Dask.
+        if not (scheduler or _user_has_client()):
+            for logger in map(logging.getLogger, ("distributed", "bokeh")):
+                stack.callback(logger.setLevel, logger.level)
+                logger.setLevel(logging.CRITICAL)
         local = None if scheduler else stack.enter_context(LocalWorkers(workers))
         try:
             client = Client(
@@ -192,7 +177,7 @@ def open_cluster(scheduler: str | None, workers: int, observer: Observer) -> Ite
             )
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             cause = str(error.__cause__ or error).partition("\n")[0]
-            # Only silence may pass: a wrong address or certificate stays wrong.
+            # Only a time-out is transient: a wrong address or certificate stays wrong.
             kind = TransientError if str(error).startswith("Timed out") else MngsError
             raise kind(f"cannot join the Dask scheduler {scheduler}: {cause}") from None
         stack.callback(_leave, client)
@@ -204,8 +189,14 @@ def open_cluster(scheduler: str | None, workers: int, observer: Observer) -> Ite
         )
 
 
+def _user_has_client() -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(Client.current())
+    return False
+
+
 def _leave(client: Client) -> None:
-    """A scheduler that is lost by now must not fail the work that was done."""
+    """Disconnect. A scheduler that is lost by now must not fail the work that was done."""
     try:
         client.close()
     except _BROKEN:
@@ -213,7 +204,7 @@ def _leave(client: Client) -> None:
 
 
 def _drain(finished: "queue.SimpleQueue[Future]") -> Iterator[Future]:
-    """What has finished, after waiting a moment for the first."""
+    """Yield what has finished, after waiting a moment for the first."""
     with contextlib.suppress(queue.Empty):
         yield finished.get(timeout=COUNT_EVERY_S)
         while True:

@@ -81,7 +81,7 @@ class Executor(SerialExecutor):
         unit: str | None = "blocks",
         seconds: float = 0,
     ) -> list[Result]:
-        """``task(*job)`` for each job, in order. Progress counts `sizes` in `unit`, if any.
+        """Return ``task(*job)`` for each job, in order. Progress counts `sizes` in `unit`, if any.
 
         `seconds` is the work that only more processes would speed up: not BLAS, which uses every
         core from here.
@@ -99,12 +99,12 @@ class Executor(SerialExecutor):
         sizes: Sequence[int] | None = None,
         unit: str | None = "blocks",
     ) -> list[Checkpointed]:
-        """``task(workspace, *job)`` for each job that no unfinished run has done already."""
+        """Return ``task(workspace, *job)`` for each job, reusing unfinished runs' checkpoints."""
         names = [_fingerprint(task.__qualname__, job) for job in jobs]
-        noted, kind = workspace.checkpoints("done"), get_type_hints(task)["return"]
-        noted = noted if workspace.skip_verify else {}
+        saved, kind = workspace.checkpoints("done"), get_type_hints(task)["return"]
+        saved = saved if workspace.skip_verify else {}
         results = {
-            name: workspace.load_checkpoint(noted[name], kind) for name in names if name in noted
+            name: workspace.load_checkpoint(saved[name], kind) for name in names if name in saved
         }
         todo = [number for number, name in enumerate(names) if not results.get(name)]
         fresh = self.map(
@@ -125,7 +125,7 @@ class Executor(SerialExecutor):
         return super()._as_completed(stage, task, jobs)
 
     def _join(self) -> "DaskBackend":
-        """A stage that is tried again may find its scheduler restarted, and joins it anew."""
+        """Connect to the cluster, again if its scheduler has restarted."""
         if self._cluster is None or self._cluster.is_lost:
             from mngs_core.pipeline.execution.dask_client import open_cluster
 

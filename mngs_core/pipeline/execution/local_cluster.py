@@ -1,6 +1,8 @@
-"""Dask workers on this machine, as plain child processes that end with their parent.
+"""A Dask scheduler in this process, with workers as child processes.
 
-`LocalCluster`'s own workers re-import the main module, so a script would need a main guard.
+Dask's own clusters each miss a need. `LocalCluster`'s workers import the main module again, so a
+script would need a main guard. `SubprocessCluster` leaves its scheduler and workers running when
+the parent is killed, and starts them one after the other.
 """
 
 import asyncio
@@ -9,20 +11,17 @@ import gc
 import logging
 import os
 import shutil
-import subprocess
-import sys
+import signal
 import tempfile
-import threading
-import time
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
+from mngs_core.child import LOST, Channel, Child
 from mngs_core.errors import MngsError
-
-if TYPE_CHECKING:
-    from distributed import LocalCluster
 
 LOOPBACK = "127.0.0.1"
 MAX_RESTARTS = 20
+# An orphaned worker has this long to remove the temporary folder.
+GRACE_S = 5
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
@@ -33,34 +32,20 @@ QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.in
 
 
 class LocalWorkers:
-    cluster: "LocalCluster"
-
     def __init__(self, count: int) -> None:
         self._count, self._restarts = count, 0
-        self._processes: list[subprocess.Popen[str]] = []
 
     def __enter__(self) -> Self:
-        import dask
-        from distributed import LocalCluster, Security
-
-        self._folder = tempfile.mkdtemp(prefix="mngs-workers-")
         with contextlib.ExitStack() as stack:
+            self._folder = tempfile.mkdtemp(prefix="mngs-workers-")
+            self._workers: list[Child] = []
             stack.callback(self._stop)
             # They load their libraries while the scheduler starts.
-            self._processes = [_launch(self._folder) for _ in range(self._count)]
-            with dask.config.set({**QUIET, "temporary-directory": self._folder}):
-                self.cluster = LocalCluster(
-                    n_workers=0,
-                    host=LOOPBACK,
-                    protocol="tcp://",
-                    # Dask's configuration may demand TLS, and mean another cluster.
-                    security=Security(require_encryption=False),
-                    dashboard_address=f"{LOOPBACK}:0",
-                    silence_logs=False,
-                )
+            self._workers += (self._launch() for _ in range(self._count))
+            self._start_scheduler()
             stack.pop_all()
-        for process in self._processes:
-            self._introduce(process)
+        for worker in self._workers:
+            self._connect(worker)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -69,44 +54,53 @@ class LocalWorkers:
 
     def restart_dead(self) -> None:
         """Replace the workers that have died."""
-        for number, process in enumerate(self._processes):
-            if process.poll() is not None:
+        for number, worker in enumerate(self._workers):
+            if worker.process.poll() is not None:
                 self._restarts += 1
                 if self._restarts > MAX_RESTARTS:
-                    raise MngsError(f"local workers keep ending, with status {process.returncode}")
-                _end(process)
-                self._processes[number] = _launch(self._folder)
-                self._introduce(self._processes[number])
+                    raise MngsError(f"local workers keep ending ({worker.describe_exit()})")
+                worker.close()
+                self._workers[number] = self._launch()
+                self._connect(self._workers[number])
 
-    def _introduce(self, process: "subprocess.Popen[str]") -> None:
-        with contextlib.suppress(BrokenPipeError):  # `restart_dead` will replace it
-            print(self.cluster.scheduler_address, file=process.stdin, flush=True)
+    def _start_scheduler(self) -> None:
+        import dask
+        from distributed import LocalCluster, Security
+
+        with dask.config.set({**QUIET, "temporary-directory": self._folder}):
+            self.cluster = LocalCluster(
+                n_workers=0,
+                host=LOOPBACK,
+                protocol="tcp://",
+                # Dask's configuration may demand TLS, and mean another cluster.
+                security=Security(require_encryption=False),
+                dashboard_address=f"{LOOPBACK}:0",
+                silence_logs=False,
+            )
+
+    def _launch(self) -> Child:
+        worker = Child(_work, grace_s=GRACE_S, env=KEEP_MEMORY | os.environ | ONE_THREAD)
+        worker.send(self._folder)
+        return worker
+
+    def _connect(self, worker: Child) -> None:
+        with contextlib.suppress(*LOST):  # `restart_dead` will replace it
+            worker.send(self.cluster.scheduler_address)
 
     def _stop(self) -> None:
-        for process in self._processes:
-            _end(process)
+        for worker in self._workers:
+            worker.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _launch(folder: str) -> "subprocess.Popen[str]":
-    return subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, folder],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        text=True,
-        env=KEEP_MEMORY | os.environ | ONE_THREAD,
-        # Ctrl-C is for the parent, which then ends them.
-        process_group=0,
-    )
+def _work(parent: Channel) -> None:
+    folder = parent.receive()
 
+    def leave(*_: object) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(0)
 
-def _end(process: "subprocess.Popen[str]") -> None:
-    """A worker holds nothing that is worth saving."""
-    process.kill()
-    process.communicate()
-
-
-async def _work(folder: str) -> None:
+    signal.signal(signal.SIGTERM, leave)
     gc.disable()  # importing makes many objects and no garbage
     import dask
     from distributed import Security, Worker
@@ -116,27 +110,20 @@ async def _work(folder: str) -> None:
     dask.config.set(QUIET)
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
 
-    def end_with_parent() -> None:
-        sys.stdin.read()
-        shutil.rmtree(folder, ignore_errors=True)
-        os._exit(0)
+    async def serve(scheduler: str) -> None:
+        async with Worker(
+            scheduler,
+            nthreads=1,
+            host=LOOPBACK,
+            dashboard_address=f"{LOOPBACK}:0",
+            local_directory=folder,
+            memory_limit=0,
+            security=Security(require_encryption=False),
+        ) as worker:
+            await worker.finished()
+        await asyncio.sleep(1)  # if the scheduler went with the parent, SIGTERM is on its way
 
-    scheduler = sys.stdin.readline().strip()
-    if not scheduler:
-        end_with_parent()
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    async with Worker(
-        scheduler,
-        nthreads=1,
-        host=LOOPBACK,
-        dashboard_address=f"{LOOPBACK}:0",
-        local_directory=folder,
-        memory_limit=0,
-        security=Security(require_encryption=False),
-    ) as worker:
-        await worker.finished()
-    time.sleep(1)  # if the scheduler went with the parent, the thread is about to clean up
-
-
-if __name__ == "__main__":
-    asyncio.run(_work(sys.argv[1]))
+    try:
+        asyncio.run(serve(parent.receive()))
+    except EOFError:
+        leave()
