@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,7 +15,8 @@ from PIL import Image, JpegImagePlugin  # noqa: F401  (importing the plug-in reg
 from mngs_core.errors import ImageError, MngsError
 from mngs_core.images import color, readers
 from mngs_core.images.formats import MAX_FILE_BYTES, MAX_PIXELS, format_of
-from mngs_core.images.frame import Frame, check_size
+from mngs_core.images.frame import Frame, Needed, check_size
+from mngs_core.images.properties import Inspected, read_properties
 
 REVISION = 1
 """Raised whenever the same bytes would give other pixels."""
@@ -49,15 +50,21 @@ class Decoded:
     """Of the full image as it is seen, after orientation."""
     format: str
     captured: str | None
-    """ISO 8601, with an offset from UTC only if the camera wrote one."""
+    """ISO 8601, with sub-seconds and an offset from UTC only where they were recorded."""
     thumbnail: bytes
     """A JPEG with the image's proportions; empty unless asked for."""
     inputs: tuple[np.ndarray, ...] = ()
     """What each preprocessor made of the image."""
+    properties: dict[str, Any] = field(default_factory=dict)
+    """Empty unless asked for. None is a value that the file lacks; unreadable ones are left out."""
 
 
 def decode(
-    data: bytes, *, thumbnail: bool = False, preprocessors: Sequence[Preprocessor] = ()
+    data: bytes,
+    *,
+    thumbnail: bool = False,
+    properties: bool = False,
+    preprocessors: Sequence[Preprocessor] = (),
 ) -> Decoded:
     """Decode a file of any listed format. Raises only `ImageError` and `MissingExtraError`."""
     kind = _identify(data)
@@ -68,8 +75,10 @@ def decode(
         inputs = tuple(
             _model_input(_detailed(frame, data, kind, one.detail), one) for one in preprocessors
         )
-        info = (*frame.size, frame.format, frame.captured)
-        return Decoded(np.asarray(square), *info, preview, inputs)
+        pixels = np.asarray(square)
+        found = read_properties(Inspected(data, frame, pixels)) if properties else {}
+        info = (*frame.size, frame.format, frame.metadata.get("captured"))
+        return Decoded(pixels, *info, preview, inputs, found)
 
 
 def picture(data: bytes, longest_side: int) -> Image.Image:
@@ -127,7 +136,7 @@ def _identify(data: bytes) -> str:
     return kind
 
 
-def _read(data: bytes, kind: str, needed: readers.Needed) -> Frame:
+def _read(data: bytes, kind: str, needed: Needed) -> Frame:
     with suppress(Image.DecompressionBombError):
         return readers.read(data, kind, needed)
     # Some plug-ins enforce Pillow's own limit, which is lower than ours and global. It is

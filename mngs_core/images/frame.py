@@ -1,14 +1,17 @@
 """An image as its file stores it, and the steps from there to what a person sees."""
 
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
 
-from PIL import ExifTags, Image
+from PIL import Image
 
 from mngs_core.errors import ImageError
 from mngs_core.images import color
 from mngs_core.images.formats import MAX_PIXELS
+from mngs_core.images.metadata import Metadata
+
+Needed = Callable[[tuple[int, int]], tuple[int, int]]
+"""From an image's stored size to the smallest size at which it may be decoded."""
 
 _TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -20,10 +23,6 @@ _TRANSPOSES = {
     8: Image.Transpose.ROTATE_90,
 }
 _FIRST_SIDEWAYS = 5
-_DATES = (
-    (ExifTags.Base.DateTimeOriginal, ExifTags.Base.OffsetTimeOriginal),
-    (ExifTags.Base.DateTimeDigitized, ExifTags.Base.OffsetTimeDigitized),
-)
 
 
 @dataclass(frozen=True)
@@ -34,11 +33,17 @@ class Frame:
     stored_size: tuple[int, int]
     """At full scale, before orientation."""
     format: str
+    metadata: Metadata
+    bands: int
+    """In the file, without alpha."""
+    bit_depth: int
+    """Of one sample in the file."""
     orientation: int = 1
-    captured: str | None = None
     profile: bytes | None = None
     box: tuple[float, float, float, float] | None = None
     """The part of `image` that is the image, if not all of it."""
+    count_frames: Callable[[], int] = lambda: 1
+    """Counts the file's frames or pages, which can mean reading through all of it."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -69,35 +74,3 @@ def check_size(width: int, height: int) -> None:
         )
     if min(width, height) < 1:
         raise ImageError("the image is empty")
-
-
-def read_exif(block: bytes | None) -> tuple[int, str | None]:
-    """The orientation and the capture date in an EXIF block or a TIFF file.
-
-    Pillow's own `getexif` is avoided: it also obeys an orientation in XMP, which editors leave
-    behind after turning the pixels and which browsers ignore.
-    """
-    orientation, captured = 1, None
-    if not block:
-        return orientation, captured
-    try:
-        exif = Image.Exif()
-        exif.load(block)
-        if exif.get(ExifTags.Base.Orientation) in _TRANSPOSES:
-            orientation = int(exif[ExifTags.Base.Orientation])
-        tags = exif.get_ifd(ExifTags.IFD.Exif)
-        dates = (_iso(tags.get(date) or exif.get(date), tags.get(zone)) for date, zone in _DATES)
-        captured = next(filter(None, dates), None)
-    except Exception:  # damaged metadata, which fails in any number of ways, spoils no image
-        pass
-    return orientation, captured
-
-
-def _iso(date: object, zone: object) -> str | None:
-    try:
-        year, month, day, hour, minute, second = map(int, re.findall(r"\d+", str(date))[:6])
-        moment = datetime(year, month, day, hour, minute, second)
-    except (ValueError, OverflowError):  # an unset clock writes zeros or blanks
-        return None
-    offset = re.match(r"[+-][01]\d:[0-5]\d", str(zone))
-    return moment.isoformat() + (offset[0] if offset else "")

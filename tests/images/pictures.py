@@ -42,6 +42,23 @@ def exif(orientation=1, taken=None, zone=None):
     return tags.tobytes()
 
 
+def xmp(elements="", attributes=""):
+    """An XMP packet with one description."""
+    namespaces = {
+        "dc": "http://purl.org/dc/elements/1.1/",
+        "exif": "http://ns.adobe.com/exif/1.0/",
+        "photoshop": "http://ns.adobe.com/photoshop/1.0/",
+        "xmp": "http://ns.adobe.com/xap/1.0/",
+    }
+    declared = " ".join(f'xmlns:{prefix}="{name}"' for prefix, name in namespaces.items())
+    return (
+        '<?xpacket begin="" id="W5M0MpCehiHzreSzNTczkc9d"?><x:xmpmeta xmlns:x="adobe:ns:meta/">'
+        '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
+        f"<rdf:Description {declared} {attributes}>{elements}</rdf:Description>"
+        '</rdf:RDF></x:xmpmeta><?xpacket end="w"?>'
+    ).encode()
+
+
 def stored_as(upright, orientation):
     """What a camera stores under this EXIF orientation."""
     swapped = upright.swapaxes(0, 1)
@@ -77,7 +94,7 @@ def deep_png(values, **chunks):
     return png(width, height, 16, {1: 0, 2: 4, 3: 2, 4: 6}[bands], rows, **chunks)
 
 
-def dng(image, preview, orientation=1, *, versioned=True):
+def dng(image, preview, orientation=1, *, versioned=True, tags=None):
     """A Bayer mosaic of `image` under a preview: JPEG bytes, an RGB array, or None."""
     file = bytearray(b"II*\0\0\0\0\0")
 
@@ -119,5 +136,6 @@ def dng(image, preview, orientation=1, *, versioned=True):
     first[34665] = directory({0x9003: "2020:05:06 07:08:09"})
     if versioned:
         first[50706] = bytes([1, 4, 0, 0])
+    first = {tag: value for tag, value in (first | (tags or {})).items() if value is not None}
     file[4:8] = struct.pack("<I", directory(first))
     return bytes(file)

@@ -1,16 +1,51 @@
-"""The crop of an AVIF file (its "clean aperture"), which Pillow does not report."""
+"""HEIC and AVIF, and the properties in their shared container that Pillow does not report."""
 
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
+
+from PIL import Image
+
+from mngs_core.images.formats import format_of
+from mngs_core.images.frame import Frame, Needed
+from mngs_core.images.readers.pillow import load_frame, open_image
+
+Properties = list[tuple[bytes, memoryview]]
+"""The boxes that describe the primary image, each with its name."""
 
 
-def crop_box(data: bytes, size: tuple[int, int]) -> tuple[int, int, int, int] | None:
-    """Left, top, right and bottom of the primary image's crop, before any rotation."""
+def read(data: bytes, needed: Needed) -> Frame:
+    if format_of(data) == "HEIC":
+        frame = load_frame(data, "HEIC", needed)
+        return replace(frame, bit_depth=frame.image.info["bit_depth"])
+    width, height = open_image(data, "AVIF").size
+    if Image.MAX_IMAGE_PIXELS and 2 * width * height > Image.MAX_IMAGE_PIXELS:
+        raise Image.DecompressionBombError  # its decoder would report this as damage
+    frame, properties = load_frame(data, "AVIF", needed), dict(_properties(data))
+    if depths := properties.get(b"pixi", b"")[5:]:
+        frame = replace(frame, bit_depth=max(depths))
+    if box := _crop_box(properties.get(b"clap", b""), frame.stored_size):
+        cropped = Image.new(frame.image.mode, (box[2] - box[0], box[3] - box[1]))
+        cropped.paste(frame.image, (-box[0], -box[1]))
+        return replace(frame, image=cropped, stored_size=cropped.size)
+    return frame
+
+
+def _properties(data: bytes) -> Properties:
     try:
-        aperture = dict(_primary_properties(memoryview(data)))[b"clap"]
+        return list(_primary_properties(memoryview(data)))
+    except (LookupError, struct.error):  # an animation need not have a primary image
+        return []
+
+
+def _crop_box(
+    aperture: bytes | memoryview, size: tuple[int, int]
+) -> tuple[int, int, int, int] | None:
+    """Left, top, right and bottom of the crop ("clean aperture"), before any rotation."""
+    try:
         numbers = struct.unpack(">IIIIiIiI", aperture)
         width, height, right, down = (numbers[i] / numbers[i + 1] for i in range(0, 8, 2))
-    except (LookupError, struct.error, ZeroDivisionError):
+    except (struct.error, ZeroDivisionError):
         return None
     # The offsets lead from the centre of the image to the centre of the crop.
     left, top = int((size[0] - width) / 2 + right), int((size[1] - height) / 2 + down)

@@ -1,0 +1,120 @@
+"""Properties: what is known of a content besides its views.
+
+To add one, add an entry to `PROPERTIES`. To change what one gives, raise its `revision`. Either
+way, an existing index treats it as unknown until its next update has filled it in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import xxhash
+
+from mngs_core.images.frame import Frame
+from mngs_core.images.readers import jpeg
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Inspected:
+    """A file that has just been decoded. Work that properties share goes in a cached property."""
+
+    data: bytes
+    frame: Frame
+    """The first frame, perhaps at a reduced scale."""
+    pixels: np.ndarray
+    """The whole image, squeezed to uint8 (128, 128, 3)."""
+
+
+@dataclass(frozen=True)
+class Property:
+    type: Literal["bool", "int32", "float32", "float64", "string", "binary", "strings"]
+    read: Callable[[Inspected], object]
+    """Returns None if the file has no such value, and raises if that cannot be told."""
+    revision: int = 1
+
+    @property
+    def signature(self) -> str:
+        return f"{self.type}/{self.revision}"
+
+
+def _embedded(name: str) -> Callable[[Inspected], object]:
+    return lambda file: file.frame.metadata.require(name)
+
+
+def _has_alpha(file: Inspected) -> bool:
+    image = file.frame.image
+    if not image.has_transparency_data:
+        return False
+    alpha = (image if "A" in image.getbands() else image.convert("RGBA")).getchannel("A")
+    return alpha.getextrema() != (255, 255)
+
+
+def _pixel_digest(file: Inspected) -> bytes | None:
+    """Hash all that decides the pixels, where that needs no further decoding.
+
+    A JPEG's compressed data stand for its pixels. Equal digests mean equal images, whatever their
+    metadata; unequal ones mean nothing.
+    """
+    frame, image = file.frame, file.frame.image
+    shape = (frame.orientation, frame.stored_size, image.mode, image.info.get("transparency"))
+    digest = xxhash.xxh3_128(repr((shape, image.getpalette(None), frame.profile)).encode())
+    if frame.format == "JPEG":
+        for piece in jpeg.without_metadata(file.data):
+            digest.update(piece)
+    elif _is_whole(frame):
+        digest.update(image.tobytes())
+    else:
+        return None
+    return digest.digest()
+
+
+def _is_whole(frame: Frame) -> bool:
+    """Whether the decoded image holds every sample of a lossless file."""
+    lossless = frame.format in ("PNG", "BMP", "GIF")
+    return lossless and frame.bit_depth <= 8 and frame.count_frames() == 1
+
+
+PROPERTIES = {
+    "frames": Property("int32", lambda file: file.frame.count_frames()),
+    "bands": Property("int32", lambda file: file.frame.bands),
+    "bit_depth": Property("int32", lambda file: file.frame.bit_depth),
+    "alpha": Property("bool", _has_alpha),
+    "pixel_digest": Property("binary", _pixel_digest),
+    "captured": Property("string", _embedded("captured")),
+    "camera": Property("string", _embedded("camera")),
+    "lens": Property("string", _embedded("lens")),
+    "latitude": Property("float64", _embedded("latitude")),
+    "longitude": Property("float64", _embedded("longitude")),
+    # Cameras write 0 for "unrated".
+    "rating": Property("float64", lambda file: file.frame.metadata.require("rating") or None),
+    "title": Property("string", _embedded("title")),
+    "keywords": Property("strings", _embedded("keywords")),
+}
+
+
+def read_properties(file: Inspected) -> dict[str, Any]:
+    """Return every property that can be read. One that cannot spoils neither image nor others."""
+    found = {}
+    for name, entry in PROPERTIES.items():
+        with suppress(Exception):
+            found[name] = entry.read(file)
+    return found
+
+
+def property_schema(names: Iterable[str] = PROPERTIES) -> pa.Schema:
+    """Return the Arrow fields of these properties, each with its ``signature`` as metadata."""
+    import pyarrow as pa  # the decoding process has no other use for it
+
+    fields = []
+    for name in names:
+        entry = PROPERTIES[name]
+        kind = pa.list_(pa.string()) if entry.type == "strings" else pa.type_for_alias(entry.type)
+        fields.append(pa.field(name, kind, metadata={"signature": entry.signature}))
+    return pa.schema(fields)
