@@ -23,7 +23,7 @@ _ID = re.compile(rf"[0-9a-f]{{{MIN_ID_DIGITS},32}}")
 
 
 class Collection:
-    """Whatever is not needed by every search is read on first use."""
+    """The rows of one version. What not every search needs is read on first use."""
 
     def __init__(self, storage: Storage, manifest: Manifest) -> None:
         self.storage, self.manifest = storage, manifest
@@ -63,7 +63,7 @@ class Collection:
     def feature_blocks(
         self, rows: np.ndarray, size: int = 2048
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Many rows' features, in the order of storage: positions in `rows`, and their features."""
+        """Yield blocks of positions in `rows`, and their features, in the order of storage."""
         places = self.places[rows]
         order = np.lexsort((places["row"], places["segment"]))
         for start in range(0, len(order), size):
@@ -77,7 +77,7 @@ class Collection:
         return self.ids[row].tobytes().hex()
 
     def files_of(self, row: int) -> np.ndarray:
-        """The positions of a content's files, by path."""
+        """Return the positions of a content's files, by path."""
         order, starts = self._files_by_row
         return order[starts[row] : starts[row + 1]]
 
@@ -86,7 +86,7 @@ class Collection:
         return str(data[ends[file] : ends[file + 1]], *_FILE_NAMES)
 
     def paths_of(self, rows: np.ndarray, mask: np.ndarray | None = None) -> list[list[str]]:
-        """The paths of each content's files, of those that the mask flags."""
+        """Return the paths of each content's files, of those that the mask flags."""
         order, starts = (values.data for values in self._files_by_row)
         groups = (order[starts[row] : starts[row + 1]] for row in rows.tolist())
         return [[self.path_of(f) for f in files if mask is None or mask[f]] for files in groups]
@@ -95,7 +95,7 @@ class Collection:
         return [row for row in self._lookup.starting_with(digits) if self.live[row]]
 
     def find_row(self, id: str) -> int | None:
-        """The row of the indexed content with this id, or with the only id that starts so."""
+        """Return the row of the indexed content with this id or unique prefix, if any."""
         if len(rows := self.rows_starting(id)) > 1:
             raise MngsError(f"{len(rows)} ids start with {id}: give more of it")
         return rows[0] if rows else None

@@ -1,4 +1,4 @@
-"""Finding rows by id.
+"""Find rows by id.
 
 An id's leading bits and its row are packed into one integer, because sorting plain integers is
 quicker than `argsort` or a hash table. The full ids settle what those bits leave open.
@@ -15,7 +15,7 @@ class IdLookup:
         self._entries = _pack(ids, self._row_bits)
 
     def starting_with(self, digits: str) -> list[int]:
-        """The rows whose ids start with these hexadecimal digits."""
+        """Return the rows whose ids start with these hexadecimal digits."""
         low, high = (np.uint64(int(digits[:16].ljust(16, digit), 16)) for digit in "0f")
         entries, bits = self._entries, self._row_bits
         near = entries[
@@ -25,7 +25,7 @@ class IdLookup:
         return [row for row in rows if self._ids[row].tobytes().hex().startswith(digits)]
 
     def rows_of(self, ids: np.ndarray) -> np.ndarray:
-        """The first row of each id. All of them must be there."""
+        """Return the first row of each id. All of them must be there."""
         bits = self._row_bits | np.uint64((1 << len(ids).bit_length()) - 1)
         asked, rows = _pack(ids, bits), np.empty(len(ids), np.int32)
         found = self._entries[self._entries.searchsorted(asked & ~bits)]

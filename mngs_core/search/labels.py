@@ -13,7 +13,7 @@ FOLDER = "folder"
 
 
 def labels_of(files: pa.Table, column: str = FOLDER) -> tuple[np.ndarray, list[str]]:
-    """A number for each file, -1 where it has no label, and the sorted names of the numbers."""
+    """Return each file's label number (-1 for none), and the labels' names, sorted."""
     if column == FOLDER:
         found = pc.extract_regex(files["address"], r"(?P<name>[^/]*)/[^/]*$")
         encoded = pc.struct_field(found, "name").combine_chunks().dictionary_encode()
@@ -30,7 +30,7 @@ def labels_of(files: pa.Table, column: str = FOLDER) -> tuple[np.ndarray, list[s
 
 
 def flattened(document: dict[str, Any]) -> dict[str, Any]:
-    """Metadata with its nested values under keys such as ``camera.make``."""
+    """Return metadata with its nested values under keys such as ``camera.make``."""
     if dict not in map(type, document.values()):
         return document
     flat, pending = {}, list(document.items())

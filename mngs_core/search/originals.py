@@ -1,4 +1,4 @@
-"""Going back from an index to the source files, while those are there."""
+"""Read an index's source files, where they are still there."""
 
 import pyarrow as pa
 from PIL import Image
@@ -12,12 +12,12 @@ from mngs_core.store.segments import content_id
 
 
 def source_roots(manifest: Manifest) -> dict[str, str]:
-    """The root for each value of a files table's ``source`` column."""
+    """Return the root for each value of a files table's ``source`` column."""
     return {source_name(source.location): source.root for source in manifest.sources}
 
 
 def read_original(root: str, entry: pa.Table, longest_side: int) -> Image.Image | None:
-    """The image of one row of a files table, unless its file is out of reach or has changed."""
+    """Decode the image of one row of a files table, unless its file is gone or has changed."""
     [data] = sources.read(root, entry)
     # Whatever lies at that path now, only the bytes that were indexed are decoded.
     if isinstance(data, Exception) or content_id(data) != entry["id"][0].as_py():

@@ -1,4 +1,4 @@
-"""Turning what a user gives as an example into features."""
+"""Turn what a user gives as an example into features."""
 
 import io
 import os
@@ -37,7 +37,7 @@ class Features:
     """The views that hold values, unless all do; the others are 0."""
 
     def __getitem__(self, name: str) -> np.ndarray:
-        """One view."""
+        """Return the values of one view."""
         start = 0
         for view in self.views:
             if view.name == name:
@@ -55,7 +55,7 @@ def describe(
     stored: Callable[[str], np.ndarray | None] | None = None,
     decoder: "Callable[[bytes, Sequence[Preprocessor]], Decoded] | None" = None,
 ) -> Features:
-    """The features of a path, a file or its bytes, a PIL image, an array of pixels or one vector.
+    """Compute the features of a path, a file or its bytes, a PIL image, pixels or one vector.
 
     `stored` gives an id's features if it is indexed, which spares loading a model. `decoder`
     decodes a file's bytes in place of this process.
@@ -99,22 +99,20 @@ def describe(
     preprocessors = extractor.preprocessors
     try:
         if not isinstance(query, bytes):
-            picture = from_memory(query, preprocessors)
+            image = from_memory(query, preprocessors)
+        elif decoder:
+            image = decoder(query, preprocessors)
         else:
-            picture = (
-                decoder(query, preprocessors)
-                if decoder
-                else decode(query, preprocessors=preprocessors)
-            )
+            image = decode(query, preprocessors=preprocessors)
     except ImageError as error:
         raise ImageError(f"{path}: {error}" if path else str(error)) from None
-    values = extractor.describe([picture], manifest.views)[0].astype(np.float32)
+    values = extractor.describe([image], manifest.views)[0].astype(np.float32)
     only = tuple(view.name for view in computed) if len(computed) < len(manifest.views) else ()
     return Features(manifest.views, values, id, path, only)
 
 
 def text_view(manifest: Manifest) -> View | None:
-    """The first view whose model reads text. No model is loaded."""
+    """Return the first view whose model reads text. No model is loaded."""
     from mngs_core.encoding.features import spec_of
 
     models = (view for view in _learned(manifest) if not vectors_of(view.name))
@@ -122,7 +120,7 @@ def text_view(manifest: Manifest) -> View | None:
 
 
 def describe_text(text: str, manifest: Manifest) -> Features:
-    """Some words, as a vector of the view that reads text."""
+    """Embed text in the view that reads it."""
     from mngs_core.encoding.features import spec_of
     from mngs_core.views.learned.runtime import embed_text
 

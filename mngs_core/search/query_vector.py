@@ -1,4 +1,4 @@
-"""What a search looks for: examples to be like and unlike, words, and the views' weights."""
+"""What a search looks for: examples to be like and unlike, text, and the views' weights."""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class TextEmbedding:
 
 @dataclass(frozen=True, eq=False)
 class QueryVector:
-    """The arrays are all writable: Numba would compile its loops again for read-only ones."""
+    """A query as the kernels take it. Its arrays are writable, or Numba would compile again."""
 
     values: np.ndarray
     """The example images, (n, n_features); the positive ones come first."""
@@ -39,11 +39,11 @@ class QueryVector:
     """Each one's part in the score, (n,); below 0 for a negative one."""
     weights: np.ndarray
     """Each one's view weights, (n, n_views); 0 for a view that it lacks."""
-    words: TextEmbedding | None = None
+    text: TextEmbedding | None = None
 
     @property
     def single(self) -> bool:
-        return len(self.values) == 1 and self.words is None
+        return len(self.values) == 1 and self.text is None
 
 
 def make_query_vector(
@@ -51,29 +51,29 @@ def make_query_vector(
     weights: np.ndarray,
     like: Sequence[Features],
     unlike: Sequence[Features] = (),
-    words: TextEmbedding | None = None,
+    text: TextEmbedding | None = None,
     sample: np.ndarray | None = None,
 ) -> QueryVector:
-    """Words count as one positive example. Beside images they need a `sample` of features."""
-    if len(like) == 1 and not (unlike or words):
+    """Combine examples. Text counts as a positive one, and beside images it needs a `sample`."""
+    if len(like) == 1 and not (unlike or text):
         return QueryVector(_values(like[0])[None], _WHOLE, _usable(weights, like[0])[None].copy())
-    positives = len(like) + (words is not None)
+    positives = len(like) + (text is not None)
     shares = [1 / positives] * len(like) + [-UNLIKE_SHARE / max(len(unlike), 1)] * len(unlike)
     examples = [*like, *unlike]
-    if words and sample is not None:
-        cosines = sample[:, fusion.columns[words.view]].astype(np.float32) @ words.vector
+    if text and sample is not None:
+        cosines = sample[:, fusion.columns[text.view]].astype(np.float32) @ text.vector
         factor = TEXT_DEVIATION / max(float(cosines.std()), 1e-3) / positives
-        words = TextEmbedding(words.view, words.vector, factor, -factor * float(cosines.mean()))
+        text = TextEmbedding(text.view, text.vector, factor, -factor * float(cosines.mean()))
     return QueryVector(
         np.array([_values(one) for one in examples], np.float32).reshape(-1, len(fusion.mean)),
         np.array(shares, np.float32),
         np.array([_usable(weights, one) for one in examples], np.float32).reshape(-1, len(weights)),
-        words,
+        text,
     )
 
 
 def _values(features: Features) -> np.ndarray:
-    """Compiled code checks no bounds, and `Features` can be made by hand."""
+    """Check and copy the values: users can make `Features`, and kernels check no bounds."""
     values = np.array(features.values, np.float32)
     if values.shape != (sum([view.width for view in features.views]),):
         raise UsageError("these features are not as long as their views")

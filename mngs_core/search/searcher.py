@@ -105,11 +105,11 @@ class Searcher(ABC):
         return Ranker(self.collection)
 
     def describe(self, query: Query) -> Features:
-        """The views of a path, a file or its bytes, a PIL image or an array, for later searches."""
+        """Compute the views of a path, a file, bytes, a PIL image or an array, to search with."""
         return describe(query, self.manifest, self._stored)
 
     def describe_id(self, id: str) -> Features:
-        """The stored views of an indexed image."""
+        """Return the stored views of an indexed image."""
         row = self.collection.row_of(id)
         values = self.collection.features(np.array([row]))[0].astype(np.float32)
         return Features(self.manifest.views, values, self.collection.id_of(row))
@@ -130,30 +130,30 @@ class Searcher(ABC):
         collapse: bool = False,
         exact: bool = False,
     ) -> list[Hit]:
-        """The `k` best images for a query, best first; files with equal bytes are one hit.
+        """Return the `k` best images for a query, best first; files with equal bytes are one hit.
 
         `text` and `like` add to the query or stand for it, and `unlike` counts against an image.
         `weights` gives views their shares of the score. Only files that pass `where`, and that are
         flagged in `mask` (one flag for each of `paths()`), are ranked. `collapse` folds edited
-        copies into their best hit. `exact` scores every image instead of a shortlist.
+        copies into their best hit. `exact` scores every image, without the IVF index.
         """
         _check_numbers(k, min_score)
         ranking = self._ranking(ranking)
-        shares, scope = self._weights(weights), self._scopes.scope(where, mask)
+        shares, passing = self._weights(weights), self._filters.apply(where, mask)
         like = self._examples(_listed(like) if query is None else [query, *_listed(like)])
         unlike = self._examples(_listed(unlike))
-        target = self._target(shares, like, unlike, text)
-        if ranking in ONE_EXAMPLE_RANKINGS and not target.single:
-            raise UsageError(f"the {ranking} ranking takes one example picture and nothing else")
-        own = self._row(like[0]) if target.single else None
+        query_vector = self._query_vector(shares, like, unlike, text)
+        if ranking in ONE_EXAMPLE_RANKINGS and not query_vector.single:
+            raise UsageError(f"the {ranking} ranking takes one example image and nothing else")
+        own = self._row(like[0]) if query_vector.single else None
         refused = {self._row(one) for one in unlike} - {self._row(one) for one in like} - {None}
         count, floor = int(k) + len(refused), -math.inf if min_score is None else min_score
         while True:
-            ranked = self.ranker.rank(ranking, target, scope.selection, count, own, exact)
-            hits = self._hits(ranked, floor, refused, scope.files, like[0].path if like else None)
+            ranked = self.ranker.rank(ranking, query_vector, passing.row_filter, count, own, exact)
+            hits = self._hits(ranked, floor, refused, passing.files, like[0].path if like else None)
             if not collapse:
                 return hits[:k]
-            exhausted = count >= scope.selection.count or len(hits) + len(refused) < count
+            exhausted = count >= passing.row_filter.count or len(hits) + len(refused) < count
             hits = self._collapse(hits)
             # With a hit to spare, the copies of the last one have had their turn.
             if len(hits) > k or exhausted:
@@ -169,42 +169,44 @@ class Searcher(ABC):
         mask: np.ndarray | None = None,
         exact: bool = False,
     ) -> "Ranked":
-        """`search` for one example, as rows of `collection`. No hit is built, so `k` may be all."""
+        """Search for one example, and return rows of `collection`. `k` may be as large as all."""
         _check_numbers(k, None)
-        features, selection = self.describe(query), self._scopes.scope(None, mask).selection
-        target = self._target(self.ranker.fusion.weights, [features], [], None)
+        features, row_filter = self.describe(query), self._filters.apply(None, mask).row_filter
+        query_vector = self._query_vector(self.ranker.fusion.weights, [features], [], None)
         own = self._row(features)
-        return self.ranker.rank(self._ranking(ranking), target, selection, int(k), own, exact)
+        return self.ranker.rank(
+            self._ranking(ranking), query_vector, row_filter, int(k), own, exact
+        )
 
     def search_by_id(self, id: str, k: int = 10, **options: Any) -> list[Hit]:
-        """`search` for an indexed image. Nothing is decoded, and its source may be offline."""
+        """Search for an indexed image. Nothing is decoded, and its source may be offline."""
         return self.search(self.describe_id(id), k, **options)
 
     def search_many(self, queries: Iterable[Query], k: int = 10, **options: Any) -> list[list[Hit]]:
-        """`search` for each query, in order and with the same options."""
+        """Search for each query, in order and with the same options."""
         for name in ("like", "unlike"):
             options[name] = self._examples(_listed(options.get(name, ())))
         return [self.search(query, k, **options) for query in _listed(queries)]
 
     def matches(self, where: str) -> np.ndarray:
-        """Whether each of `paths()` passes a filter."""
-        files = self._scopes.scope(where, None).files
+        """Return whether each of `paths()` passes a filter."""
+        files = self._filters.apply(where, None).files
         return np.ones(len(self), bool) if files is None else files.copy()
 
     def fields(self) -> list[str]:
-        """The names that `where` knows."""
-        return self._scopes.fields.names()
+        """Return the names that `where` knows."""
+        return self._filters.fields.names()
 
     def paths(self) -> list[str]:
-        """The indexed files."""
+        """Return the paths of the indexed files."""
         return [os.fsdecode(address) for address in self.collection.addresses.to_pylist()]
 
     def cluster_labels(self) -> np.ndarray:
-        """The cluster of each of `paths()`."""
+        """Return the cluster of each of `paths()`."""
         return self.collection.clusters[self.collection.rows_of_files]
 
     def thumbnail(self, id: str) -> bytes:
-        """A small JPEG of an indexed image."""
+        """Return a small JPEG of an indexed image."""
         return self.collection.thumbnail(self.collection.row_of(id))
 
     @abstractmethod
@@ -212,7 +214,7 @@ class Searcher(ABC):
         """Return the hits that are no copy of a better hit."""
 
     @cached_property
-    def _scopes(self) -> "FilterCache":
+    def _filters(self) -> "FilterCache":
         from mngs_core.search.filters.cache import FilterCache
 
         return FilterCache(self.collection, self.ranker.ivf, self.ranker.everything)
@@ -241,21 +243,21 @@ class Searcher(ABC):
         row = self.collection.find_row(id)
         return None if row is None else self.collection.features(np.array([row]))[0]
 
-    def _target(
+    def _query_vector(
         self, weights: np.ndarray, like: list[Features], unlike: list[Features], text: str | None
     ) -> QueryVector:
         if text is not None and not isinstance(text, str):
             raise UsageError(f"text takes words, not {type(text).__name__}")
         if not (text and text.strip()):
             if not like:
-                raise UsageError("give something to search for: an example picture, or text")
+                raise UsageError("give something to search for: an example image, or text")
             return make_query_vector(self.ranker.fusion, weights, like, unlike)
         described = describe_text(text, self.manifest)
         [view], sample = described.only, None
         if like or unlike:
             sample = self.manifest.model.pieces["probes"].array(self.collection.storage, "features")
-        words = TextEmbedding(self.views.index(view), described[view])
-        return make_query_vector(self.ranker.fusion, weights, like, unlike, words, sample)
+        embedding = TextEmbedding(self.views.index(view), described[view])
+        return make_query_vector(self.ranker.fusion, weights, like, unlike, embedding, sample)
 
     def _hits(
         self,
@@ -274,16 +276,14 @@ class Searcher(ABC):
             if len(paths) > 1:
                 first = asked and locate_index(asked)
                 paths.sort(key=lambda path: (path != first, path))
-            id, by_view = (
-                ids[32 * at : 32 * at + 32],
-                dict(zip(self.views, scores[1:], strict=True)),
-            )
+            id = ids[32 * at : 32 * at + 32]
+            by_view = dict(zip(self.views, scores[1:], strict=True))
             hits.append(Hit(paths[0], id, scores[0], cluster, by_view, tuple(paths[1:])))
         return hits
 
 
 def _listed(queries: Any) -> list[Query]:
-    """A lone example stands for a list of one, not for its letters, lines or rows."""
+    """Return the examples as a list. A lone one is not split into its letters, lines or rows."""
     if queries is None or isinstance(queries, list | tuple):
         return list(queries or ())
     whole = isinstance(queries, str | bytes | bytearray | memoryview) or hasattr(queries, "read")

@@ -1,4 +1,4 @@
-"""Finding candidates: the best sketches in the cells nearest to a query."""
+"""The IVF index: it finds candidates among the int8 codes in the lists nearest to a query."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,8 +21,9 @@ class RowFilter:
     rows: np.ndarray
     """The flagged rows, rising."""
     starts: list[np.ndarray]
-    """For each part, where each of its cells starts in `rows`."""
+    """For each part, where each of its IVF lists starts in `rows`."""
     by_cell: np.ndarray
+    """The number of flagged rows in each IVF list."""
 
     @property
     def count(self) -> int:
@@ -34,56 +35,58 @@ class IVFIndex:
         self.fusion = model.pieces["fusion"].fields(storage, Fusion)
         self._quantizer = model.pieces["sketcher"].fields(storage, PCAQuantizer)
         self._half_squares = np.vecdot(self._quantizer.centres, self._quantizer.centres) / 2
-        self._parts, self._cell_starts, first = [], [], 0
+        self._parts, self._list_starts, first = [], [], 0
         for part in parts:
-            sketches, terms, starts = (
+            codes, terms, starts = (
                 part.bundle.array(storage, name) for name in ("sketches", "terms", "cell_starts")
             )
-            self._parts.append((sketches, terms, first))
-            self._cell_starts.append((first + starts).astype(np.int32))
+            self._parts.append((codes, terms, first))
+            self._list_starts.append((first + starts).astype(np.int32))
             first += part.rows
 
     def select(self, allowed: np.ndarray) -> RowFilter:
         rows = np.flatnonzero(allowed).astype(np.int32)
-        starts = [rows.searchsorted(own) for own in self._cell_starts]
+        starts = [rows.searchsorted(own) for own in self._list_starts]
         return RowFilter(allowed, rows, starts, np.diff(starts).sum(axis=0))
 
     def project(self, examples: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """The point whose products with the sketches follow the sum of some examples' scores."""
+        """Return the point whose products with the int8 codes follow the examples' scores."""
         fusion, axes = self.fusion, self._quantizer.axes
         row = np.zeros(len(axes), np.float32)
-        kernels.aim(examples, weights, fusion.bounds, fusion.mean, fusion.constants, row)
+        kernels.project_examples(
+            examples, weights, fusion.bounds, fusion.mean, fusion.constants, row
+        )
         return row @ axes
 
     def project_direction(self, view: int, vector: np.ndarray) -> np.ndarray:
-        """The point whose products with the sketches follow `vector`'s with one view."""
+        """Return the point whose products with the int8 codes follow `vector`'s with a view."""
         bandwidth, centring, weight = self.fusion.constants[view]
         # The inverse of `linearise`'s factor, at the usual e(x), which is c.
         scale = bandwidth * np.sqrt((1 - centring**2) / weight) / max(centring, 0.5)
         return np.float32(scale) * vector @ self._quantizer.axes[self.fusion.columns[view]]
 
     def points(self, part: int, rows: slice) -> np.ndarray:
-        """Some sketches of a part, as points."""
-        sketches, terms, _ = self._parts[part]
-        return sketches[rows] * terms[rows, :1]
+        """Return some int8 codes of a part as float32 points (n, WIDTH)."""
+        codes, terms, _ = self._parts[part]
+        return codes[rows] * terms[rows, :1]
 
     def candidates(
         self,
         point: np.ndarray,
-        selection: RowFilter,
+        row_filter: RowFilter,
         scanned: int,
         count: int,
         *,
         ordered: bool = False,
     ) -> np.ndarray:
-        """The best `count` rows of at least `scanned` that the selection allows."""
-        cells = (self._half_squares - self._quantizer.centres @ point).argsort()
+        """Return the best `count` of at least `scanned` rows that the filter allows."""
+        lists = (self._half_squares - self._quantizer.centres @ point).argsort()
         query, wanted = np.empty(WIDTH, np.int16), max(scanned, count)
-        taken, total, step = kernels.plan_scan(point, cells, selection.by_cell, wanted, query)
-        cells, entries, filled = cells[:taken], np.empty(total, np.int64), 0
-        for part, starts in zip(self._parts, selection.starts, strict=True):
-            filled = kernels.scan_cells(
-                *part, selection.rows, starts, cells, query, step, entries, filled
+        taken, total, step = kernels.plan_scan(point, lists, row_filter.by_cell, wanted, query)
+        lists, entries, filled = lists[:taken], np.empty(total, np.int64), 0
+        for part, starts in zip(self._parts, row_filter.starts, strict=True):
+            filled = kernels.scan_lists(
+                *part, row_filter.rows, starts, lists, query, step, entries, filled
             )
         if count < total:
             entries.partition(count)

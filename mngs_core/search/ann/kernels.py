@@ -1,4 +1,4 @@
-"""The inner loops of a search, compiled."""
+"""The compiled inner loops of a search: scanning int8 codes, and scoring float16 features."""
 
 import math
 from typing import Any
@@ -11,17 +11,17 @@ from numba.extending import intrinsic
 from mngs_core._jit import jit_entry, jit_routine
 from mngs_core.search.ann.quantizer import WIDTH
 
-# A float16's bits, moved into a float32's places, are short by this power of two.
+# A float16's bits, moved into a float32's positions, are short by this power of two.
 _HALF_TO_SINGLE = 2.0**112
 _SIGN_AND_MAGNITUDE = 0x8FFFE000 - 2**32
-# Asking for a sketch this many turns early hides the wait for memory.
-_AHEAD = 48
-_LINE = 64
+# Prefetching an int8 code this many rows ahead hides the wait for memory.
+_PREFETCH_ROWS = 48
+_CACHE_LINE_BYTES = 64
 
 
 @intrinsic
 def _from_half(context: Any, bits: Any) -> Any:
-    """The float16 with these bits. Unlike LLVM's own conversion, it vectorises on any CPU."""
+    """Read bits as a float16. Unlike LLVM's own conversion, this vectorises on any CPU."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word, single = ir.IntType(32), ir.FloatType()
@@ -34,7 +34,7 @@ def _from_half(context: Any, bits: Any) -> Any:
 
 @intrinsic
 def _add(context: Any, total: Any, term: Any) -> Any:
-    """A sum that the compiler may reorder, as it must to vectorise a loop over it."""
+    """Add in a way that the compiler may reorder, as it must to vectorise a sum."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fadd(*arguments, flags=("reassoc",))
@@ -43,8 +43,8 @@ def _add(context: Any, total: Any, term: Any) -> Any:
 
 
 @intrinsic
-def _dot(context: Any, sketches: Any, row: Any, query: Any) -> Any:
-    """A row of int8 times an int16 query, as one vector operation: a loop takes twice as long."""
+def _dot(context: Any, codes: Any, row: Any, query: Any) -> Any:
+    """Multiply an int8 row by an int16 query in one operation: a loop takes twice as long."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word, wide = ir.IntType(32), ir.VectorType(ir.IntType(32), WIDTH)
@@ -61,7 +61,7 @@ def _dot(context: Any, sketches: Any, row: Any, query: Any) -> Any:
         name, kind = f"llvm.vector.reduce.add.v{WIDTH}i32", ir.FunctionType(word, [wide])
         return builder.call(builder.module.declare_intrinsic(name, fnty=kind), [products])
 
-    return types.int32(sketches, row, query), generate
+    return types.int32(codes, row, query), generate
 
 
 @intrinsic
@@ -77,7 +77,7 @@ def _prefetch(context: Any, address: Any) -> Any:
 
 @intrinsic
 def _halves_at(context: Any, address: Any) -> Any:
-    """A pointer to float16 values, seen as int16."""
+    """Return a pointer to float16 values, typed as int16."""
     pointer = types.CPointer(types.int16)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -88,7 +88,7 @@ def _halves_at(context: Any, address: Any) -> Any:
 
 @jit_routine
 def _closeness(x: np.ndarray, mean: np.ndarray, exponent: float) -> float:
-    """e(x) of `Fusion`."""
+    """Return e(x) of `Fusion`."""
     total = np.float32(0)
     for j in range(len(x)):
         total = _add(total, (x[j] - mean[j]) * (x[j] - mean[j]))
@@ -96,7 +96,7 @@ def _closeness(x: np.ndarray, mean: np.ndarray, exponent: float) -> float:
 
 
 @jit_entry
-def aim(
+def project_examples(
     examples: np.ndarray,
     weights: np.ndarray,
     bounds: np.ndarray,
@@ -136,7 +136,7 @@ def score_rows(
 ) -> None:
     """Add to `out` the fused score of the features at each address, then their score in each view.
 
-    `closeness` is room for the examples' e(x), (n_examples, n_views).
+    `closeness` is a buffer for the examples' e(x), (n_examples, n_views).
     """
     for view in range(len(constants)):
         start, stop, exponent = bounds[view], bounds[view + 1], -0.5 / constants[view, 0] ** 2
@@ -146,7 +146,7 @@ def score_rows(
         following = addresses[min(i + 1, len(addresses) - 1)]
         for view in range(len(constants)):
             start, stop, c = bounds[view], bounds[view + 1], constants[view, 1]
-            for line in range(2 * start, 2 * stop, _LINE):
+            for line in range(2 * start, 2 * stop, _CACHE_LINE_BYTES):
                 _prefetch(following + line)
             x, centre = _halves_at(addresses[i] + 2 * start), mean[start:stop]
             exponent = -0.5 / constants[view, 0] ** 2
@@ -183,9 +183,9 @@ def add_distances(
 
 @jit_entry
 def plan_scan(
-    point: np.ndarray, cells: np.ndarray, by_cell: np.ndarray, wanted: int, query: np.ndarray
+    point: np.ndarray, lists: np.ndarray, list_sizes: np.ndarray, wanted: int, query: np.ndarray
 ) -> Any:
-    """How many of the `cells` hold `wanted` rows, how many they hold, and the step of `query`.
+    """Return how many of the `lists` hold `wanted` rows, their rows, and the step of `query`.
 
     `query` is filled with the point as int16.
     """
@@ -196,44 +196,44 @@ def plan_scan(
     for j in range(len(point)):
         query[j] = point[j] / step
     taken = total = 0
-    while taken < len(cells) and total < wanted:
-        total += by_cell[cells[taken]]
+    while taken < len(lists) and total < wanted:
+        total += list_sizes[lists[taken]]
         taken += 1
     return taken, total, step
 
 
 @jit_entry
-def scan_cells(
-    sketches: np.ndarray,
+def scan_lists(
+    codes: np.ndarray,
     terms: np.ndarray,
     first_row: int,
     rows: np.ndarray,
     starts: np.ndarray,
-    cells: np.ndarray,
+    lists: np.ndarray,
     query: np.ndarray,
     step: float,
     out: np.ndarray,
     filled: int,
 ) -> Any:
-    """Compare the query with a part's `rows` in some cells; return how far `out` is filled then.
+    """Compare the query with a part's `rows` in some lists; return how far `out` is filled then.
 
     An entry of `out` sorts best first: its high half is the negated score, its low half the row.
     """
     first = filled
-    for cell in cells:
-        listed = rows[starts[cell] : starts[cell + 1]]
+    for number in lists:
+        listed = rows[starts[number] : starts[number + 1]]
         entries = out[filled : filled + len(listed)]
         for i in range(len(listed)):
             entries[i] = listed[i] - first_row
         filled += len(listed)
     entries, factor = out[first:filled], np.float32(step)
     for i in range(len(entries)):
-        ahead = entries[np.uint64(min(i + _AHEAD, len(entries) - 1))]
-        for line in range(0, WIDTH, _LINE):
-            _prefetch(np.int64(sketches.ctypes.data) + WIDTH * ahead + line)
+        ahead = entries[np.uint64(min(i + _PREFETCH_ROWS, len(entries) - 1))]
+        for line in range(0, WIDTH, _CACHE_LINE_BYTES):
+            _prefetch(np.int64(codes.ctypes.data) + WIDTH * ahead + line)
         _prefetch(np.int64(terms.ctypes.data) + terms.strides[0] * ahead)
         row = np.uint64(entries[i])
-        loss = terms[row, 1] - np.float32(_dot(sketches, row, query)) * factor * terms[row, 0]
+        loss = terms[row, 1] - np.float32(_dot(codes, row, query)) * factor * terms[row, 0]
         bits = np.int64(np.float32(loss).view(np.int32))
         entries[i] += ((bits ^ (bits >> 31) & 0x7FFFFFFF) << 32) + first_row
     return filled

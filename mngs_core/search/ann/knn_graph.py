@@ -20,17 +20,17 @@ SCANNED = 4096
 
 
 def keys_of(ids: np.ndarray) -> np.ndarray:
-    """The key of each row of an `id_array`."""
+    """Return the key of each row of an `id_array`."""
     return ids.view(np.uint32)[:, 0]
 
 
 def nearest_rows(
-    ivf: IVFIndex, selection: RowFilter, points: np.ndarray, first_row: int
+    ivf: IVFIndex, row_filter: RowFilter, points: np.ndarray, first_row: int
 ) -> np.ndarray:
-    """The neighbours of successive rows. A row stands in for those that it lacks."""
+    """Find the neighbours of successive rows. A row with too few is padded with itself."""
     found = np.empty((len(points), NEIGHBOURS), np.int64)
     for row, (point, own) in enumerate(zip(points, found, strict=True), first_row):
-        rows = ivf.candidates(point, selection, SCANNED, NEIGHBOURS + 1, ordered=True)
+        rows = ivf.candidates(point, row_filter, SCANNED, NEIGHBOURS + 1, ordered=True)
         rows = rows[rows != row][:NEIGHBOURS]
         own[: len(rows)], own[len(rows) :] = rows, row
     return found
@@ -46,7 +46,7 @@ class KnnGraph:
             self._lists.append(part.graph.array(storage, "neighbours"))
 
     def neighbours(self, rows: np.ndarray) -> np.ndarray:
-        """The keys of the nearest to each of some rising rows, (n, NEIGHBOURS)."""
+        """Return the neighbours' keys (n, NEIGHBOURS) for rows in ascending order."""
         found, ends = np.zeros((len(rows), NEIGHBOURS), np.uint32), rows.searchsorted(self._bounds)
         for number, lists in enumerate(self._lists):
             own = slice(ends[number], ends[number + 1])

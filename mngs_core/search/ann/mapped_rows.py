@@ -8,7 +8,7 @@ from mngs_core.store.storage.local import LocalStorage
 
 
 class FeatureRows:
-    """A row on disk is proved by its checksum when it is first asked for, and trusted then."""
+    """The addresses of feature rows. A row's checksum is verified on its first use only."""
 
     def __init__(self, collection: Collection) -> None:
         self.collection, self._segments = collection, collection.manifest.segments
@@ -18,7 +18,7 @@ class FeatureRows:
         self._mapped: dict[int, np.ndarray] = {}
 
     def locate(self, rows: np.ndarray) -> tuple[np.ndarray, object]:
-        """Each row's address, and what the caller must hold while it reads there."""
+        """Return each row's address, and an object to keep alive while reading there."""
         addresses, collection = self._addresses[rows], self.collection
         if addresses.all():
             return addresses, self

@@ -1,4 +1,4 @@
-"""Sketches: 128 bytes a content, whose products approximate the fused score."""
+"""PCA-reduced int8 codes, whose products approximate the fused score, and their IVF lists."""
 
 import itertools
 import math
@@ -11,27 +11,28 @@ from mngs_core.models.kmeans import fit_centres, nearest_centres
 from mngs_core.models.linalg import principal_axes
 
 WIDTH = 128
-# Below this, comparing a query with every sketch is as quick as choosing cells.
+"""The dimensions that PCA keeps, and so the bytes in an int8 code."""
+# Below this, comparing a query with every int8 code is as quick as choosing IVF lists.
 CELLS_FROM = 16_384
 MAX_CELLS = 4096
 MIN_SAMPLE = 4096
 SAMPLE_PER_CELL = 16
-# A sketch misses part of its row. Between neighbours those parts are partly alike, so the best
-# estimate lies between the sketches' product (0) and their distance (0.5).
+# PCA discards part of each row. Between neighbours those parts are partly alike, so the best
+# estimate lies between the int8 codes' product (0) and their distance (0.5).
 LENGTH_PENALTY = 0.35
 
 
 @dataclass(frozen=True)
 class PCAQuantizer:
-    """Principal axes of `Fusion.linearise`'s rows, and the centres of the cells among them."""
+    """Principal axes of `Fusion.linearise`'s rows, and the centres of the IVF lists."""
 
     axes: np.ndarray
     """(n_features + n_views, WIDTH)."""
     centres: np.ndarray
-    """(n_cells, WIDTH)."""
+    """(n_lists, WIDTH)."""
 
     def sketch(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """The int8 `sketches`, their `terms` (a factor and a penalty) and their `cells`."""
+        """Return the int8 codes, their scales and penalties, and their lists, by stored name."""
         points = rows @ self.axes
         steps = np.maximum(np.abs(points).max(axis=1), 1e-20) / 127
         penalties = LENGTH_PENALTY * np.vecdot(points, points)
@@ -47,7 +48,7 @@ def count_cells(population: int) -> int:
 
 
 def sample_size(population: int) -> int:
-    """How many contents `fit_quantizer` should see."""
+    """Return how many contents `fit_quantizer` should see."""
     return min(population, max(MIN_SAMPLE, SAMPLE_PER_CELL * count_cells(population)))
 
 

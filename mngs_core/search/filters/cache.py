@@ -1,4 +1,4 @@
-"""The part of a collection that a search may return, remembered for the latest filters."""
+"""The files and rows that pass a filter, cached for the latest filters."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -13,21 +13,21 @@ from mngs_core.search.collection import Collection
 if TYPE_CHECKING:
     from mngs_core.search.filters.fields import Fields
 
-REMEMBERED = 32
+CACHED_FILTERS = 32
 
 
 @dataclass(frozen=True, eq=False)
 class FilterResult:
     files: np.ndarray | None
     """A flag for each file; ``None`` for all of them."""
-    selection: RowFilter
+    row_filter: RowFilter
 
 
 class FilterCache:
     def __init__(self, collection: Collection, ivf: IVFIndex, everything: RowFilter) -> None:
         self._collection, self._ivf = collection, ivf
         self._everything = FilterResult(None, everything)
-        self._remembered = lru_cache(REMEMBERED)(self._filter)
+        self._cached = lru_cache(CACHED_FILTERS)(self._filter)
 
     @cached_property
     def fields(self) -> "Fields":
@@ -35,18 +35,18 @@ class FilterCache:
 
         return Fields(self._collection)
 
-    def scope(self, where: str | None, mask: np.ndarray | None) -> FilterResult:
+    def apply(self, where: str | None, mask: np.ndarray | None) -> FilterResult:
         if where is not None and not isinstance(where, str):
             raise UsageError(
                 f'where takes text such as "folder = beach", not {type(where).__name__}'
             )
-        scope = self._remembered(where) if where and not where.isspace() else self._everything
+        result = self._cached(where) if where and not where.isspace() else self._everything
         if mask is None:
-            return scope
+            return result
         mask, count = np.asarray(mask), len(self._collection.rows_of_files)
         if mask.dtype != bool or mask.shape != (count,):
             raise UsageError(f"a mask holds one boolean for each of the {count} files")
-        return self._of_files(mask if scope.files is None else mask & scope.files)
+        return self._of_files(mask if result.files is None else mask & result.files)
 
     def _filter(self, where: str) -> FilterResult:
         from mngs_core.search.filters.evaluate import matching_files

@@ -22,7 +22,7 @@ _DAY = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
 
 def matching_files(fields: Fields, where: str) -> np.ndarray:
-    """One flag for each indexed file."""
+    """Return whether each indexed file passes the filter."""
     return _evaluate(fields, parse(where))
 
 
@@ -120,7 +120,7 @@ def _number(name: str, value: Value) -> float:
 
 
 def _period(name: str, value: Value) -> str | None:
-    """The start of the ISO dates in a year, a month, a day or a shorter span."""
+    """Return the prefix of the ISO dates in a year, a month, a day or a shorter span."""
     if _DATE.fullmatch(text := fold(value.text)):
         return text.replace(" ", "t")
     if name == "captured":

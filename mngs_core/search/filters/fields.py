@@ -41,14 +41,14 @@ class Field:
     """Each value as a number, or NaN."""
 
     def files_with(self, matching: np.ndarray) -> np.ndarray:
-        """Which files have any of the flagged values."""
+        """Return which files have any of the flagged values."""
         flagged = np.zeros(self.n_groups, bool)
         flagged[self.owners[matching]] = True
         return flagged[self.groups]
 
 
 def fold(value: object) -> str:
-    """The text by which a value is compared: 3.0 is 3, and case and accents' encoding are lost."""
+    """Normalise a value for comparison: 3.0 is 3, and case and Unicode form do not matter."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = str(value)
@@ -64,7 +64,7 @@ class Fields:
         return [*BUILT_IN, *(name for name in self._keys if name not in BUILT_IN)]
 
     def resolve(self, name: str) -> str:
-        """A built-in name as it is, or a key of the metadata behind its prefix."""
+        """Return a built-in name as it is, or a key of the metadata behind its prefix."""
         if fold(name) in BUILT_IN:
             return fold(name)
         for key in (name, name.removeprefix(METADATA_PREFIX)):
@@ -77,7 +77,7 @@ class Fields:
         raise UsageError(f"where: no file has a field {name[:40]!r}; {hint}")
 
     def _build(self, name: str, absolute: bool = False) -> Field:
-        """The field of a resolved name. Paths start at their source, unless `absolute`."""
+        """Build the field of a resolved name. Paths start at their source, unless `absolute`."""
         collection = self._collection
         if name.startswith(METADATA_PREFIX):
             groups, documents = self._metadata
@@ -111,7 +111,7 @@ class Fields:
 
     @cached_property
     def _metadata(self) -> tuple[np.ndarray, list[dict[str, Any]]]:
-        """Each file's document, of the distinct ones."""
+        """The distinct metadata documents, after each file's index into them."""
         groups, texts = _distinct(pc.fill_null(self._files["metadata"], "{}"))
         documents = []
         for start in range(0, len(texts), _PARSED_AT_ONCE):
@@ -145,7 +145,7 @@ def _as_list(value: object) -> list[object]:
 
 
 def _enclosing(folder: str) -> list[str]:
-    """The folders that a file lies in or below, each by its name and by its path."""
+    """Return the folders that a file lies in or below, each by its name and by its path."""
     steps = folder.split("/")
     paths = ("/".join(steps[:count]) for count in range(2, len(steps) + 1))
     return [*steps, *paths] if folder else ["."]

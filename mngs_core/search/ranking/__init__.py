@@ -1,4 +1,4 @@
-"""The orders in which contents can answer a query."""
+"""The rankings: the orders in which contents can answer a query."""
 
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from mngs_core.search.ranking.manifold import rank_by_manifold
 if TYPE_CHECKING:
     from mngs_core.encoding.encoders import Encoder
 
-CLUSTERS_REMEMBERED = 64
+CACHED_CLUSTERS = 64
 
 
 class Ranker:
@@ -24,7 +24,7 @@ class Ranker:
         self.fusion = self.ivf.fusion
         self.features = FeatureRows(collection)
         self.everything = self.ivf.select(collection.live)
-        self._inside = lru_cache(CLUSTERS_REMEMBERED)(self._select_cluster)
+        self._inside = lru_cache(CACHED_CLUSTERS)(self._select_cluster)
 
     @cached_property
     def encoder(self) -> "Encoder":
@@ -41,53 +41,61 @@ class Ranker:
     def rank(
         self,
         name: str,
-        target: QueryVector,
-        selection: RowFilter,
+        query: QueryVector,
+        row_filter: RowFilter,
         count: int,
         own_row: int | None,
         exact: bool,
     ) -> Ranked:
-        """The best `count` rows of a selection, or all of them, by the ranking of this name."""
-        scorer = Scorer(self.features, self.ivf, target, own_row, exact)
-        if not selection.count:
-            return scorer.score(selection.rows)
-        return getattr(self, f"_{name}")(scorer, selection, min(count, selection.count))
+        """Return the best `count` rows that the filter allows, by the ranking of this name."""
+        scorer = Scorer(self.features, self.ivf, query, own_row, exact)
+        if not row_filter.count:
+            return scorer.score(row_filter.rows)
+        return _RANKINGS[name](self, scorer, row_filter, min(count, row_filter.count))
 
-    def _manifold(self, scorer: Scorer, selection: RowFilter, count: int) -> Ranked:
-        """Diffusion over the neighbour graph, which knows images and no words."""
-        if scorer.target.words:
-            return self._fused(scorer, selection, count)
-        return rank_by_manifold(scorer, self.graph, self.everything, selection, count)
+    def _manifold(self, scorer: Scorer, row_filter: RowFilter, count: int) -> Ranked:
+        """Rank by diffusion over the neighbour graph. Text has no place in that graph."""
+        if scorer.query.text:
+            return self._fused(scorer, row_filter, count)
+        return rank_by_manifold(scorer, self.graph, self.everything, row_filter, count)
 
-    def _fused(self, scorer: Scorer, selection: RowFilter, count: int) -> Ranked:
-        """Eq. 30, centred: shortlist, then score exactly."""
-        return scorer.best(scorer.score(scorer.candidates(selection, max(count, 10))), count)
+    def _fused(self, scorer: Scorer, row_filter: RowFilter, count: int) -> Ranked:
+        """Rank by eq. 30, centred: take candidates from the IVF index, and re-rank them."""
+        return scorer.best(scorer.score(scorer.candidates(row_filter, max(count, 10))), count)
 
-    def _cluster(self, scorer: Scorer, selection: RowFilter, count: int) -> Ranked:
-        """The paper's abstract: the nearest inside the query's cluster, then the next clusters."""
+    def _cluster(self, scorer: Scorer, row_filter: RowFilter, count: int) -> Ranked:
+        """Rank the query's cluster first, then the next ones, as the paper's abstract does."""
         from mngs_core.models.mngs.spectral import cluster_order
 
-        codes = self.encoder.encode(scorer.target.values[:1])
+        codes = self.encoder.encode(scorer.query.values[:1])
         clusters = self.collection.clusters
         first = self.encoder.cluster_of[self.encoder.assign(codes)[0][0]]
         first = first if scorer.own_row is None else clusters[scorer.own_row]
         order = cluster_order(self.encoder.log_densities(codes)[0], self.encoder.cluster_of)
         found = []
         for number in [first, *order[order != first]]:
-            found.append(self._fused(scorer, self._inside(selection, int(number)), count))
+            found.append(self._fused(scorer, self._inside(row_filter, int(number)), count))
             if not (count := count - len(found[-1].rows)):
                 break
         return Ranked.join(found)
 
-    def _select_cluster(self, selection: RowFilter, number: int) -> RowFilter:
-        return self.ivf.select(selection.allowed & (self.collection.clusters == number))
+    def _select_cluster(self, row_filter: RowFilter, number: int) -> RowFilter:
+        return self.ivf.select(row_filter.allowed & (self.collection.clusters == number))
 
-    def _paper(self, scorer: Scorer, selection: RowFilter, count: int) -> Ranked:
-        """Section 3.4, which orders a component's members without looking at the query."""
+    def _paper(self, scorer: Scorer, row_filter: RowFilter, count: int) -> Ranked:
+        """Rank by section 3.4, which orders a component's members regardless of the query."""
         from mngs_core.models.mngs.spectral import paper_order
 
-        densities = self.encoder.log_densities(self.encoder.encode(scorer.target.values[:1]))[0]
-        rows, contents = selection.rows, self.collection.contents
+        densities = self.encoder.log_densities(self.encoder.encode(scorer.query.values[:1]))[0]
+        rows, contents = row_filter.rows, self.collection.contents
         components, own = (contents[name].to_numpy()[rows] for name in ("component", "log_density"))
         order = paper_order(densities, self.encoder.cluster_of, components, own, count)
         return scorer.score(rows[order])
+
+
+_RANKINGS = {
+    "manifold": Ranker._manifold,
+    "fused": Ranker._fused,
+    "cluster": Ranker._cluster,
+    "paper": Ranker._paper,
+}

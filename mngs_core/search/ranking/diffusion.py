@@ -29,11 +29,11 @@ _STRENGTHS = np.append(0, 1 / (1 + np.arange(NEIGHBOURS) / FADING)).astype(np.fl
 def diffuse(
     keys: np.ndarray, neighbours: np.ndarray, seeds: np.ndarray, steps: int = STEPS
 ) -> np.ndarray:
-    """u for a region, from its contents' `keys`, their neighbours' keys, and float32 y."""
+    """Solve for u in a region, from its contents' `keys`, their neighbours' keys, and float32 y."""
     table = np.full(8 << len(keys).bit_length(), -1, np.int32)
-    places, vectors = np.empty(neighbours.shape, np.int32), np.zeros((5, len(keys)), np.float32)
+    positions, vectors = np.empty(neighbours.shape, np.int32), np.zeros((5, len(keys)), np.float32)
     ends, weights = np.empty((neighbours.size, 2), np.uint32), np.empty(neighbours.size, np.float32)
-    _diffuse(keys, neighbours, seeds, steps, table, places, ends, weights, vectors)
+    _diffuse(keys, neighbours, seeds, steps, table, positions, ends, weights, vectors)
     return vectors[0]
 
 
@@ -44,21 +44,21 @@ def _diffuse(
     seeds: np.ndarray,
     steps: int,
     table: np.ndarray,
-    places: np.ndarray,
+    positions: np.ndarray,
     ends: np.ndarray,
     weights: np.ndarray,
     vectors: np.ndarray,
 ) -> None:
-    _locate(keys, neighbours, table, places)
-    count = _list_edges(places, ends, weights, vectors[1])
+    _locate(keys, neighbours, table, positions)
+    count = _list_edges(positions, ends, weights, vectors[1])
     _solve(ends[:count], weights[:count], seeds, steps, vectors)
 
 
 @jit_routine
 def _locate(
-    keys: np.ndarray, neighbours: np.ndarray, table: np.ndarray, places: np.ndarray
+    keys: np.ndarray, neighbours: np.ndarray, table: np.ndarray, positions: np.ndarray
 ) -> None:
-    """Each neighbour's place among the `keys`, or -1. Keys are hashes already."""
+    """Find each neighbour's position among the `keys`, or -1. Keys are hashes already."""
     mask = np.uint64(len(table) - 1)
     for i in range(len(keys)):
         slot = np.uint64(keys[i]) & mask
@@ -72,23 +72,23 @@ def _locate(
             # One branch, and rarely taken: whether a key is there cannot be predicted.
             while (table[slot] >= 0) & (keys[np.uint64(max(table[slot], 0))] != key):
                 slot = (slot + np.uint64(1)) & mask
-            places[i, rank] = table[slot]
+            positions[i, rank] = table[slot]
 
 
 @jit_routine
 def _list_edges(
-    places: np.ndarray, ends: np.ndarray, weights: np.ndarray, degrees: np.ndarray
+    positions: np.ndarray, ends: np.ndarray, weights: np.ndarray, degrees: np.ndarray
 ) -> int:
     """Fill in each edge once, and the degrees; return the number of edges."""
     count = 0
     for rank in range(NEIGHBOURS):
         strength = _STRENGTHS[rank + 1]
         # With the rank outermost, successive edges have different ends, and do not wait in turn.
-        for i in range(len(places)):
-            j = places[i, rank]
+        for i in range(len(positions)):
+            j = positions[i, rank]
             other, answer = np.uint64(max(j, 0)), np.int32(0)
             for back in range(NEIGHBOURS):
-                answer = np.int32(answer + (back + 1) * (places[other, back] == np.int32(i)))
+                answer = np.int32(answer + (back + 1) * (positions[other, back] == np.int32(i)))
             inside = (j >= 0) & (j != i)
             returned = _STRENGTHS[np.uint64(inside * answer)]
             weight = strength * returned + np.float32(ONE_WAY) * (strength + returned)
@@ -103,7 +103,7 @@ def _list_edges(
 def _solve(
     ends: np.ndarray, weights: np.ndarray, seeds: np.ndarray, steps: int, vectors: np.ndarray
 ) -> None:
-    """Conjugate gradients with D as the preconditioner."""
+    """Run conjugate gradients with D as the preconditioner."""
     u, degrees, residual = vectors[0], vectors[1], vectors[2]
     direction, spread, size = vectors[3], vectors[4], np.float32(0)
     for i in range(len(u)):

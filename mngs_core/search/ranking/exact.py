@@ -1,5 +1,6 @@
-"""Exact scores, and the candidates that are worth them."""
+"""Choose candidates from the IVF index, and re-rank them by their exact scores."""
 
+import operator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,12 +11,12 @@ from mngs_core.search.ann.ivf import IVFIndex, RowFilter
 from mngs_core.search.ann.mapped_rows import FeatureRows
 from mngs_core.search.query_vector import QueryVector
 
-# A search for k hits compares at least this many sketches for each candidate that it scores.
+# A search for k hits compares at least this many int8 codes for each candidate that it scores.
 SCANNED_PER_CANDIDATE = 16
 SCORED_AT_ONCE = 512
-# Sketches were made for images. A text lies far from all of them, and needs this much more care.
-TEXT_CARE = 32
-# Lengthening the point of a text alone keeps its order, and drowns the sketches' length penalty.
+# PCA was fitted to images. A text lies far from all of them, and needs this much more effort.
+TEXT_EFFORT = 32
+# Lengthening the point of a text alone keeps its order, and outweighs the codes' length penalty.
 TEXT_STRETCH = 1000
 
 
@@ -29,8 +30,8 @@ class Ranked:
     def scores(self) -> np.ndarray:
         return self.table[:, 0]
 
-    def take(self, places: np.ndarray | slice) -> "Ranked":
-        return Ranked(self.rows[places], self.table[places])
+    def take(self, positions: np.ndarray | slice) -> "Ranked":
+        return Ranked(self.rows[positions], self.table[positions])
 
     @classmethod
     def join(cls, some: "list[Ranked]") -> "Ranked":
@@ -39,62 +40,65 @@ class Ranked:
 
 
 class Scorer:
-    """One query's dealings with a collection."""
+    """Finds and scores the candidates for one query."""
 
     def __init__(
         self,
         features: FeatureRows,
         ivf: IVFIndex,
-        target: QueryVector,
+        query: QueryVector,
         own_row: int | None = None,
         exact: bool = False,
     ) -> None:
-        """`own_row` is the content with the query's very bytes; `exact` skips the shortlist."""
-        self.target, self.own_row = target, own_row
+        """`own_row` is the content with the query's bytes; `exact` skips the IVF index."""
+        self.query, self.own_row = query, own_row
         self._features, self._collection, self._ivf = features, features.collection, ivf
-        usual, weights = ivf.fusion.weights.tolist(), target.weights.tolist()
-        self.shift = max([sum(map(_gap, usual, own)) / 2 for own in weights], default=0.0)
+        usual, weights = ivf.fusion.weights.tolist(), query.weights.tolist()
+        gaps = [sum(map(abs, map(operator.sub, usual, own))) for own in weights]
+        self.shift = max(gaps, default=0.0) / 2
         """How much of the weight lies on other views than in the index, from 0 to 1."""
-        # The sketches and the effort were made for one image, under the index's own weights.
-        self._care = TEXT_CARE if target.words else (1 + 12 * self.shift) * min(len(weights), 4)
-        self.exact = exact or (0 in usual and self._needs_unsketched_view())
+        # The search parameters were tuned for one image, under the index's own weights.
+        self._effort = TEXT_EFFORT if query.text else (1 + 12 * self.shift) * min(len(weights), 4)
+        self.exact = exact or (0 in usual and self._needs_unindexed_view())
 
-    def candidates(self, selection: RowFilter, hits: int) -> np.ndarray:
-        """Rows among which the best `hits` very likely are."""
-        count = self.count_candidates(selection, hits)
-        return self.nearest(selection, count, SCANNED_PER_CANDIDATE * count)
+    def candidates(self, row_filter: RowFilter, hits: int) -> np.ndarray:
+        """Return rows among which the best `hits` very likely are."""
+        count = self.count_candidates(row_filter, hits)
+        return self.nearest(row_filter, count, SCANNED_PER_CANDIDATE * count)
 
-    def count_candidates(self, selection: RowFilter, hits: int) -> int:
-        count = round(self._care * self._collection.manifest.tuning.effort.scored * hits / 10)
-        return selection.count if self.exact else min(count, selection.count)
+    def count_candidates(self, row_filter: RowFilter, hits: int) -> int:
+        count = round(self._effort * self._collection.manifest.tuning.effort.scored * hits / 10)
+        return row_filter.count if self.exact else min(count, row_filter.count)
 
     def nearest(
-        self, selection: RowFilter, count: int, scanned: int = 0, *, ordered: bool = False
+        self, row_filter: RowFilter, count: int, scanned: int = 0, *, ordered: bool = False
     ) -> np.ndarray:
-        """The `count` rows with the best sketches, and the query's own."""
-        if count >= selection.count and not ordered:
-            return selection.rows.astype(np.int64)
-        scanned = max(scanned, round(self._care * self._collection.manifest.tuning.effort.scanned))
-        rows = self._ivf.candidates(self._point, selection, scanned, count, ordered=ordered)
+        """Return the `count` rows with the best int8 codes, and the query's own row."""
+        if count >= row_filter.count and not ordered:
+            return row_filter.rows.astype(np.int64)
+        scanned = max(
+            scanned, round(self._effort * self._collection.manifest.tuning.effort.scanned)
+        )
+        rows = self._ivf.candidates(self._point, row_filter, scanned, count, ordered=ordered)
         own = self.own_row
-        if own is not None and selection.allowed[own]:
+        if own is not None and row_filter.allowed[own]:
             rows = np.concatenate([[own], rows[rows != own]])
         return rows
 
     def score(self, rows: np.ndarray) -> Ranked:
-        """The exact scores of some rows, in their order."""
-        target, fusion = self.target, self._ivf.fusion
+        """Compute the exact scores of some rows, in their order."""
+        query, fusion = self.query, self._ivf.fusion
         table = np.zeros((len(rows), 1 + len(fusion.widths)), np.float32)
-        examples = target.values, target.shares, target.weights
-        model = fusion.bounds, fusion.mean, fusion.constants, np.empty(target.weights.shape)
+        examples = query.values, query.shares, query.weights
+        model = fusion.bounds, fusion.mean, fusion.constants, np.empty(query.weights.shape)
         for start in range(0, len(rows), SCORED_AT_ONCE):
             some, out = rows[start : start + SCORED_AT_ONCE], table[start : start + SCORED_AT_ONCE]
             addresses, _held = self._features.locate(some)
             kernels.score_rows(addresses, *examples, *model, out)
-            if words := target.words:
-                vectors = self._collection.features(some)[:, fusion.columns[words.view]]
-                cosines = np.vecdot(vectors, words.vector)
-                out[:, [0, 1 + words.view]] += (words.factor * cosines + words.offset)[:, None]
+            if text := query.text:
+                vectors = self._collection.features(some)[:, fusion.columns[text.view]]
+                cosines = np.vecdot(vectors, text.vector)
+                out[:, [0, 1 + text.view]] += (text.factor * cosines + text.offset)[:, None]
         return Ranked(rows, np.minimum(table, 1, out=table))
 
     def best(self, found: Ranked, count: int) -> Ranked:
@@ -104,20 +108,16 @@ class Scorer:
             keys.append(found.rows != self.own_row)
         return found.take(np.lexsort(keys)[:count])
 
-    def _needs_unsketched_view(self) -> bool:
-        target, unsketched = self.target, self._ivf.fusion.weights == 0
-        words = target.words and unsketched[target.words.view]
-        return bool(words or target.weights[:, unsketched].any())
+    def _needs_unindexed_view(self) -> bool:
+        query, unindexed = self.query, self._ivf.fusion.weights == 0
+        text = query.text and unindexed[query.text.view]
+        return bool(text or query.weights[:, unindexed].any())
 
     @cached_property
     def _point(self) -> np.ndarray:
-        target = self.target
-        point = self._ivf.project(target.values, target.weights * target.shares[:, None])
-        if words := target.words:
-            factor = words.factor if len(target.values) else TEXT_STRETCH
-            point += factor * self._ivf.project_direction(words.view, words.vector)
+        query = self.query
+        point = self._ivf.project(query.values, query.weights * query.shares[:, None])
+        if text := query.text:
+            factor = text.factor if len(query.values) else TEXT_STRETCH
+            point += factor * self._ivf.project_direction(text.view, text.vector)
         return point
-
-
-def _gap(one: float, other: float) -> float:
-    return abs(one - other)

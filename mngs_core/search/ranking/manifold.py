@@ -26,7 +26,7 @@ SEEDS = (1 / (1 + np.arange(FIRST_PAGE) / 2)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class DiffusionResult:
     """What diffusion found around one query."""
 
     region: np.ndarray
@@ -38,15 +38,15 @@ class Spread:
     share: float
 
     def blend(self, found: Ranked) -> Ranked:
-        places = np.minimum(self.region.searchsorted(found.rows), len(self.region) - 1)
-        reach = self.reach[places] * (self.region[places] == found.rows)
+        positions = np.minimum(self.region.searchsorted(found.rows), len(self.region) - 1)
+        reach = self.reach[positions] * (self.region[positions] == found.rows)
         table, fused = found.table.copy(), found.scores
         blended = (1 - self.share) * fused + self.share * self.ceiling * reach
         np.copyto(table[:, 0], blended, where=fused < self.ceiling)
         return Ranked(found.rows, table)
 
-    def strongest(self, selection: RowFilter, count: int) -> np.ndarray:
-        allowed = selection.allowed[self.region]
+    def strongest(self, row_filter: RowFilter, count: int) -> np.ndarray:
+        allowed = row_filter.allowed[self.region]
         rows = self.region[allowed]
         if count < len(rows):
             return rows[(-self.reach[allowed]).argpartition(count)[:count]]
@@ -54,33 +54,33 @@ class Spread:
 
 
 def rank_by_manifold(
-    scorer: Scorer, graph: KnnGraph, everything: RowFilter, selection: RowFilter, count: int
+    scorer: Scorer, graph: KnnGraph, everything: RowFilter, row_filter: RowFilter, count: int
 ) -> Ranked:
-    """Each page is chosen whatever `count` is, so a longer answer starts with every shorter one."""
-    nearest, region = _surroundings(scorer, everything)
-    spread = _spread(scorer, graph, scorer.best(nearest, REGION), region)
-    waiting = spread.blend(nearest.take(selection.allowed[nearest.rows]))
+    """Rank in pages that do not depend on `count`, so a longer answer extends a shorter one."""
+    nearest, region = _find_region(scorer, everything)
+    diffused = _diffuse_from(scorer, graph, scorer.best(nearest, REGION), region)
+    waiting = diffused.blend(nearest.take(row_filter.allowed[nearest.rows]))
     pages, settled, length = [], 0, FIRST_PAGE
     seen = nearest.rows
     while settled < count:
-        rows = spread.strongest(selection, 2 * length)
-        if settled or selection is not everything:
-            rows = np.concatenate([rows, scorer.candidates(selection, length)])
+        rows = diffused.strongest(row_filter, 2 * length)
+        if settled or row_filter is not everything:
+            rows = np.concatenate([rows, scorer.candidates(row_filter, length)])
         rows = _without(rows, seen)
         seen = np.concatenate([seen, rows])
-        found = Ranked.join([waiting, spread.blend(scorer.score(rows))])
+        found = Ranked.join([waiting, diffused.blend(scorer.score(rows))])
         found = scorer.best(found, len(found.rows))
         pages.append(found.take(slice(length - settled)))
         waiting = found.take(slice(length - settled, None))
         settled, length = length, GROWTH * length
     ranked = Ranked.join(pages).take(slice(count))
-    # What an earlier page's shortlist missed comes late, and scores no more than its place allows.
+    # What an earlier page's candidates missed comes late, and scores no more than the hit before.
     ranked.table[:, 0] = np.minimum.accumulate(ranked.scores)
     return ranked
 
 
-def _surroundings(scorer: Scorer, everything: RowFilter) -> tuple[Ranked, np.ndarray]:
-    """The scored candidates for the first page, and the region, which includes the best of them."""
+def _find_region(scorer: Scorer, everything: RowFilter) -> tuple[Ranked, np.ndarray]:
+    """Return the first page's scored candidates, and the region, which includes the best ones."""
     count = scorer.count_candidates(everything, FIRST_PAGE)
     if count == everything.count:
         found = scorer.score(scorer.nearest(everything, count))
@@ -89,21 +89,23 @@ def _surroundings(scorer: Scorer, everything: RowFilter) -> tuple[Ranked, np.nda
     return scorer.score(rows[:count]), np.sort(rows)
 
 
-def _spread(scorer: Scorer, graph: KnnGraph, best: Ranked, region: np.ndarray) -> Spread:
-    seeds, places = np.zeros(len(region), np.float32), region.searchsorted(best.rows)
-    seeds[places[: len(SEEDS)]] = SEEDS[: len(places)]
+def _diffuse_from(
+    scorer: Scorer, graph: KnnGraph, best: Ranked, region: np.ndarray
+) -> DiffusionResult:
+    seeds, positions = np.zeros(len(region), np.float32), region.searchsorted(best.rows)
+    seeds[positions[: len(SEEDS)]] = SEEDS[: len(positions)]
     reach = np.maximum(diffuse(graph.keys[region], graph.neighbours(region), seeds), 0)
     scores, last = best.scores, best.scores[: len(SEEDS)][-1]
     ceiling = min(float(scores[0]), COPY_SCORE, 1 - COPY_DISTANCE * (1 - float(last)))
-    reach[places[scores >= ceiling]] = 0
+    reach[positions[scores >= ceiling]] = 0
     reach = np.sqrt(reach / max(reach.max(), 1e-20))
     # The graph follows the index's weights, so it says less about a query that has others.
     share = SHARE * (1 - scorer.shift) ** 2 if ceiling > 0 else 0
-    return Spread(region, reach, ceiling, share)
+    return DiffusionResult(region, reach, ceiling, share)
 
 
 def _without(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The distinct `rows` that are not among `others`: `np.setdiff1d` is slow on short lists."""
+    """Return the distinct `rows` not among `others`: `np.setdiff1d` is slow on short lists."""
     marked = np.sort(np.concatenate([[-2], 2 * others, 2 * rows + 1]))
     distinct = marked >> 1
     return distinct[1:][(distinct[1:] != distinct[:-1]) & (marked[1:] & 1 == 1)]
