@@ -112,6 +112,8 @@ class Member(BaseModel):
     id: str
     kind: str | None = Field(description="How it relates to the file to keep; null for that one")
     score: float | None
+    drop: bool = Field(description="Whether it is left off the keep-list by default")
+    why: str | None
     width: int
     height: int
     size: int

@@ -110,8 +110,10 @@ def write_table(
                     writer.write_table(block)
         else:
             # Without the byte order mark, Excel would not read UTF-8.
-            file.write("\ufeff".encode() + _csv([first.column_names]) + _csv(_rows(first)))
-            file.writelines(_csv(_rows(block)) for block in blocks)
+            file.write(
+                "\ufeff".encode() + csv_bytes([first.column_names]) + csv_bytes(_rows(first))
+            )
+            file.writelines(csv_bytes(_rows(block)) for block in blocks)
 
 
 def _rows(block: pa.Table) -> Iterable[Iterable[object]]:
@@ -120,14 +122,15 @@ def _rows(block: pa.Table) -> Iterable[Iterable[object]]:
     return zip(*columns, strict=True)
 
 
-def _csv(rows: Iterable[Iterable[object]]) -> bytes:
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+    """Return CSV lines in which no cell is a formula. Names keep bytes that are not UTF-8."""
     text = io.StringIO()
     # Quoted, a text stays one cell also in a spreadsheet that splits at semicolons.
     csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
         [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
         for row in rows
     )
-    return text.getvalue().encode()
+    return text.getvalue().encode(errors="surrogateescape")
 
 
 def _texts(names: Iterable[bytes | None]) -> pa.Array:

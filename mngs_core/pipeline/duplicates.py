@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from mngs_core import s3
 from mngs_core.curation.duplicates import Group, find_duplicates
@@ -15,31 +16,24 @@ from mngs_core.store.versions import MARKER
 
 SECONDS_AN_IMAGE = 0.0006
 FAILURES_TOLD = 20
-# Only thumbnails are compared, so a passing index gets the cheapest view and a token model.
-_PASSING = {"views": "color", "fit_size": 64}
+# Only thumbnails are compared, so a temporary index gets the cheapest view and a tiny model.
+_TEMPORARY = {"views": "color", "fit_size": 64}
 
 
 def spread_duplicates(
-    index: Index,
-    executor: Executor,
-    *,
-    similar: bool = False,
-    companions: bool = False,
-    against: Index | None = None,
+    index: Index, executor: Executor, *, against: Index | None = None, **options: Any
 ) -> list[Group]:
     """Run `find_duplicates` on workers, if the collection is large enough to repay them."""
     indexes = [index] if against is None else [index, against]
     for one in indexes:
         executor.check(one.location)
     executor.expect(SECONDS_AN_IMAGE * sum(one.manifest.counts.contents for one in indexes))
-    return find_duplicates(
-        index, similar=similar, companions=companions, against=against, executor=executor
-    )
+    return find_duplicates(index, against=against, executor=executor, **options)
 
 
 @contextmanager
 def opened_or_indexed(location: str | os.PathLike[str], executor: Executor) -> Iterator[Index]:
-    """The index at this location; or, for any source, an index of it that lasts for the block."""
+    """Open the index at this location, or index any other source for the length of the block."""
     if _is_index(os.fspath(location)):
         yield Index.open(location)
         return
@@ -47,7 +41,7 @@ def opened_or_indexed(location: str | os.PathLike[str], executor: Executor) -> I
     from mngs_core.pipeline.stages import run_stages
 
     with tempfile.TemporaryDirectory(prefix="mngs-against-") as folder:
-        request = Request.checked(index=folder, sources=[location], settings=_PASSING)
+        request = Request.checked(index=folder, sources=[location], settings=_TEMPORARY)
         failed = run_stages(request, executor).failed
         for failure in failed[:FAILURES_TOLD]:
             executor.observer(Notice(f"not compared: {failure.path}: {failure.reason}"))

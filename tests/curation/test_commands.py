@@ -67,15 +67,18 @@ def names(lines):
 
 def test_duplicates_prints_groups_and_writes_a_keep_list(mngs, held, tmp_path):
     before = {path: path.read_bytes() for path in held.photos.iterdir()}
-    result = mngs("duplicates", "--index", held.index, "--json", "--keep-list", tmp_path / "k.csv")
+    words = "--drop", "variants", "--keep-list", tmp_path / "k.csv"
+    result = mngs("duplicates", "--index", held.index, "--json", *words)
     assert names(result.lines) == {
         "a.jpg": [("a again.jpg", "identical"), (MARKUP, "variant")],
         "b.jpg": [("b.jpg", "variant")],
     }
     assert result.lines[0]["copies"][0]["score"] == 1 > result.lines[0]["copies"][1]["score"] > 0.9
     assert [(row["path"], row["shard"], row["member"]) for row in read_csv(tmp_path / "k.csv")] == [
+        (f"{held.photos}/<i>broken.jpg", "", ""),
         (f"{held.photos}/a.jpg", "", ""),
         (f"{held.photos}/b.jpg", "", ""),
+        (f"{held.photos}/shard.tar", "", ""),
         (f"{held.photos}/shard.tar/x/c.jpg", f"{held.photos}/shard.tar", "x/c.jpg"),
     ]
     assert "3 of 6 files are copies" in mngs("duplicates", "--index", held.index).out
@@ -94,17 +97,15 @@ def test_against_says_which_pictures_are_already_held(mngs, held, tmp_path, othe
     found = {"b.jpg": [("same.jpg", "identical")], "c.jpg": [("mirror.jpg", "variant")]}
     assert names(result.lines) == found
     kept = pq.read_table(tmp_path / "k.parquet")["path"].to_pylist()
-    assert [Path(path).name for path in kept] == ["fresh.jpg", "fresh.png"]
+    assert [Path(path).name for path in kept] == ["bad.jpg", "fresh.jpg", "fresh.png", "mirror.jpg"]
     assert ("bad.jpg" in result.err) == (other == "new")
 
 
-def test_a_file_is_no_copy_of_itself(mngs, held):
-    assert (
-        mngs(
-            "duplicates", "--index", held.index, "--against", held.photos / "b.jpg", "--json"
-        ).lines
-        == []
-    )
+def test_a_file_that_both_sides_name_is_reported_and_stays(mngs, held):
+    words = "--against", held.photos / "b.jpg", "--drop", "variants", "--json"
+    [group] = mngs("duplicates", "--index", held.index, *words).lines
+    [copy] = group["copies"]
+    assert (copy["path"], copy["kind"], copy["drop"]) == (group["keep"], "identical", False)
 
 
 @pytest.mark.full

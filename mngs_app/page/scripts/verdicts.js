@@ -15,14 +15,13 @@ export class Verdicts {
     return this.#kept.size;
   }
 
-  /** The file that a group suggests keeping has no `kind`. */
-  keeps({ path, kind }) {
-    return this.#kept.get(path) ?? !kind;
+  keeps({ path, drop }) {
+    return this.#kept.get(path) ?? !drop;
   }
 
   set(members, keep) {
-    for (const { path, kind } of members) {
-      if (keep === !kind) this.#kept.delete(path);
+    for (const { path, drop } of members) {
+      if (keep === !drop) this.#kept.delete(path);
       else this.#kept.set(path, keep);
     }
     this.#save();

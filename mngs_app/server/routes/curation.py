@@ -22,7 +22,7 @@ from mngs_app.server.schemas import (
 )
 from mngs_app.server.service import snapshot_of
 from mngs_app.server.snapshot import IndexSnapshot
-from mngs_core.curation.duplicates import IDENTICAL, Copy, Group, write_keep_list
+from mngs_core.curation.duplicates import Copy, Group, write_keep_list
 from mngs_core.curation.outliers import Outlier, WrongLabel
 from mngs_core.errors import UsageError
 from mngs_core.search.labels import FOLDER
@@ -48,6 +48,7 @@ def list_duplicates(
     def show(number: int) -> dict[str, object]:
         group = groups[number]
         keep = {"path": group.keep, "id": group.keep_id, "kind": None, "score": None}
+        keep |= {"drop": False, "why": None}
         return {
             "group": number,
             "keep": keep | _sizes(snapshot, group.keep_id),
@@ -129,14 +130,19 @@ def _groups(
 
 
 def _review(group: Group, keep: set[str], drop: set[str]) -> Group:
-    """The group with just the files to leave out as its copies."""
-    dropped = [copy for copy in group.copies if copy.path not in keep]
-    if group.keep in drop:
-        # A link would be left pointing at nothing.
-        if all(os.path.islink(copy.path) for copy in group.copies if copy.path in keep):
-            raise UsageError(f"to drop {group.keep}, keep a copy of it that is no link")
-        dropped.append(Copy(group.keep, group.keep_id, IDENTICAL, 1.0))
-    return replace(group, copies=tuple(dropped))
+    """Return the group with the reviewer's verdicts in place of the suggested ones."""
+    copies = [
+        replace(copy, drop=copy.path not in keep and (copy.drop or copy.path in drop))
+        for copy in group.copies
+    ]
+    if group.keep not in drop:
+        return replace(group, copies=tuple(copies))
+    # A link would be left pointing at nothing.
+    heir = next((one for one in copies if not one.drop and not os.path.islink(one.path)), None)
+    if heir is None:
+        raise UsageError(f"to drop {group.keep}, keep a copy of it that is no link")
+    former = Copy(group.keep, group.keep_id, heir.kind, heir.score, True, "the reviewer chose so")
+    return Group(heir.path, heir.id, (*copies, former))
 
 
 def _member(snapshot: IndexSnapshot, copy: Copy) -> dict[str, object]:

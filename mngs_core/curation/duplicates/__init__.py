@@ -1,12 +1,11 @@
-"""Copies of the same image, and which one to keep. See docs/reference/duplicates.md.
+"""Copies of the same image: which file to keep, and which to drop. See docs/reference/cleaning.md.
 
-    find_duplicates(index, similar=False, companions=False, against=None) -> list[Group]
+    find_duplicates(index, similar=False, against=None, drop="redundant", ...) -> list[Group]
     collapse(index, hits) -> list[Hit]
     write_keep_list(index, groups, path) -> int
 
-Stored thumbnails decide, so the sources may be offline; they are read only for a closer look at
-pages and at suspected enlargements. Nothing is ever deleted.
-`mngs_core.pipeline.duplicates` spreads the same work over workers.
+Stored thumbnails decide what is listed, so the sources may be offline. A copy is dropped only
+after both files were read again. `mngs_core.pipeline.duplicates` spreads the work over workers.
 """
 
 from mngs_core.curation.duplicates.collapse import collapse

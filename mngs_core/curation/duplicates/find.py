@@ -1,19 +1,26 @@
 """Finding the copies in an index, or between two."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mngs_core.curation.duplicates.groups import Group, Grouper, Member
+from mngs_core.curation.duplicates.file_state import stale_files
+from mngs_core.curation.duplicates.folders import folder_ranks
+from mngs_core.curation.duplicates.groups import Group, Matches, Member, Side, group_files
 from mngs_core.curation.duplicates.image_set import ImageSet
 from mngs_core.curation.duplicates.kinds import COMPANION, IDENTICAL, SIMILAR, VARIANT
 from mngs_core.curation.duplicates.matching import match_across, match_within
+from mngs_core.curation.duplicates.rules import REDUNDANT, DropRules, Folders
 from mngs_core.executor import SerialExecutor
+from mngs_core.search.collection import Collection
 from mngs_core.store.arrow_ops import index_in
 
 if TYPE_CHECKING:
     from mngs_core.search.searcher import Searcher
+
+Members = dict[int, list[Member]]
 
 
 def find_duplicates(
@@ -22,41 +29,110 @@ def find_duplicates(
     similar: bool = False,
     companions: bool = False,
     against: "Searcher | None" = None,
+    drop: str = REDUNDANT,
+    prefer: Folders = (),
+    avoid: Folders = (),
+    folder_labels: bool | None = None,
+    where: str | None = None,
     executor: SerialExecutor | None = None,
 ) -> list[Group]:
-    """The groups of copies, largest first. No file is in two groups.
+    """Return the groups of copies, largest first. No file is a copy in two groups.
 
     `similar` also lists other shots of the same scene, and `companions` the images developed
     from a RAW file. With `against`, every kept file is in `index` and every copy in `against`.
-    The `executor` runs the tasks and reports their progress; it does not change the result.
+    `drop`, `prefer`, `avoid` and `folder_labels` are the fields of `DropRules`. Only the index's
+    files that pass `where` are compared. The `executor` runs the tasks and reports their
+    progress; it does not change the result.
     """
-    own = index.collection
-    other = against.collection if against is not None else own
-    # By id, so that nothing depends on how the contents were filed.
-    own_rows, other_rows = (
-        live[np.lexsort(one.ids[live].T)]
-        for one in (own, other)
-        for live in [np.flatnonzero(one.live)]
-    )
+    rules = DropRules.checked(drop, prefer, avoid, folder_labels)
     kinds = frozenset([VARIANT, *[SIMILAR] * similar, *[COMPANION] * companions])
-    executor = executor or SerialExecutor()
-    members: dict[int, list[Member]] = defaultdict(list)
+    matches = find_matches(index, kinds, rules, against=against, where=where, executor=executor)
+    other = None if against is None else against.collection
+    return group_files(matches, rules, index.collection, other)
+
+
+def find_matches(
+    index: "Searcher",
+    kinds: frozenset[str],
+    rules: DropRules,
+    *,
+    against: "Searcher | None" = None,
+    where: str | None = None,
+    executor: SerialExecutor | None = None,
+) -> Matches:
+    """Do the slow half of `find_duplicates`: compare the images, and hash the files that match."""
+    own, executor = index.collection, executor or SerialExecutor()
+    mask = index.matches(where) if where else np.ones(len(index), bool)
+    preference = _preference(own, mask, rules)
     if against is None:
-        for row in np.flatnonzero(own.file_counts > 1).tolist():
-            members[row].append((row, IDENTICAL, 1.0))
-        rows, matches = own_rows, match_within(ImageSet.of((own, own_rows)), kinds, executor)
-    else:
-        held = index_in(other.contents["id"].take(other_rows), own.contents["id"].take(own_rows))
-        for row, twin in zip(own_rows[held[held >= 0]], other_rows[held >= 0], strict=True):
-            members[int(row)].append((int(twin), IDENTICAL, 1.0))
-        image_set = ImageSet.of((own, own_rows), (other, other_rows[held < 0]))
-        rows = np.concatenate([own_rows, other_rows[held < 0]])
-        matches = match_across(image_set, len(own_rows), kinds, executor)
-    for keep, copy, kind, score, _ in matches:
-        row = int(rows[copy])
-        members[int(rows[keep])].append((row, kind, score))
-        if against is None:
-            members.pop(row, None)
-    grouper = Grouper(own, other)
-    groups = filter(None, (grouper.group(row, found) for row, found in members.items()))
-    return sorted(groups, key=lambda group: (-len(group.copies), group.keep))
+        members = _within(own, mask, preference, kinds, executor)
+        return Matches(members, _side(own, _copy_rows(members), mask), None)
+    other, everything = against.collection, np.ones(len(against), bool)
+    members = _across(own, _rows(own, mask), other, _rows(other, everything), kinds, executor)
+    return Matches(
+        members, _side(own, members, mask), _side(other, _copy_rows(members), everything)
+    )
+
+
+def _within(
+    own: Collection,
+    mask: np.ndarray,
+    preference: np.ndarray,
+    kinds: frozenset[str],
+    executor: SerialExecutor,
+) -> Members:
+    rows = _rows(own, mask)
+    repeated = np.flatnonzero(np.bincount(own.rows_of_files[mask]) > 1).tolist()
+    members = {row: [_identical(row)] for row in repeated}
+    image_set = ImageSet.of((own, rows)).with_preference(preference[rows])
+    for keep, copy, kind, score, loss in match_within(image_set, kinds, executor):
+        kept, copied = int(rows[keep]), int(rows[copy])
+        members.setdefault(kept, [_identical(kept)]).append(Member(copied, kind, score, loss))
+        members.pop(copied, None)
+    return members
+
+
+def _across(
+    own: Collection,
+    own_rows: np.ndarray,
+    other: Collection,
+    other_rows: np.ndarray,
+    kinds: frozenset[str],
+    executor: SerialExecutor,
+) -> Members:
+    members: Members = defaultdict(list)
+    held = index_in(other.contents["id"].take(other_rows), own.contents["id"].take(own_rows))
+    for row, twin in zip(own_rows[held[held >= 0]], other_rows[held >= 0], strict=True):
+        members[int(row)].append(_identical(int(twin)))
+    image_set = ImageSet.of((own, own_rows), (other, other_rows[held < 0]))
+    rows = np.concatenate([own_rows, other_rows[held < 0]])
+    for keep, copy, kind, score, loss in match_across(image_set, len(own_rows), kinds, executor):
+        members[int(rows[keep])].append(Member(int(rows[copy]), kind, score, loss))
+    return dict(members)
+
+
+def _identical(row: int) -> Member:
+    return Member(row, IDENTICAL, 1.0, None)
+
+
+def _rows(collection: Collection, mask: np.ndarray) -> np.ndarray:
+    """Return the flagged files' contents by id, so that nothing depends on how they are stored."""
+    rows = np.unique(collection.rows_of_files[mask])
+    return rows[np.lexsort(collection.ids[rows].T)]
+
+
+def _preference(collection: Collection, mask: np.ndarray, rules: DropRules) -> np.ndarray:
+    """Return for each content the best rank among its flagged files."""
+    ranks = folder_ranks(collection, rules.prefer, rules.avoid)
+    best = np.full(len(collection.live), ranks.max(initial=0))
+    np.minimum.at(best, collection.rows_of_files[mask], ranks[mask])
+    return best
+
+
+def _copy_rows(members: Members) -> Iterable[int]:
+    return (member.row for found in members.values() for member in found)
+
+
+def _side(collection: Collection, rows: Iterable[int], mask: np.ndarray) -> Side:
+    files = {row: [one for one in collection.files_of(row).tolist() if mask[one]] for row in rows}
+    return Side(files, stale_files(collection, (one for some in files.values() for one in some)))

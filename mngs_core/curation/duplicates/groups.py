@@ -1,12 +1,21 @@
-"""From matched contents to groups of files, each with the file to keep."""
+"""From matched contents to groups of files: the one to keep, and whether each copy is dropped."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from mngs_core.curation.duplicates.image_set import file_times
-from mngs_core.curation.duplicates.kinds import IDENTICAL
+from mngs_core.curation.duplicates.file_info import FileInfo, describe_files
+from mngs_core.curation.duplicates.file_state import DirectoryEntries
+from mngs_core.curation.duplicates.kinds import COMPANION, IDENTICAL, SIMILAR
+from mngs_core.curation.duplicates.rules import VARIANTS, DropRules
+from mngs_core.curation.duplicates.sidecars import first_unmatched
 from mngs_core.search.collection import Collection
+
+SAME_FILE = "it is the kept file itself, which both sides name"
+_NEVER_DROPPED = {
+    SIMILAR: "it may be another image of the same scene",
+    COMPANION: "it was developed from the RAW file",
+}
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,10 @@ class Copy:
     """``identical``, ``variant``, ``similar`` or ``companion``: how it relates to the kept file."""
     score: float
     """1 for the same bytes; otherwise the share of detail that agrees once both are aligned."""
+    drop: bool
+    """Whether it is left off the keep-list, and moved by `clean`."""
+    why: str
+    """The reason why it is dropped, or why it stays."""
 
 
 @dataclass(frozen=True)
@@ -27,44 +40,121 @@ class Group:
     """Each was compared with `keep` itself. The best score comes first."""
 
 
-Member = tuple[int, str, float]
-"""A content's row, its kind and its score."""
+class Member(NamedTuple):
+    """A content that is a copy of a kept one, with the fields of its `Match`."""
+
+    row: int
+    kind: str
+    score: float
+    loss: str | None
 
 
-class Grouper:
-    """Keeps files of `own`. Their copies are files of `other`, which may be the same collection."""
+class Side(NamedTuple):
+    """The files of one collection that take part in a comparison."""
 
-    def __init__(self, own: Collection, other: Collection) -> None:
-        self._own, self._other = own, other
-        self._archived = own.files["container"].is_valid().to_numpy()
-        self._times = file_times(own.files)
-        self._folders: dict[str, str] = {}
+    files: dict[int, list[int]]
+    """Those of each matched content, by its row."""
+    stale: dict[int, str]
+    """The problem of each that is no longer as it was indexed."""
 
-    def group(self, row: int, members: Sequence[Member]) -> Group | None:
-        """The group of a kept content, unless no other file is left to list."""
-        files = self._own.files_of(row).tolist()
-        keep = self._own.path_of(min(files, key=self._preference) if files[1:] else files[0])
-        # Reached through a linked folder, a "copy" can be the kept file itself, or its target.
-        itself = [self._entry(keep)]
-        while os.path.islink(link := itself[-1]) and link not in itself[:-1]:
-            itself.append(self._entry(os.path.join(os.path.dirname(link), os.readlink(link))))
-        copies = [
-            Copy(path, self._other.id_of(member), kind, score)
-            for member, kind, score in members
-            for path in map(self._other.path_of, self._other.files_of(member).tolist())
-            if kind != IDENTICAL or self._entry(path) not in itself
-        ]
-        copies.sort(key=lambda copy: (copy.kind != IDENTICAL, -copy.score, copy.path))
-        return Group(keep, self._own.id_of(row), tuple(copies)) if copies else None
 
-    def _preference(self, file: int) -> tuple[object, ...]:
-        """Among equal bytes: no link, a loose file, the oldest, and the plainest name."""
-        path = self._own.path_of(file)
-        return os.path.islink(path), self._archived[file], self._times[file], len(path), path
+@dataclass(frozen=True)
+class Matches:
+    """All that is slow to find out about the copies in one version. It can be pickled."""
 
-    def _entry(self, path: str) -> str:
-        """What deleting this path would delete."""
-        folder, name = os.path.split(path)
-        if folder not in self._folders:
-            self._folders[folder] = os.path.realpath(folder) if os.path.isabs(folder) else folder
-        return os.path.join(self._folders[folder], name)
+    members: dict[int, list[Member]]
+    """The copies of each kept content, by its row. Within an index, it is its own first member."""
+    own: Side
+    other: Side | None
+    """The side that holds the copies, if that is another collection."""
+
+
+def group_files(
+    matches: Matches, rules: DropRules, own: Collection, other: Collection | None = None
+) -> list[Group]:
+    """Return the groups, largest first. `other` is the collection of `matches.other`."""
+    members, kept_side = matches.members, matches.own
+    copy_side = matches.other or kept_side
+    copy_files = [
+        [file for member in found for file in copy_side.files[member.row]]
+        for found in members.values()
+    ]
+    if other is None:
+        kept_info = copy_info = describe_files(own, copy_files, kept_side.stale, rules)
+    else:
+        kept_info = describe_files(own, [*kept_side.files.values()], kept_side.stale, rules)
+        copy_info = describe_files(other, copy_files, copy_side.stale, DropRules(rules.drop))
+
+    entries, groups = DirectoryEntries(), []
+    for row, found in members.items():
+        keep = min((kept_info[file] for file in kept_side.files[row]), key=FileInfo.keep_order)
+        itself, copies = entries.needed_by(keep.path), []
+        for member in found:
+            for copy in (copy_info[file] for file in copy_side.files[member.row]):
+                if entries.entry(copy.path) not in itself:
+                    decision = _decide(keep, copy, member, rules)
+                elif other is not None:
+                    decision = False, SAME_FILE
+                else:
+                    continue
+                copies.append(Copy(copy.path, copy.id, member.kind, member.score, *decision))
+        if copies:
+            copies.sort(key=lambda copy: (copy.kind != IDENTICAL, -copy.score, copy.path))
+            groups.append(Group(keep.path, keep.id, tuple(copies)))
+    groups = [_spare_link_targets(group, entries) for group in groups]
+    return sorted(groups, key=lambda group: (-len(group.copies), group.keep))
+
+
+def _decide(keep: FileInfo, copy: FileInfo, member: Member, rules: DropRules) -> tuple[bool, str]:
+    """Return whether a copy is dropped, and why. The first rule that applies decides."""
+    if copy.problem:
+        return False, f"it {copy.problem}"
+    if keep.problem:
+        return False, f"the kept file {keep.problem}"
+    if copy.library:
+        return False, f"it lies in a library that {copy.library} manages"
+    if member.kind in _NEVER_DROPPED:
+        return False, _NEVER_DROPPED[member.kind]
+    if conflict := _label_conflict(keep, copy):
+        return False, conflict
+    if loss := member.loss or _carried_only_by(copy, keep):
+        if rules.drop == VARIANTS:
+            return True, f"variants are dropped, though {loss}"
+        return False, loss
+    if member.kind == IDENTICAL:
+        return True, "it has the same bytes as the kept file"
+    return True, "the kept file holds the same whole image, at no lower quality"
+
+
+def _label_conflict(keep: FileInfo, copy: FileInfo) -> str | None:
+    # Whoever ranks one folder above another has said which of their names is right.
+    if copy.label is None or (copy.label_is_folder and keep.rank < copy.rank):
+        return None
+    kept_label = keep.label or os.path.basename(os.path.dirname(keep.path))
+    if copy.label.casefold() == kept_label.casefold():
+        return None
+    if keep.label is None:
+        return f"it has the label {copy.label!r}, and the kept file has none"
+    return f"label conflict: it is labelled {copy.label!r}, and the kept file {keep.label!r}"
+
+
+def _carried_only_by(copy: FileInfo, keep: FileInfo) -> str | None:
+    for key, value in copy.metadata.items():
+        if keep.metadata.get(key) != value:
+            return f"it has metadata that the kept file lacks ({key})"
+    if sidecar := first_unmatched(copy.sidecars, keep.sidecars):
+        return f"it has a sidecar that the kept file lacks ({os.path.basename(sidecar)})"
+    return None
+
+
+def _spare_link_targets(group: Group, entries: DirectoryEntries) -> Group:
+    """Keep what a file that stays leads to. Links and their targets are always in one group."""
+    staying = (copy.path for copy in group.copies if not copy.drop)
+    needed = {entry: path for path in staying for entry in entries.needed_by(path)}
+
+    def spared(copy: Copy) -> Copy:
+        if copy.drop and (link := needed.get(entries.entry(copy.path))):
+            return replace(copy, drop=False, why=f"{link} stays, and leads to it")
+        return copy
+
+    return replace(group, copies=tuple(map(spared, group.copies))) if needed else group

@@ -1,19 +1,22 @@
-"""The keep-list: every file that remains once the copies are left out."""
+"""The keep-list: every file of the sources, as they are now, that is not dropped."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
+from mngs_core.addresses import address
 from mngs_core.curation.duplicates.groups import Group
+from mngs_core.search.collection import Collection
+from mngs_core.search.originals import source_roots
+from mngs_core.store.arrow_ops import index_in, take_or_null, texts
 
 if TYPE_CHECKING:
     from mngs_core.search.searcher import Searcher
 
-COLUMNS = ("path", "id", "shard", "member")
+_BLOCK_ROWS = 65_536
 
 
 def write_keep_list(
@@ -23,17 +26,80 @@ def write_keep_list(
     *,
     against: "Searcher | None" = None,
 ) -> int:
-    """Write the files that are no group's copy to a .csv or .parquet file, and count them.
+    """Write the files that are not dropped to a .csv or .parquet file, and count them.
 
-    With `against`, those are its files: the ones that `index` does not hold.
+    The sources are listed afresh. A copy is left off only while it and its kept file are both
+    unchanged. With `against`, the list holds that index's files.
     """
-    from mngs_core.curation.atomic_write import check_output
-    from mngs_core.curation.export import file_blocks, write_table
+    from mngs_core.curation.atomic_write import check_ending, check_output, replacing
+    from mngs_core.curation.duplicates.inventory import current_files
+    from mngs_core.curation.export import TABLES, csv_bytes
 
+    ending = check_ending(path, TABLES)
     check_output(path, index)
-    listed = index if against is None else against
-    copies = [os.fsencode(copy.path) for group in groups for copy in group.copies]
-    dropped = pc.is_in(listed.collection.addresses, pa.array(copies, pa.large_binary()))
-    mask = ~np.asarray(dropped)
-    write_table(path, listed, (block.select(COLUMNS) for block, _ in file_blocks(listed, mask)))
-    return int(mask.sum())
+    own = files = current_files(index.collection)
+    listed = index.collection
+    if against is not None:
+        check_output(path, against)
+        files, listed = current_files(against.collection), against.collection
+    drops = [(group, copy) for group in groups for copy in group.copies if copy.drop]
+    kept_there = _unchanged(own, [(group.keep, group.keep_id) for group, _ in drops])
+    copy_there = _unchanged(files, [(copy.path, copy.id) for _, copy in drops])
+    checks = zip(drops, kept_there, copy_there, strict=True)
+    dropped = _addresses([copy.path for (_, copy), *both in checks if all(both)])
+    table = _columns(files.filter(index_in(files["address"], dropped) < 0), listed)
+    with replacing(path, index) as file:
+        if ending == ".parquet":
+            pq.write_table(_with_texts(table), file)
+        else:
+            file.write(csv_bytes([table.column_names]))
+            file.writelines(csv_bytes(rows) for rows in _row_blocks(table))
+    return len(table)
+
+
+def _addresses(paths: list[str]) -> pa.Array:
+    return pa.array(map(os.fsencode, paths), pa.large_binary())
+
+
+def _unchanged(files: pa.Table, expected: list[tuple[str, str]]) -> list[bool]:
+    """Return whether each path is in `files` with its id."""
+    rows = index_in(_addresses([path for path, _ in expected]), files["address"])
+    found = take_or_null(files.select(["id"]), rows)["id"].to_pylist()
+    return [now == bytes.fromhex(id) for now, (_, id) in zip(found, expected, strict=True)]
+
+
+def _columns(files: pa.Table, collection: Collection) -> pa.Table:
+    roots, shards, members = source_roots(collection.manifest), [], []
+    names = (files[name].to_pylist() for name in ("source", "container", "path"))
+    for source, container, path in zip(*names, strict=True):
+        shards.append(container and os.fsencode(address(roots[source], container)))
+        members.append(container and path[len(container) + 1 :])
+    return pa.table(
+        {
+            "path": files["address"],
+            "id": pa.array([id and id.hex() for id in files["id"].to_pylist()], pa.string()),
+            "shard": pa.array(shards, pa.large_binary()),
+            "member": pa.array(members, pa.large_binary()),
+            "status": files["status"],
+        }
+    )
+
+
+def _with_texts(table: pa.Table) -> pa.Table:
+    """Turn the names into Parquet's text, which must be UTF-8, or else rename their column.
+
+    Under the usual name, escaped text or bytes would match no file, and a script would delete it.
+    """
+    columns = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        try:
+            columns[name] = column.cast(pa.string())
+        except pa.ArrowInvalid:
+            columns[f"{name}_bytes"] = column
+    return pa.table(columns)
+
+
+def _row_blocks(table: pa.Table) -> Iterator[Iterator[tuple[str, ...]]]:
+    for block in table.to_batches(_BLOCK_ROWS):
+        columns = (column.cast(pa.large_binary()).fill_null(b"") for column in block.columns)
+        yield zip(*map(texts, columns), strict=True)

@@ -9,6 +9,7 @@ from mngs_core.images.formats import MAX_FILE_BYTES, is_image_name
 from mngs_core.images.sources.entries import CONTAINER, FAILED, IMAGE, SKIPPED, Verdict
 
 INDEX_MARKER = "mngs-index.json"
+QUARANTINE = ".mngs-quarantine"
 TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 20} MiB"
 
 _COMPRESSED_TAR = (".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tbz", ".tar.xz", ".txz")

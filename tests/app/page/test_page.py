@@ -181,7 +181,7 @@ def test_a_review_of_duplicates_is_exported(page, url, gallery):
     expect(twin).to_be_checked()
     with page.expect_download() as saved:
         page.get_by_text("Export the keep-list").click()
-    with open(saved.value.path(), encoding="utf-8-sig", newline="") as file:
+    with open(saved.value.path(), errors="surrogateescape", newline="") as file:
         kept = {row["path"] for row in csv.DictReader(file)}
     assert kept >= {*map(str, [gallery.twin, *gallery.copies])}
     assert str(gallery.marked) not in kept

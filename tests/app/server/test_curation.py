@@ -28,10 +28,6 @@ def keep_list(client, verdicts, query=""):
     return client.post(url, content=json.dumps(verdicts), headers=headers)
 
 
-def escaped(paths):
-    return {os.fsencode(path).decode(errors="backslashreplace") for path in paths}
-
-
 def test_groups_come_with_their_sizes_and_further_copies(client, gallery, groups):
     largest = groups[0]
     assert (largest["keep"]["path"], largest["copy_count"]) == (str(gallery.paths[2]), COPIES)
@@ -43,15 +39,17 @@ def test_groups_come_with_their_sizes_and_further_copies(client, gallery, groups
 
 
 def test_the_keep_list_follows_the_verdicts(client, gallery, groups):
-    copies = {copy["path"] for group in groups[1:] for copy in group["copies"]}
+    copies = {copy["path"] for group in groups[1:] for copy in group["copies"] if copy["drop"]}
     suggested = set(gallery.index.paths()) - copies - set(map(str, gallery.copies))
-    rows = csv.DictReader(io.StringIO(keep_list(client, {}).content.decode("utf-8-sig")))
-    assert {row["path"] for row in rows} == escaped(suggested)
+    suggested |= {str(gallery.broken), str(gallery.noted.with_name("list.csv"))}
+    rows = csv.DictReader(io.StringIO(os.fsdecode(keep_list(client, {}).content)))
+    assert {row["path"] for row in rows} == suggested
 
     keep, drop = [str(gallery.latin_twin), str(gallery.copies[0])], [str(gallery.latin)]
     verdicts = {"keep": keep, "drop": [*drop, "in no group", str(gallery.paths[0])]}
     table = pq.read_table(io.BytesIO(keep_list(client, verdicts, "?format=parquet").content))
-    assert set(table["path"].to_pylist()) == escaped((suggested | set(keep)) - set(drop))
+    kept = set(map(os.fsdecode, table["path_bytes"].to_pylist()))
+    assert kept == (suggested | set(keep)) - set(drop)
 
 
 def test_a_review_that_would_lose_a_picture_is_refused(client, gallery, groups, tmp_path):
@@ -59,7 +57,7 @@ def test_a_review_that_would_lose_a_picture_is_refused(client, gallery, groups, 
     assert (response.status_code, "keep a copy" in response.json()["error"]) == (400, True)
     assert keep_list(client, {}, "?version=1").status_code == 409
     (link := tmp_path / "link.jpg").symlink_to(gallery.marked)
-    group = Group(str(gallery.marked), "0", (Copy(str(link), "0", "identical", 1),))
+    group = Group(str(gallery.marked), "0", (Copy(str(link), "0", "identical", 1, True, ""),))
     with pytest.raises(UsageError, match="no link"):
         _review(group, {str(link)}, {group.keep})
 
