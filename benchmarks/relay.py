@@ -34,7 +34,7 @@ class Relay:
             self._server.close()
             await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
 
-        self.resize_and_crop()
+        self.cut()
         asyncio.run_coroutine_threadsafe(close(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -46,7 +46,7 @@ class Relay:
     def reset(self) -> None:
         self.requests, self.bytes = [], 0
 
-    def resize_and_crop(self) -> None:
+    def cut(self) -> None:
         """Drop every connection, and each new one until `mend`."""
         self._is_cut = True
         self._loop.call_soon_threadsafe(lambda: [one.transport.abort() for one in self._writers])

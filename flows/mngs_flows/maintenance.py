@@ -1,4 +1,4 @@
-"""The maintenance flow: prove an index against its checksums, then prune it."""
+"""The maintenance flow: verify an index, then prune it."""
 
 import sys
 

@@ -101,7 +101,7 @@ async def _serve(plans: Sequence[Plan], say: Say, *, own: bool, now: bool) -> No
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         if own:
-            await _bury_runs(deployment)
+            await _mark_crashed(deployment)
         if now and plan.flow is update_dataset:
             async with get_client() as client:
                 await client.create_flow_run_from_deployment(deployment)
@@ -119,7 +119,7 @@ def _as_prefect(when: Schedule) -> schedules.Schedule:
     return schedules.Interval(when.interval, anchor_date=monday, timezone=zone)
 
 
-async def _bury_runs(deployment: UUID) -> None:
+async def _mark_crashed(deployment: UUID) -> None:
     """Runs that were killed together with the last server still hold the deployment's one slot."""
     unfinished = FlowRunFilter.model_validate(
         {

@@ -57,7 +57,7 @@ def own_server(auth: str, *, port: int = 0, lasting: bool = False) -> Iterator[N
 
 @contextlib.contextmanager
 def reachable_server() -> Iterator[None]:
-    """Check the server first, and name its faults in one line."""
+    """Check the server first, and report its errors in one line."""
     try:
         with (
             temporary_settings({"client.max_retries": 0}),

@@ -1,12 +1,15 @@
 """Finding, reading and publishing the numbered versions of an index."""
 
 import contextlib
+import logging
 import re
 from typing import NoReturn
 
 from mngs_core.errors import ConflictError, MngsError
 from mngs_core.store.manifest import Manifest, dump_manifest, parse_manifest
 from mngs_core.store.storage.base import Stat, Storage
+
+log = logging.getLogger(__name__)
 
 # Tells a scan that meets this folder to leave it out.
 MARKER = "mngs-index.json"
@@ -67,8 +70,12 @@ def publish_version(storage: Storage, manifest: Manifest) -> None:
         raise ConflictError(
             f"another writer published version {manifest.version} of {storage.location} first"
         ) from None
-    with contextlib.suppress(MngsError):  # the version is published, whatever becomes of its copy
+    try:
         storage.replace(SPARE, data)
+    except MngsError as error:
+        log.warning(
+            "version %d is published, but its spare copy is not: %s", manifest.version, error
+        )
 
 
 def read_spare(storage: Storage) -> Manifest | None:

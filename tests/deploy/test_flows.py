@@ -98,7 +98,7 @@ def test_a_passing_fault_is_retried(site, api, index, tmp_path, monkeypatch):
 
     def cut_once(event):
         if isinstance(event, Progress) and event.stage == "fuse" and not cuts:
-            cuts.append(site.to_scheduler.resize_and_crop())
+            cuts.append(site.to_scheduler.cut())
         elif isinstance(event, Notice) and "may pass" in event.text:
             site.to_scheduler.mend()
 

@@ -50,9 +50,9 @@ class Listing:
     mounts: tuple[bytes, ...] = ()
 
 
-def loose_row(path: bytes, facts: FileStat, verdict: Verdict, metadata: str | None = None) -> Row:
+def loose_row(path: bytes, info: FileStat, verdict: Verdict, metadata: str | None = None) -> Row:
     """The row of a file that lies in no container."""
-    return (path, None, None, *facts, metadata, *verdict)
+    return (path, None, None, *info, metadata, *verdict)
 
 
 def to_table(rows: list[Row]) -> pa.Table:

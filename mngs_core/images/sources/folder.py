@@ -36,13 +36,13 @@ _LOOP = "link loop"
 _ENCODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 
 
-def facts_of(status: os.stat_result) -> FileStat:
+def file_stat(status: os.stat_result) -> FileStat:
     return FileStat(
         status.st_size, str(status.st_mtime_ns), plausible_time(status.st_mtime_ns // 10**9)
     )
 
 
-def judge_mode(verdict: Verdict, status: os.stat_result) -> Verdict:
+def classify_mode(verdict: Verdict, status: os.stat_result) -> Verdict:
     """A pipe or a device fails where a file of its name would have been read."""
     return (
         verdict if stat.S_ISREG(status.st_mode) or verdict[0] == SKIPPED else (FAILED, NOT_REGULAR)
@@ -146,10 +146,10 @@ class _Walk:
                     heapq.heappush(self._waiting, (child.is_symlink(), path, inner, own.st_dev))
                 elif inner and (status.st_dev, status.st_ino) not in self._ignored:
                     self._skip(path, inner)
-            elif verdict := scope.verifier(name, size):
+            elif verdict := scope.classify(name, size):
                 if verdict[0] == IMAGE:
                     images.add(ending)
-                self.rows.append(loose_row(path, facts_of(status), judge_mode(verdict, status)))
+                self.rows.append(loose_row(path, file_stat(status), classify_mode(verdict, status)))
 
     def _lost(
         self, child: os.DirEntry[str], path: bytes, scope: FileSelection, error: OSError
@@ -176,7 +176,7 @@ def open_file(location: str, stamp: str | None = None) -> BinaryIO:
     if not stat.S_ISREG(status.st_mode):
         file.close()
         raise ImageError(NOT_REGULAR)
-    if stamp not in (None, member_stamp(*facts_of(status)[:2])):
+    if stamp not in (None, member_stamp(*file_stat(status)[:2])):
         file.close()
         raise TransientError(f"{location} has changed since it was listed")
     return file

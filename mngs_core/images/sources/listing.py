@@ -47,20 +47,20 @@ def _list_local(location: str, exclude: Sequence[str], ignore: Sequence[str]) ->
     if stat.S_ISDIR(status.st_mode):
         listing = folder.list_folder(root, FileSelection.at_root(root, exclude, glob), ignore)
         return _unless_empty(listing) if glob else listing
-    return None if glob else _list_file(location, folder.facts_of(status), exclude, status)
+    return None if glob else _list_file(location, folder.file_stat(status), exclude, status)
 
 
 def _list_s3(location: str, exclude: Sequence[str], ignore: Sequence[str]) -> Listing | None:
     root, glob = split_glob(location, bucket.exists)
-    if glob is None and names_a_file(location) and (facts := bucket.facts_of(location)):
-        return _list_file(location, facts, exclude)
+    if glob is None and names_a_file(location) and (info := bucket.stat_object(location)):
+        return _list_file(location, info, exclude)
     listing = bucket.list_prefix(root, FileSelection.at_root(root, exclude, glob), ignore)
     # A prefix exists only through its keys; a bucket may be empty.
     return _unless_empty(listing) if glob or s3.split(root)[1] else listing
 
 
 def _list_file(
-    location: str, facts: FileStat, exclude: Sequence[str], status: os.stat_result | None = None
+    location: str, info: FileStat, exclude: Sequence[str], status: os.stat_result | None = None
 ) -> Listing:
     root, name = posixpath.split(location)
     scope = FileSelection.at_root(root, exclude)
@@ -68,10 +68,10 @@ def _list_file(
     if is_regular and (is_csv_name(name) or container_kind(name) == "parquet"):
         from mngs_core.images.sources.tables.file_list import list_manifest
 
-        if listing := list_manifest(location, facts, scope):
+        if listing := list_manifest(location, info, scope):
             return listing
-    verdict = scope.verifier(name, facts.size)
+    verdict = scope.classify(name, info.size)
     assert verdict is not None
     if status is not None:
-        verdict = folder.judge_mode(verdict, status)
-    return Listing(root, to_table([loose_row(os.fsencode(name), facts, verdict)]))
+        verdict = folder.classify_mode(verdict, status)
+    return Listing(root, to_table([loose_row(os.fsencode(name), info, verdict)]))

@@ -15,7 +15,7 @@ from mngs_core.images.sources.s3 import reader as objects
 
 
 def open_file(location: str, stamp: str) -> BinaryIO:
-    """A seekable file; it is a passing error if it no longer gives its members this stamp."""
+    """A seekable file; it is a transient error if it no longer gives its members this stamp."""
     return (objects if s3.is_s3(location) else folder).open_file(location, stamp)
 
 

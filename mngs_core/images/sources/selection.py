@@ -91,7 +91,7 @@ class FileSelection:
     def excludes(self, name: str) -> bool:
         return bool(self.excluded) and () in _advance(self.excluded, name)
 
-    def verifier(self, name: str, size: int) -> Verdict | None:
+    def classify(self, name: str, size: int) -> Verdict | None:
         """What becomes of a regular file here, or None if the glob leaves it out."""
         if self.wanted is not None and () not in _advance(self.wanted, name):
             return None
@@ -133,7 +133,7 @@ class FlatTree:
             self._scopes[folder] = scope
         return self._scopes[folder]
 
-    def verifier(self, path: bytes, size: int) -> Verdict | None:
+    def classify(self, path: bytes, size: int) -> Verdict | None:
         folder, _, name = path.rpartition(b"/")
         scope = self.scope_of(folder)
-        return scope.verifier(os.fsdecode(name), size) if scope else None
+        return scope.classify(os.fsdecode(name), size) if scope else None

@@ -114,7 +114,7 @@ class S3Storage(Storage):
 
 
 class CachedS3Storage(S3Storage):
-    """Keeps each object and span that it has proved, so that it is fetched once."""
+    """Keeps each object and span that it has verified, so that it is fetched once."""
 
     def __init__(self, location: str) -> None:
         super().__init__(location)

@@ -81,7 +81,7 @@ def _describe(labels: bytes) -> tuple[bytes, str | None]:
 
 def is_batch(members: Members, name: bytes) -> bool:
     """Whether this member of an archive is named like a batch, and not excluded."""
-    return container_kind(os.fsdecode(name)) == "cifar" and members.tree.verifier(name, 0) != (
+    return container_kind(os.fsdecode(name)) == "cifar" and members.tree.classify(name, 0) != (
         SKIPPED,
         EXCLUDED,
     )
@@ -111,7 +111,7 @@ def add_records(stream: BinaryIO, members: Members, name: bytes, offset: int, si
         for i, (label, metadata) in zip(starts, described, strict=True):
             members.count(0)
             path = b"%s%s/%d.png" % (prefix, label, (start + i) // record)
-            if verdict := members.verifier(path, PNG_BYTES):
+            if verdict := members.classify(path, PNG_BYTES):
                 position = offset + start + i + label_bytes
                 members.add(
                     path,

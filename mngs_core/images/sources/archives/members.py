@@ -57,9 +57,9 @@ class Members:
         if self._unpacked > FREE_BYTES + MAX_RATIO * self.size:
             raise ImageError(f"unpacks to more than {MAX_RATIO} times its size")
 
-    def verifier(self, name: bytes, size: int) -> Verdict | None:
+    def classify(self, name: bytes, size: int) -> Verdict | None:
         """What becomes of a member; None inside a folder that is skipped as a whole."""
-        verdict = self.tree.verifier(name, size)
+        verdict = self.tree.classify(name, size)
         if verdict and verdict[0] == CONTAINER:
             return SKIPPED, "an archive or table inside an archive is not opened"
         return verdict

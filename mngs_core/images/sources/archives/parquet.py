@@ -43,8 +43,8 @@ def open_table(file: BinaryIO) -> pq.ParquetFile:
 
 def batches(table: pq.ParquetFile, group: int, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     """A row group in pieces of bounded size."""
-    facts = table.metadata.row_group(group)
-    rows = _BATCH_BYTES * facts.num_rows // max(facts.total_byte_size, 1)
+    info = table.metadata.row_group(group)
+    rows = _BATCH_BYTES * info.num_rows // max(info.total_byte_size, 1)
     size = max(1, min(rows, _BATCH_ROWS))
     yield from table.iter_batches(size, [group], columns, use_threads=False)
 
@@ -147,7 +147,7 @@ def _add(
     members.count(size or 0)
     name = member_name(text.encode())
     # The column says that this is an image; its name need not.
-    by_name = members.verifier(name, 0)
+    by_name = members.classify(name, 0)
     if by_name is None:
         return
     verdict: Verdict = IMAGE, None
@@ -184,8 +184,8 @@ class _Cursor:
         self._table = open_table(cast(BinaryIO, self.borrowed))
         if (column := image_column(self._table)) is None:
             raise ImageError("the table has no image column")
-        self._column, facts = column, self._table.metadata
-        sizes = (facts.row_group(i).num_rows for i in range(facts.num_row_groups))
+        self._column, info = column, self._table.metadata
+        sizes = (info.row_group(i).num_rows for i in range(info.num_row_groups))
         self._starts = [0, *itertools.accumulate(sizes)]
         self._group, self._first, self._data = -1, 0, pa.nulls(0)
 

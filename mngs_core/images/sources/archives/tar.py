@@ -167,7 +167,7 @@ def expand(file: BinaryIO, members: Members) -> None:
                 if kind != _REGULAR:
                     links.append(header)
                     continue
-                verdict = members.verifier(name, size)
+                verdict = members.classify(name, size)
                 if verdict and verdict[0] != IMAGE and cifar.is_batch(members, name):
                     if cifar.add_records(stream, members, name, offset, size):
                         continue
@@ -197,7 +197,7 @@ def _add_links(links: list[_Header], files: dict[bytes, _Header], members: Membe
         if link.kind == _SYMBOLIC_LINK:
             target = posixpath.normpath(posixpath.join(posixpath.dirname(link.name), link.target))
             data = files.get(target, link)
-        if verdict := members.verifier(link.name, data.size):
+        if verdict := members.classify(link.name, data.size):
             if verdict[0] == IMAGE and data.kind != _REGULAR:
                 verdict = FAILED, "not a regular file, nor a link to one in the archive"
             members.add(link.name, verdict, data.offset, data.size, link.modified)

@@ -71,7 +71,7 @@ def _add(members: Members, info: zipfile.ZipInfo) -> None:
     if raw.endswith(b"/"):
         return
     name = member_name(raw)
-    verdict = members.verifier(name, info.file_size)
+    verdict = members.classify(name, info.file_size)
     is_image = verdict is not None and verdict[0] == IMAGE
     members.count(info.file_size if is_image else 0)
     if verdict is None:

@@ -22,7 +22,7 @@ from mngs_core.images.sources.entries import (
     to_table,
 )
 from mngs_core.images.sources.names import INDEX_MARKER
-from mngs_core.images.sources.s3.reader import REQUESTS_IN_FLIGHT, concurrently, object_facts
+from mngs_core.images.sources.s3.reader import REQUESTS_IN_FLIGHT, concurrently, file_stat
 from mngs_core.images.sources.selection import FileSelection, FlatTree
 
 if TYPE_CHECKING:
@@ -41,19 +41,19 @@ def _pages(
         yield from store.list(prefix or None, offset=after, chunk_size=chunk_size)
 
 
-def facts_of(location: str) -> FileStat | None:
-    """The facts of an object, or None if there is none."""
+def stat_object(location: str) -> FileStat | None:
+    """Return the size and stamp of an object, or None if there is none."""
     name, key = s3.split(location)
     store = s3.open_bucket(name)
     with contextlib.suppress(FileNotFoundError), s3.named_errors(location):
-        return object_facts(store.head(key))
+        return file_stat(store.head(key))
     return None
 
 
 def exists(location: str) -> bool:
     """Whether this is a key or a prefix, taken literally."""
     try:
-        return any(_pages(location, 1)) or facts_of(location) is not None
+        return any(_pages(location, 1)) or stat_object(location) is not None
     except s3.OddKeyError:
         return True
 
@@ -64,7 +64,7 @@ def _objects(root: str) -> Iterator[tuple[str, FileStat]]:
     with contextlib.suppress(s3.OddKeyError):
         for meta in itertools.chain.from_iterable(_pages(root)):
             seen.add(meta["path"])
-            yield meta["path"], object_facts(meta)
+            yield meta["path"], file_stat(meta)
         return
 
     # One odd key, such as macOS's "Icon\r", makes the client drop its page and stop. Arrow's client
@@ -76,16 +76,16 @@ def _objects(root: str) -> Iterator[tuple[str, FileStat]]:
             with contextlib.suppress(s3.OddKeyError):
                 for meta in itertools.chain.from_iterable(_pages(root, after=key)):
                     seen.add(meta["path"])
-                    yield meta["path"], object_facts(meta)
+                    yield meta["path"], file_stat(meta)
     yield from ((key, FileStat(sizes[key])) for key in keys if not s3.is_addressable(key))
     rest = [key for key in keys if key not in seen and s3.is_addressable(key)]
     base = s3.SCHEME + s3.split(root)[0]
-    heads = concurrently((partial(facts_of, f"{base}/{key}"), 0) for key in rest)
-    for key, facts in zip(rest, heads, strict=True):
-        if isinstance(facts, Exception):
-            raise facts
-        if facts:
-            yield key, facts
+    heads = concurrently((partial(stat_object, f"{base}/{key}"), 0) for key in rest)
+    for key, info in zip(rest, heads, strict=True):
+        if isinstance(info, Exception):
+            raise info
+        if info:
+            yield key, info
 
 
 def _sizes_by_arrow(root: str) -> dict[str, int]:
@@ -109,7 +109,7 @@ def list_prefix(root: str, scope: FileSelection, ignore: Sequence[str]) -> Listi
     found: dict[bytes, FileStat] = {}
     unreachable = {}
     try:
-        found.update((os.fsencode(key)[start:], facts) for key, facts in _objects(root))
+        found.update((os.fsencode(key)[start:], info) for key, info in _objects(root))
     except TransientError as error:
         unreachable[b""] = str(error)
     found.pop(b"", None)
@@ -125,16 +125,16 @@ def list_prefix(root: str, scope: FileSelection, ignore: Sequence[str]) -> Listi
             folders.add(path)
 
     tree, rows = FlatTree(scope), []
-    for path, facts in found.items():
+    for path, info in found.items():
         # Consoles mark a folder with an empty object.
-        if (path + b"/").startswith(hidden) or (path in folders and not facts.size):
+        if (path + b"/").startswith(hidden) or (path in folders and not info.size):
             continue
-        if verdict := tree.verifier(path, facts.size):
+        if verdict := tree.classify(path, info.size):
             if verdict[0] == CONTAINER and path in folders:
                 verdict = SKIPPED, "a folder of the same name is listed instead"
-            elif verdict[0] != SKIPPED and not facts.stamp:
+            elif verdict[0] != SKIPPED and not info.stamp:
                 verdict = FAILED, ODD_KEY
-            rows.append(loose_row(path, facts, verdict))
+            rows.append(loose_row(path, info, verdict))
     rows += [
         loose_row(path, FileStat(), (SKIPPED, reason))
         for path, reason in tree.skipped_folders.items()
@@ -143,8 +143,8 @@ def list_prefix(root: str, scope: FileSelection, ignore: Sequence[str]) -> Listi
     return Listing(root, to_table(rows), unreachable)
 
 
-def facts_of_many(locations: Iterable[str]) -> dict[str, FileStat | Exception | None]:
-    """The facts of scattered objects: by listing while that is the quicker way, then by HEAD."""
+def stat_many(locations: Iterable[str]) -> dict[str, FileStat | Exception | None]:
+    """Return the size and stamp of scattered objects: by listing, or by HEAD if quicker."""
     known: dict[str, FileStat | Exception | None] = {}
     for name, group in itertools.groupby(sorted(locations), lambda place: s3.split(place)[0]):
         wanted, base = set(group), f"{s3.SCHEME}{name}/"
@@ -153,9 +153,9 @@ def facts_of_many(locations: Iterable[str]) -> dict[str, FileStat | Exception | 
         with contextlib.suppress(OSError, MngsError):
             for page in itertools.islice(_pages(shared), len(wanted) // REQUESTS_IN_FLIGHT):
                 known |= {
-                    base + m["path"]: object_facts(m) for m in page if base + m["path"] in wanted
+                    base + m["path"]: file_stat(m) for m in page if base + m["path"] in wanted
                 }
         rest = sorted(wanted - known.keys())
-        heads = concurrently((partial(facts_of, place), 0) for place in rest)
+        heads = concurrently((partial(stat_object, place), 0) for place in rest)
         known.update(zip(rest, heads, strict=True))
     return known

@@ -34,7 +34,7 @@ REQUEST_BYTES = 8 << 20
 GAP_BYTES = 256 << 10
 
 
-def object_facts(meta: ObjectMeta) -> FileStat:
+def file_stat(meta: ObjectMeta) -> FileStat:
     modified = int(meta["last_modified"].timestamp())
     return FileStat(meta["size"], (meta["e_tag"] or "").strip('"') or str(modified), modified)
 
@@ -128,7 +128,7 @@ class _Object(io.RawIOBase):
         if start >= end:
             return b""
         with _get(self.name, s3.open_bucket, {"range": (start, end)}) as response:
-            if object_facts(response.meta)[:2] != (self._size, self._stamp):
+            if file_stat(response.meta)[:2] != (self._size, self._stamp):
                 raise TransientError(f"{self.name} has changed since it was listed")
             return bytes(response.bytes())
 

@@ -53,7 +53,7 @@ class _HoldsImages(Exception):
     """The Parquet file is a container, and no manifest."""
 
 
-def list_manifest(location: str, facts: FileStat, scope: FileSelection) -> Listing | None:
+def list_manifest(location: str, info: FileStat, scope: FileSelection) -> Listing | None:
     """The files that a manifest names; None for a Parquet file that holds the images itself."""
     root = posixpath.dirname(location)
     described: dict[bytes, str | None] = {}
@@ -61,7 +61,7 @@ def list_manifest(location: str, facts: FileStat, scope: FileSelection) -> Listi
     notes: set[bytes] = set()
     unit = "line" if is_csv_name(location) else "row"
     try:
-        for count, (number, written, values) in enumerate(_records(location, facts)):
+        for count, (number, written, values) in enumerate(_records(location, info)):
             if count == MAX_ROWS:
                 raise ManifestError(f"it has more than {MAX_ROWS:,} rows; split it")
             if not written:
@@ -94,10 +94,10 @@ def list_manifest(location: str, facts: FileStat, scope: FileSelection) -> Listi
     return Listing(root, to_table(rows), unreachable)
 
 
-def _records(location: str, facts: FileStat) -> Iterator[Record]:
-    with open_file(location, member_stamp(facts.size, facts.stamp)) as file:
+def _records(location: str, info: FileStat) -> Iterator[Record]:
+    with open_file(location, member_stamp(info.size, info.stamp)) as file:
         if is_csv_name(location):
-            if facts.size > MAX_CSV_BYTES:
+            if info.size > MAX_CSV_BYTES:
                 raise ManifestError(
                     f"it is over {MAX_CSV_BYTES >> 30} GiB; split it or use Parquet"
                 )
@@ -169,7 +169,7 @@ def _refusal(root: str, name: str, location: str) -> str | None:
     return None
 
 
-def _verifier(name: str, size: int) -> Verdict:
+def _classify(name: str, size: int) -> Verdict:
     verdict = judge_name(name, size)
     if verdict[0] == CONTAINER:
         return SKIPPED, "an archive in a manifest is not opened; give it as a source"
@@ -180,7 +180,7 @@ def _verifier(name: str, size: int) -> Verdict:
 def _account(
     root: str, described: dict[bytes, str | None], tree: FlatTree
 ) -> tuple[list[Row], dict[bytes, str]]:
-    """A row for each path, from its file's facts, or the reason why they cannot be had now."""
+    """A row for each path, or the reason why its file is out of reach."""
     rows: list[Row] = []
     unreachable: dict[bytes, str] = {}
     remote: dict[bytes, str] = {}
@@ -203,19 +203,19 @@ def _account(
                 else:
                     rows.append(loose_row(path, FileStat(), _MISSING))
                 continue
-            verdict = folder.judge_mode(_verifier(name, status.st_size), status)
-            rows.append(loose_row(path, folder.facts_of(status), verdict, metadata))
+            verdict = folder.classify_mode(_classify(name, status.st_size), status)
+            rows.append(loose_row(path, folder.file_stat(status), verdict, metadata))
 
-    known = bucket.facts_of_many(remote.values())
+    known = bucket.stat_many(remote.values())
     for path, location in remote.items():
-        facts = known[location]
-        if isinstance(facts, Exception):
-            unreachable[path] = str(facts)
-        elif facts is None:
+        info = known[location]
+        if isinstance(info, Exception):
+            unreachable[path] = str(info)
+        elif info is None:
             rows.append(loose_row(path, FileStat(), _MISSING))
         else:
-            verdict = _verifier(posixpath.basename(location), facts.size)
-            rows.append(loose_row(path, facts, verdict, described[path]))
+            verdict = _classify(posixpath.basename(location), info.size)
+            rows.append(loose_row(path, info, verdict, described[path]))
     return rows, unreachable
 
 
