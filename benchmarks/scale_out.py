@@ -76,7 +76,7 @@ def extraction_rate(scheduler: str, source: str, indexes: str, times: int) -> fl
         with Executor(scheduler=scheduler) as executor:
             for stage in STAGES[:2]:
                 run = stage(run, executor)
-        rates.append(run.extracted / run.seconds["extract"])
+        rates.append(run.summary.extracted / run.seconds["extract"])
     return max(rates[1:])
 
 

@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measure import median_run, show_table
 from benchmarks.photos import find_photos, variant
 from mngs_core import Index
-from mngs_core.pipeline.encode.calibration import PROBES
+from mngs_core.pipeline.encode.calibration import N_QUERIES
 from mngs_core.search.ann import knn_graph
 from mngs_core.search.ann import quantizer as sketches
 from mngs_core.search.query import Features
@@ -161,7 +161,7 @@ def time_structures(index: Index) -> tuple[float, float]:
         for at in range(0, len(sample), sketches.MIN_SAMPLE)
     )
     quantizer = sketches.fit_quantizer(blocks, sketches.count_cells(len(live)), 0)
-    probes = fusion.place(collection.features(live[:PROBES]))
+    probes = fusion.place(collection.features(live[:N_QUERIES]))
     for _, features in collection.feature_blocks(live):
         placed = fusion.place(features)
         quantizer.sketch(fusion.linearise(*placed))

@@ -8,18 +8,18 @@ import numpy as np
 from prefect import get_run_logger
 from prefect.artifacts import create_table_artifact
 
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Extracted, Finished, Modelled, RunState
 
 MAX_ROWS = 500
 
 
 def describe_stage(stage: str, run: RunState) -> None:
     """Call it only for a stage that has done its work."""
-    if stage == "extract" or (stage == "scan" and run.finished):
+    if stage in ("scan", "extract") and isinstance(run, Extracted | Finished):
         _show_files(run)
-    elif stage == "factorize" and run.refit:
+    elif stage == "factorize" and isinstance(run, Modelled) and run.refit:
         _show_objective(run)
-    elif stage == "publish":
+    elif isinstance(run, Finished):
         _show_clusters(run)
 
 
@@ -41,17 +41,18 @@ def as_text(value: object) -> str:
     return f"{fence} {text} {fence}"
 
 
-def _show_files(run: RunState) -> None:
-    counts = run.counts.model_dump(exclude={"contents"}) | {"decoded": run.extracted}
+def _show_files(run: Extracted | Finished) -> None:
+    summary = run.summary
+    counts = summary.counts.model_dump(exclude={"contents"}) | {"decoded": summary.extracted}
     title = ", ".join(f"{count:,} {name}" for name, count in counts.items())
     show_table(run.request.index, "counts", [counts], title)
-    if failed := run.failed + run.out_of_reach:
+    if failed := summary.failed + summary.out_of_reach:
         shown = failed[: MAX_ROWS + 1]
         rows = [{"file": as_text(one.path), "reason": as_text(one.reason)} for one in shown]
         show_table(run.request.index, "failed-files", rows, f"Failed files: {len(failed):,}")
 
 
-def _show_objective(run: RunState) -> None:
+def _show_objective(run: Modelled) -> None:
     history = run.model.pieces["factors"].array(run.storage, "history").tolist()
     steps = np.unique(np.linspace(0, len(history) - 1, 50).astype(int)).tolist()
     rows = [{"step": step, "objective": history[step]} for step in steps]
@@ -59,13 +60,12 @@ def _show_objective(run: RunState) -> None:
     show_table(run.request.index, "objective", rows, title)
 
 
-def _show_clusters(run: RunState) -> None:
+def _show_clusters(run: Finished) -> None:
     from mngs_core.index import Index
 
-    assert run.published is not None
-    labels = Index(run.storage, run.published).cluster_labels()
+    labels = Index(run.storage, run.manifest).cluster_labels()
     clusters, sizes = np.unique(labels, return_counts=True)
     order = np.argsort(-sizes, kind="stable")
     rows = [{"cluster": int(clusters[at]), "images": int(sizes[at])} for at in order]
-    title = f"Published version {run.published.version}, with {len(rows)} clusters"
+    title = f"Published version {run.manifest.version}, with {len(rows)} clusters"
     show_table(run.request.index, "cluster-sizes", rows, title)

@@ -7,7 +7,7 @@ from mngs_core.pipeline.events import Observer, ignore
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Report, Request
 from mngs_core.pipeline.stages import Stage, run_stages
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Finished, RunState
 from mngs_flows.artifacts import describe_stage
 from mngs_flows.steps import Steps, watched_by
 
@@ -39,7 +39,7 @@ def _run(request: Request) -> Report:
     def call(stage: Stage, run: RunState, executor: Executor) -> RunState:
         def work() -> RunState:
             after = stage(run, executor)
-            if not run.finished:
+            if not isinstance(run, Finished):
                 describe_stage(stage.name, after)
             return after
 

@@ -1,21 +1,16 @@
-"""Refusing a run that would lose most of a source, or that cannot fit its storage."""
+"""Refuse a run that would lose most of a source, or leave the index empty."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mngs_core.errors import MngsError, UsageError
-from mngs_core.models.mngs.defaults import choose_sizes
-from mngs_core.models.mngs.nmf import needs_graph
-from mngs_core.pipeline.state import RunState
-from mngs_core.settings import Settings
+from mngs_core.errors import MngsError
+from mngs_core.pipeline.state import Listed
 from mngs_core.store.arrow_ops import index_in, texts, to_mask
 from mngs_core.store.files import having, source_name
 
-MAX_FIT_SIZE = 500_000
 
-
-def check_losses(run: RunState, earlier: pa.Table, files: pa.Table, unread: int = 0) -> None:
+def check_losses(run: Listed, earlier: pa.Table, files: pa.Table, unread: int = 0) -> None:
     """A source that lost most of its files is more often out of reach than deleted.
 
     A file is not lost if its bytes turned up under a new name, as any of the `unread` yet may.
@@ -41,7 +36,7 @@ def check_losses(run: RunState, earlier: pa.Table, files: pa.Table, unread: int 
             )
 
 
-def check_not_empty(run: RunState, files: pa.Table) -> None:
+def check_not_empty(run: Listed, files: pa.Table) -> None:
     if len(having(files, "indexed")):
         return
     where = ", ".join(source.location for source in run.sources) or "the sources"
@@ -51,28 +46,3 @@ def check_not_empty(run: RunState, files: pa.Table) -> None:
             first = f"{texts(rows['address'][:1])[0]}: {rows['reason'][0]}"
             raise MngsError(f"{message}: {len(rows):,} {status}, such as {first}")
     raise MngsError(message)
-
-
-def fit_count(settings: Settings, population: int) -> int:
-    return population if settings.fit_size == "all" else min(settings.fit_size, population)
-
-
-def matrix_bytes(settings: Settings, count: int) -> int:
-    """The scratch that a fit needs: S, and W where the solver reads it, each as one triangle."""
-    if settings.model == "lrntf":
-        return 4096 * count
-    return 2 * count * (count + min(count, 2048)) * (2 if needs_graph(settings) else 1)
-
-
-def check_fit(run: RunState, population: int) -> None:
-    """Refuse, before any long work, a model that cannot be fitted to this many contents."""
-    count = fit_count(run.settings, population)
-    choose_sizes(count, run.settings)
-    needed, free = matrix_bytes(run.settings, count), run.storage.free_bytes()
-    if count > MAX_FIT_SIZE:
-        raise UsageError(f"fit_size: at most {MAX_FIT_SIZE:,} images are fitted, not {count:,}")
-    if free is not None and needed > free:
-        raise MngsError(
-            f"fitting on {count:,} images needs {needed / 1e9:,.2f} GB for its matrix, and "
-            f"{run.request.index} has {free / 1e9:,.2f} GB free: make room, or lower --fit-size"
-        )

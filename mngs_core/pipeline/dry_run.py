@@ -11,22 +11,21 @@ from mngs_core.encoding.features import FeatureExtractor
 from mngs_core.images import sources
 from mngs_core.images.decode import Decoded
 from mngs_core.images.isolation import IsolatedDecoder
-from mngs_core.pipeline.checks import fit_count, matrix_bytes
 from mngs_core.pipeline.execution.executor import Executor
-from mngs_core.pipeline.extract import REFIT_DRIFT
+from mngs_core.pipeline.extract import kept_model
 from mngs_core.pipeline.extract.reuse import left_to_compute
+from mngs_core.pipeline.fit.backends import BACKENDS, fit_count
 from mngs_core.pipeline.request import Request
-from mngs_core.pipeline.scan import look
-from mngs_core.pipeline.scan.change_detection import PENDING
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.scan import list_files
+from mngs_core.pipeline.state import Listed, RunState
 from mngs_core.store.arrow_ops import index_in
-from mngs_core.store.files import having, source_name
+from mngs_core.store.files import PENDING, count_status, having, source_name
 from mngs_core.store.segments import FEATURE_TYPE
 
 SAMPLE_FILES = 24
-# A content's code, sketch and rows in the tables.
+# A content's codes and rows in the tables.
 OTHER_BYTES = 550
-# Starting workers, the mixture and the shortlist.
+# Starting workers, the mixture and the IVF index.
 FIXED_SECONDS = 4.0
 
 
@@ -49,41 +48,35 @@ class DryRunEstimate:
 def estimate_run(request: Request) -> DryRunEstimate:
     """Raises whatever the run itself would refuse before extracting. Writes nothing."""
     with Executor(scheduler=request.scheduler) as executor:
-        run, earlier, _, files = look(RunState(request), executor)
+        run, earlier, _, files = list_files(RunState(request), executor)
         cores = request.workers or executor.size
     baseline, pending = run.baseline, having(files, PENDING)
-    counts = {status: len(having(files, status)) for status in ("indexed", "skipped", "failed")}
-    gone = int(
-        np.count_nonzero(index_in(having(earlier, "indexed")["address"], files["address"]) < 0)
-    )
-    total, base = counts["indexed"] + len(pending), baseline.base
-    refit = not (
-        base
-        and baseline.model_is_current
-        and not request.refit
-        and base.model.drift + len(pending) + gone <= REFIT_DRIFT * base.model.population
-    )
-    fitted = fit_count(run.settings, total) if refit or not base else base.model.facts["fitted"]
+    unchanged = count_status(files, "indexed")
+    before = having(earlier, "indexed")["address"]
+    gone = int(np.count_nonzero(index_in(before, files["address"]) < 0))
+    total, model = unchanged + len(pending), kept_model(run, len(pending) + gone)
+    refit = model is None
+    fitted = int(model.facts["fitted"]) if model else fit_count(run.settings, total)
     pairs = fitted * (total - fitted / 2) if refit else fitted * len(pending)
     per_file, thumbnail = _measure(run, pending)
     work = len(pending) * per_file / cores + 2 * pairs * baseline.width / _product_rate()
     row = baseline.width * FEATURE_TYPE.itemsize
-    model = fitted * (row + 1024) + total * OTHER_BYTES if refit else len(pending) * OTHER_BYTES
+    derived = fitted * (row + 1024) + total * OTHER_BYTES if refit else len(pending) * OTHER_BYTES
     return DryRunEstimate(
         seen=len(files),
-        unchanged=counts["indexed"],
+        unchanged=unchanged,
         read=len(pending),
-        skipped=counts["skipped"],
-        failed=counts["failed"],
+        skipped=count_status(files, "skipped"),
+        failed=count_status(files, "failed"),
         gone=gone,
         refit=refit,
         seconds=round(work + (FIXED_SECONDS if refit else 1), 1),
-        stored_bytes=round(len(pending) * (row + thumbnail) + model),
-        scratch_bytes=matrix_bytes(run.settings, int(fitted)) if refit else 0,
+        stored_bytes=round(len(pending) * (row + thumbnail) + derived),
+        scratch_bytes=BACKENDS[run.settings.model].scratch_bytes(run.settings, fitted) * refit,
     )
 
 
-def _measure(run: RunState, pending: pa.Table) -> tuple[float, float]:
+def _measure(run: Listed, pending: pa.Table) -> tuple[float, float]:
     """The seconds and the thumbnail bytes of an average file."""
     if not len(pending):
         return 0, 0
@@ -106,11 +99,11 @@ def _measure(run: RunState, pending: pa.Table) -> tuple[float, float]:
         for some in (blobs[:1], blobs):  # the first round loads the libraries
             started = time.perf_counter()
             results = decoder.decode_many(some, extractor.preprocessors)
-            pictures = [one for one in results if isinstance(one, Decoded)]
-            if pictures:
-                extractor.describe(pictures, left)
+            images = [one for one in results if isinstance(one, Decoded)]
+            if images:
+                extractor.describe(images, left)
             seconds = time.perf_counter() - started
-    return seconds / len(rows), sum(len(one.thumbnail) for one in pictures) / len(rows)
+    return seconds / len(rows), sum(len(one.thumbnail) for one in images) / len(rows)
 
 
 def _product_rate() -> float:

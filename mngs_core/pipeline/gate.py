@@ -1,11 +1,11 @@
 """The quality gate: a version that falls short is not published."""
 
 from mngs_core.errors import MngsError
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Encoded
 from mngs_core.store.manifest import Manifest
 
 
-def check_gate(run: RunState, manifest: Manifest) -> None:
+def check_gate(run: Encoded, manifest: Manifest) -> None:
     gate, counts = run.request.gate, manifest.counts
     assert gate is not None
     failed = counts.failed + len(run.out_of_reach)

@@ -1,13 +1,12 @@
 """The publish stage: bind everything into one manifest, and make it the next version."""
 
 import functools
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from mngs_core.errors import ConflictError
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.gate import check_gate
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Encoded, Finished
 from mngs_core.store.files import write_files
 from mngs_core.store.manifest import Manifest
 from mngs_core.store.runs import discard_run, read_leases
@@ -15,9 +14,9 @@ from mngs_core.store.storage.base import Storage
 from mngs_core.store.versions import publish_version
 
 
-def publish(run: RunState, executor: Executor) -> RunState:
+def publish(run: Encoded, executor: Executor) -> Finished:
     storage, baseline, workspace = run.storage, run.baseline, run.workspace
-    table = run.scratch["settled"].table(storage, "files")
+    table = run.tables.table(storage, "files")
     earlier = baseline.base.files if baseline.base and baseline.files_whole else None
     manifest = Manifest(
         version=baseline.version,
@@ -26,7 +25,7 @@ def publish(run: RunState, executor: Executor) -> RunState:
         views=baseline.views,
         sources=run.sources,
         exclude=baseline.exclude,
-        counts=run.counts,
+        counts=run.summary.counts,
         files=write_files(storage, functools.partial(workspace.write, "files"), table, earlier),
         model=run.model,
         parts=run.parts,
@@ -36,19 +35,19 @@ def publish(run: RunState, executor: Executor) -> RunState:
         check_gate(run, manifest)
     if baseline.base is None:
         _warm_jit_cache(storage, manifest)
-    claims = read_leases(storage)
-    if workspace.run not in claims:
-        # Without its claim, `prune` may have taken what the manifest names.
+    leases = read_leases(storage)
+    if workspace.run not in leases:
+        # Without its lease, `prune` may have taken what the manifest names.
         raise ConflictError(f"another writer has taken over this run's work in {storage.location}")
     publish_version(storage, manifest)
 
     # A run over no other sources has nothing left to resume. If it is alive, it starts again.
     mine = {*(source.location for source in run.sources), *run.vanished}
     for other in workspace.adopted:
-        if other in claims and claims[other].sources and mine.issuperset(claims[other].sources):
+        if other in leases and leases[other].sources and mine.issuperset(leases[other].sources):
             discard_run(storage, other)
     workspace.discard()
-    return replace(run, published=manifest, finished=True)
+    return Finished(run.request, manifest, run.summary, published=True, refitted=run.refit)
 
 
 def _warm_jit_cache(storage: Storage, manifest: Manifest) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from mngs_core.errors import ConflictError, CorruptionError
 from mngs_core.pipeline.encode import encode
@@ -14,7 +15,7 @@ from mngs_core.pipeline.fit.fit_set import fuse
 from mngs_core.pipeline.publish import publish
 from mngs_core.pipeline.request import Report, Request
 from mngs_core.pipeline.scan import scan
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Extracted, Finished, RunState, Scanned
 from mngs_core.store.runs import read_leases
 from mngs_core.store.versions import newest_version
 
@@ -23,7 +24,8 @@ MAX_ATTEMPTS = 8
 
 @dataclass(frozen=True)
 class Stage:
-    work: Callable[[RunState, Executor], RunState]
+    work: Callable[[Any, Executor], RunState]
+    """It takes the result of the stage before it; see `state`."""
     purpose: str
 
     @property
@@ -34,9 +36,9 @@ class Stage:
         """Safe to call again after a failure: it picks up the tasks that had finished."""
         started = time.perf_counter()
         try:
-            after = run if run.finished else self.work(run, executor)
+            after = run if isinstance(run, Finished) else self.work(run, executor)
         except (ConflictError, CorruptionError) as error:
-            if run.workspace and _is_overtaken(run):
+            if isinstance(run, Scanned) and _has_write_conflict(run):
                 raise ConflictError("another writer has published a version meanwhile") from error
             raise
         return replace(after, seconds={**run.seconds, self.name: time.perf_counter() - started})
@@ -50,7 +52,7 @@ STAGES = (
     Stage(factorize, "factorise it into a basis and codes"),
     Stage(mix, "fit a Gaussian mixture to the codes"),
     Stage(merge, "merge its components into clusters"),
-    Stage(encode, "give every image its code, cluster and sketch"),
+    Stage(encode, "give every image its code, cluster and IVF entry"),
     Stage(publish, "make the next version visible"),
 )
 
@@ -60,8 +62,10 @@ def run_stages(
     executor: Executor,
     call: Callable[[Stage, RunState, Executor], RunState] = Stage.__call__,
 ) -> Report:
-    """Run every stage through `call`. A run that was overtaken starts over on the new version,
-    and one that met a damaged object starts over as a repair; neither decodes anything twice.
+    """Run every stage through `call`.
+
+    After a write conflict the run starts over on the new version, and after corruption as a
+    repair. Neither decodes anything twice.
     """
     extracted = 0
     for attempt in range(1, MAX_ATTEMPTS + 1):
@@ -74,13 +78,14 @@ def run_stages(
             damaged = isinstance(error, CorruptionError)
             if attempt == MAX_ATTEMPTS or (damaged and request.repair):
                 raise
-            extracted += run.extracted
+            extracted += run.summary.extracted if isinstance(run, Extracted) else 0
             request = request.model_copy(update={"repair": request.repair or damaged})
             executor.observer(Notice(f"starting over: {str(error).partition(';')[0]}"))
-    return _report(run, extracted + run.extracted)
+    assert isinstance(run, Finished)
+    return _report(run, extracted)
 
 
-def _is_overtaken(run: RunState) -> bool:
+def _has_write_conflict(run: Scanned) -> bool:
     if newest_version(run.storage) < run.baseline.version:
         return False
     if run.workspace.run not in read_leases(run.storage):
@@ -88,18 +93,17 @@ def _is_overtaken(run: RunState) -> bool:
     return True
 
 
-def _report(run: RunState, extracted: int) -> Report:
-    manifest, counts = run.published or run.baseline.base, run.counts
-    assert manifest is not None, "a run either publishes or finds its base unchanged"
+def _report(run: Finished, extracted_before: int) -> Report:
+    manifest, summary, counts = run.manifest, run.summary, run.summary.counts
     return Report(
         version=manifest.version,
-        published=run.published is not None,
+        published=run.published,
         seen=counts.images + counts.skipped + counts.failed,
         **counts.model_dump(exclude={"contents", "failed"}),
-        extracted=extracted,
-        failed=run.failed + run.out_of_reach,
-        kept=len(run.out_of_reach),
-        refitted=run.refit,
+        extracted=extracted_before + summary.extracted,
+        failed=summary.failed + summary.out_of_reach,
+        kept=len(summary.out_of_reach),
+        refitted=run.refitted,
         model=manifest.model.facts,
         recall=manifest.tuning.recall,
         seconds={name: round(seconds, 3) for name, seconds in run.seconds.items()},

@@ -1,9 +1,19 @@
-"""The handle that the stages pass along: names of stored things, never their arrays."""
+"""The results that the stages hand on. They name stored objects, and never hold their arrays.
+
+Each result extends the one before it:
+
+    RunState -scan-> Scanned -extract-> Extracted -fuse...merge-> Modelled -encode-> Encoded
+
+`publish` returns `Finished`, as do `scan` and `extract` when nothing has changed.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
+import numpy as np
+
+from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Failure, Request
 from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle
@@ -15,7 +25,7 @@ from mngs_core.store.storage.base import Storage
 
 @dataclass(frozen=True)
 class Baseline:
-    """What a run starts from, and how much of that it can use."""
+    """The version that a run builds on, and how much of it the run can use."""
 
     version: int
     """The number to publish under."""
@@ -40,50 +50,70 @@ class Baseline:
         return sum(view.width for view in self.views)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
+class FileSummary:
+    """What became of the files that a run saw."""
+
+    counts: Counts
+    failed: tuple[Failure, ...]
+    out_of_reach: tuple[Failure, ...]
+    extracted: int
+    """Images that were decoded."""
+
+
+@dataclass(frozen=True)
 class RunState:
-    """Each stage returns a copy with its own fields set. Once `finished`, the rest do nothing."""
-
     request: Request
-    seconds: dict[str, float] = field(default_factory=dict)
-    finished: bool = False
-
-    # scan
-    baseline: Baseline = field(default=None)  # type: ignore[assignment]
-    workspace: Workspace = field(default=None)  # type: ignore[assignment]
-    sources: tuple[Source, ...] = ()
-    vanished: tuple[str, ...] = ()
-    out_of_reach: tuple[Failure, ...] = ()
-    scratch: dict[str, Bundle] = field(default_factory=dict)
-
-    # extract
-    segments: tuple[Segment, ...] = ()
-    counts: Counts = field(default=None)  # type: ignore[assignment]
-    failed: tuple[Failure, ...] = ()
-    extracted: int = 0
-    refit: bool = False
-
-    # fuse, factorize, mix, merge
-    model: Model = field(default=None)  # type: ignore[assignment]
-    blocks: dict[str, tuple[Bundle, ...]] = field(default_factory=dict)
-
-    # encode
-    parts: tuple[Part, ...] = ()
-    tuning: Tuning = field(default=None)  # type: ignore[assignment]
-
-    # publish
-    published: Manifest | None = None
-
-    def __repr__(self) -> str:
-        return f"Run({self.request.index!r})"
+    seconds: dict[str, float] = field(default_factory=dict, kw_only=True)
 
     @property
     def storage(self) -> Storage:
         return open_storage(self.request.index)
 
+
+@dataclass(frozen=True)
+class Listed(RunState):
+    """The sources have been listed, and nothing has been written."""
+
+    baseline: Baseline
+    sources: tuple[Source, ...]
+    vanished: tuple[str, ...]
+    """Sources that are gone. Whether they were renamed shows once all files are read."""
+    out_of_reach: tuple[Failure, ...]
+
     @property
     def settings(self) -> Settings:
         return self.baseline.settings
+
+
+@dataclass(frozen=True)
+class Scanned(Listed):
+    workspace: Workspace
+    listing: Bundle
+    """The ``files`` table, in which the unread files are pending."""
+    known_ids: Bundle
+    """The ``ids`` of the contents whose features are stored."""
+
+
+@dataclass(frozen=True)
+class Extracted(Scanned):
+    tables: Bundle
+    """The next version's ``files``, and its ``contents`` with their places in `segments`."""
+    segments: tuple[Segment, ...]
+    summary: FileSummary
+    kept_model: Model | None
+    """The base's model, unless a new one has to be fitted."""
+
+    @property
+    def refit(self) -> bool:
+        return self.kept_model is None
+
+
+@dataclass(frozen=True)
+class Modelled(Extracted):
+    model: Model
+    backend: "ModelBackend | None" = field(default=None, kw_only=True)
+    """The fit that is under way, if the model is new."""
 
     @property
     def fitted(self) -> int:
@@ -91,7 +121,48 @@ class RunState:
         return int(self.model.facts["fitted"])
 
     def with_artifacts(self, pieces: Mapping[str, Mapping[str, Any]], **facts: float) -> Self:
-        """Store more pieces of the model."""
+        """Store more fitted arrays with the model."""
         stored = {name: self.workspace.write("models", items) for name, items in pieces.items()}
         update = {"pieces": self.model.pieces | stored, "facts": self.model.facts | facts}
         return replace(self, model=self.model.model_copy(update=update))
+
+
+@dataclass(frozen=True)
+class Encoded(Modelled):
+    parts: tuple[Part, ...]
+    tuning: Tuning
+
+
+@dataclass(frozen=True)
+class Finished(RunState):
+    """The remaining stages pass this on unchanged."""
+
+    manifest: Manifest
+    summary: FileSummary
+    published: bool = False
+    refitted: bool = False
+
+
+class ModelBackend(Protocol):
+    """How MNGS or LRNTF is fitted. An instance names the blocks that its `fuse` stored."""
+
+    @staticmethod
+    def view_names(chosen: tuple[str, ...]) -> tuple[str, ...]:
+        """Return the views to store, given those that the user chose."""
+
+    @staticmethod
+    def scratch_bytes(settings: Settings, n_fitted: int) -> int:
+        """Return the size of the blocks that `fuse` stores."""
+
+    @classmethod
+    def fuse(cls, run: Modelled, executor: Executor) -> Self:
+        """Compare the fit set with itself, block by block."""
+
+    def factorize(self, run: Modelled, executor: Executor) -> Modelled:
+        """Add the fit set's codes to the model."""
+
+    def mix(self, run: Modelled) -> Modelled:
+        """Add the components to the model."""
+
+    def merge(self, run: Modelled) -> np.ndarray:
+        """Return each component's cluster."""

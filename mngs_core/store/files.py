@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Final, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,11 @@ from mngs_core.store.manifest import Files, Manifest, Source
 from mngs_core.store.storage.base import Storage
 
 ID = pa.binary(16)
+
+# A stored row has one of the last three. An archive is a "container" until its members are listed.
+Status = Literal["container", "image", "indexed", "skipped", "failed"]
+PENDING: Final = "image"
+"""The status of a file until `extract` has read it."""
 
 FILES = pa.schema(
     {
@@ -105,15 +110,15 @@ def source_name(location: str) -> str:
     return location.encode(errors="backslashreplace").decode()
 
 
-def having(table: pa.Table, status: str) -> pa.Table:
+def having(table: pa.Table, status: Status) -> pa.Table:
     return table.filter(is_status(table, status))
 
 
-def is_status(table: pa.Table, status: str) -> np.ndarray:
+def is_status(table: pa.Table, status: Status) -> np.ndarray:
     return to_mask(pc.equal(table["status"], status))
 
 
-def count_status(table: pa.Table, status: str) -> int:
+def count_status(table: pa.Table, status: Status) -> int:
     return int(np.count_nonzero(is_status(table, status)))
 
 

@@ -23,10 +23,10 @@ def test_stored_blocks_equal_the_dense_formulas(small_index, tmp_path, monkeypat
             run = stage(run, executor)
         identity = np.eye(120, dtype=np.float32)
         S, W = (
-            block_matrix.SymmetricMatrix(executor, run.workspace, run.blocks[name], 120) @ identity
-            for name in "SW"
+            block_matrix.SymmetricMatrix(executor, run.workspace, blocks, 120) @ identity
+            for blocks in (run.backend.similarity, run.backend.graph)
         )
-    assert len(run.blocks["S"]) == 10  # one triangle of 4 x 4
+    assert len(run.backend.similarity) == 10  # one triangle of 4 x 4
 
     features = np.vstack([block.array(run.storage, "features") for block in run.model.fit_set])
     bounds = np.cumsum([view.width for view in run.baseline.views])[:-1]
@@ -37,6 +37,6 @@ def test_stored_blocks_equal_the_dense_formulas(small_index, tmp_path, monkeypat
     graph = np.mean([(kernel - identity) / (kernel.sum() - 120) for kernel in kernels], axis=0)
     assert pytest.approx(np.mean(kernels, axis=0), abs=1e-5) == S
     assert pytest.approx(graph, rel=1e-4) == W
-    totals = run.scratch["totals"].arrays(run.storage)
-    assert totals["degrees"] == pytest.approx(graph.sum(axis=1), rel=1e-4)
-    assert totals["squares"][0] == pytest.approx(np.square(S).sum(), rel=1e-4)
+    degrees = run.backend.degrees.array(run.storage, "values")
+    assert degrees == pytest.approx(graph.sum(axis=1), rel=1e-4)
+    assert run.backend.squared_norm == pytest.approx(np.square(S).sum(), rel=1e-4)

@@ -22,11 +22,11 @@ from tests.photos import photo_bytes, write_photos
 # Dies in the given stage, once that has stored something: the harshest moment to resume from.
 KILLED_RUN = """
 import os, signal, sys
-from mngs_core.pipeline.execution.executor import Crew
+from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.events import Progress
 from mngs_core.pipeline.request import Request
 from mngs_core.pipeline.stages import run_stages
-from mngs_core.store.storage.local import DiskStorage
+from mngs_core.store.storage.local import LocalStorage
 
 location, target, workers = sys.argv[1:]
 state = {}
@@ -34,7 +34,7 @@ state = {}
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
-def write(self, objects, write=DiskStorage.write, **options):
+def write(self, objects, write=LocalStorage.write, **options):
     if state["stage"] == target:
         write(self, dict(list(objects.items())[:1]), **options)
         if target != "extract" or state.get("done"):
@@ -48,13 +48,13 @@ def observe(event):
         if int(workers):
             die()
 
-def call(stage, run, crew):
+def call(stage, run, executor):
     state["stage"] = stage.name
-    return stage(run, crew)
+    return stage(run, executor)
 
-DiskStorage.write = write
-with Crew(int(workers) or None, observer=observe) as crew:
-    run_stages(Request(index=location), crew, call)
+LocalStorage.write = write
+with Executor(int(workers) or None, observer=observe) as executor:
+    run_stages(Request(index=location), executor, call)
 """
 
 

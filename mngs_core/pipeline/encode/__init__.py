@@ -1,4 +1,4 @@
-"""The encode stage: give new contents codes, clusters and sketches, and file them in parts."""
+"""The encode stage: give new contents codes, clusters and IVF entries, and store them in parts."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,8 +13,8 @@ from mngs_core.pipeline.encode.compaction import compact_parts, write_part
 from mngs_core.pipeline.encode.knn_graph import link_parts
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.fit import fit_ids
-from mngs_core.pipeline.fit.sampling import HashSampler, Stored, gather
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.fit.sampling import HashSampler, gather
+from mngs_core.pipeline.state import Encoded, Modelled
 from mngs_core.search.ann import quantizer as sketches
 from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.bundle import Bundle, Record, fields_of
@@ -26,17 +26,17 @@ from mngs_core.store.segments import SegmentReader, id_array, places_of, read_co
 TASK_ROWS = 2048
 
 
-class Encoded(Record):
+class EncodedPart(Record):
     part: Part
     answers: Bundle
-    """The best of these contents for each of the probes that measure recall."""
+    """The best of these contents for each validation query."""
 
 
-def encode(run: RunState, executor: Executor) -> RunState:
+def encode(run: Modelled, executor: Executor) -> Encoded:
     if run.refit:
         run = _prepare_search(run, executor)
     kept = () if run.refit else run.baseline.parts
-    contents = run.scratch["settled"].table(run.storage, "contents")
+    contents = run.tables.table(run.storage, "contents")
     places = places_of(contents)
     places = places[places["segment"] >= sum(len(part.segments) for part in kept)]
     groups = list(_group(run.segments, places))
@@ -49,32 +49,34 @@ def encode(run: RunState, executor: Executor) -> RunState:
         unit="images",
     )
     parts = compact_parts(run, executor, kept, [one.part for one in encoded], contents["id"])
-    job = (parts, run.scratch["settled"])
-    [census] = executor.map_checkpointed("encode", run.workspace, _take_census, [job], unit=None)
+    job = (parts, run.tables)
+    [live_rows] = executor.map_checkpointed(
+        "encode", run.workspace, _find_live_rows, [job], unit=None
+    )
     answers = [one.answers for one in encoded]
-    return replace(
-        run,
-        parts=link_parts(run, executor, parts, census.bundle),
-        tuning=calibration.tune(run, executor, parts, census.bundle, answers),
+    return Encoded(
+        **vars(run),
+        parts=link_parts(run, executor, parts, live_rows),
+        tuning=calibration.tune(run, executor, parts, live_rows, answers),
     )
 
 
-def _take_census(workspace: Workspace, parts: tuple[Part, ...], settled: Bundle) -> Stored:
-    """The id of each row of the parts, and whether a file still has it."""
+def _find_live_rows(workspace: Workspace, parts: tuple[Part, ...], tables: Bundle) -> Bundle:
+    """Store the id of each row of the parts, and whether a file still has it."""
     ids = read_parts(workspace.storage, parts, ("id",))["id"]
-    live = index_in(ids, settled.table(workspace.storage, "contents", ("id",))["id"]) >= 0
-    return Stored(bundle=workspace.scratch({"ids": id_array(ids), "live": live}))
+    live = index_in(ids, tables.table(workspace.storage, "contents", ("id",))["id"]) >= 0
+    return workspace.scratch({"ids": id_array(ids), "live": live})
 
 
-def _prepare_search(run: RunState, executor: Executor) -> RunState:
+def _prepare_search(run: Modelled, executor: Executor) -> Modelled:
     sampler, workspace = HashSampler(run), run.workspace
     sample = sampler.draw(slice(sketches.sample_size(len(sampler))))
     job = (run.model.pieces["fusion"], *sample[1:], len(sampler), run.settings.seed)
     [quantizer] = executor.map_checkpointed("encode", workspace, _fit_quantizer, [job], unit=None)
     # From the other end, so that in a large collection nothing was fitted on them.
-    job_probes = sampler.draw(slice(-calibration.PROBES, None))
-    [probes] = executor.map_checkpointed("encode", workspace, gather, [job_probes], unit=None)
-    pieces = {**run.model.pieces, "sketcher": quantizer.bundle, "probes": probes.bundle}
+    queries = sampler.draw(slice(-calibration.N_QUERIES, None))
+    [probes] = executor.map_checkpointed("encode", workspace, gather, [queries], unit=None)
+    pieces = {**run.model.pieces, "sketcher": quantizer, "probes": probes}
     return replace(run, model=run.model.model_copy(update={"pieces": pieces}))
 
 
@@ -86,7 +88,7 @@ def _fit_quantizer(
     width: int,
     population: int,
     seed: int,
-) -> Stored:
+) -> Bundle:
     fusion = stored_fusion.fields(workspace.storage, Fusion)
     reader = SegmentReader(workspace.storage, segments, width)
     blocks = (
@@ -96,13 +98,13 @@ def _fit_quantizer(
         for start in range(0, len(places), sketches.MIN_SAMPLE)
     )
     quantizer = sketches.fit_quantizer(blocks, sketches.count_cells(population), seed)
-    return Stored(bundle=workspace.write("models", fields_of(quantizer)))
+    return workspace.write("models", fields_of(quantizer))
 
 
 def _group(
     segments: tuple[Segment, ...], places: np.ndarray
 ) -> Iterator[list[tuple[Segment, np.ndarray]]]:
-    """Whole segments, with the rows that are wanted of each, about `TASK_ROWS` at a time."""
+    """Yield whole segments, with the rows that are wanted of each, about `TASK_ROWS` at a time."""
     places = places[np.lexsort((places["row"], places["segment"]))]
     numbers, starts = np.unique(places["segment"], return_index=True)
     group, count = [], 0
@@ -116,7 +118,9 @@ def _group(
         yield group
 
 
-def _encode(workspace: Workspace, model: Model, group: list[tuple[Segment, np.ndarray]]) -> Encoded:
+def _encode(
+    workspace: Workspace, model: Model, group: list[tuple[Segment, np.ndarray]]
+) -> EncodedPart:
     storage = workspace.storage
     table = pa.concat_tables(
         read_contents(storage, segment, number).take(rows)
@@ -142,6 +146,6 @@ def _encode(workspace: Workspace, model: Model, group: list[tuple[Segment, np.nd
     arrays = {"codes": codes, **quantizer.sketch(fusion.linearise(*placed))}
     segments = [segment for segment, _ in group]
     part = write_part(workspace.scratch, table, arrays, segments, len(quantizer.centres))
-    scores = fusion.placed_scores(fusion.place(calibration.read_probes(storage, model)), placed)
+    scores = fusion.placed_scores(fusion.place(calibration.read_queries(storage, model)), placed)
     answers = calibration.best_answers(scores, id_array(table["id"])[None, :, 0])
-    return Encoded(part=part, answers=workspace.scratch(answers))
+    return EncodedPart(part=part, answers=workspace.scratch(answers))

@@ -1,39 +1,35 @@
-"""Measuring the shortlist's recall on probes, and choosing how hard a search must look.
+"""Choose the IVF search parameters by measuring recall on validation queries.
 
-The probes' exact answers come from `encode`, which has every content in memory once anyway.
+The queries' exact answers come from `encode`, which has every content in memory once anyway.
 Candidates are scored exactly, so an answer is found whenever it is among them.
 """
 
 import numpy as np
 
 from mngs_core.pipeline.execution.executor import Executor
-from mngs_core.pipeline.state import RunState
-from mngs_core.store.bundle import Bundle, Record
+from mngs_core.pipeline.state import Modelled
+from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Effort, Model, Part, Tuning
 from mngs_core.store.runs import Workspace
 from mngs_core.store.storage.base import Storage
 
-PROBES = 512
-# The probe itself, ten answers, one more to see a tie, and some for later removals.
+N_QUERIES = 512
+# The query itself, ten answers, one more to see a tie, and some for later removals.
 ANSWERS = 16
 PROMISED_RECALL, AIMED_RECALL = 0.982, 0.99
 MIN_SCANNED = 4096
 SCORED = np.array([32, 40, 48, 56, 64, 80, 96, 128, 192, 256, 384, 512, 1024])
-# Scoring one candidate takes as long as comparing this many sketches.
-SKETCHES_PER_SCORE = 150
+# Scoring one candidate takes as long as scanning this many int8 codes.
+SCANS_PER_SCORE = 150
 TIE = 1e-5
 
 
-class Tuned(Record):
-    tuning: Tuning
-
-
-def read_probes(storage: Storage, model: Model) -> np.ndarray:
+def read_queries(storage: Storage, model: Model) -> np.ndarray:
     return model.pieces["probes"].array(storage, "features")
 
 
 def best_answers(scores: np.ndarray, keys: np.ndarray) -> dict[str, np.ndarray]:
-    """Each probe's best scores, falling, with their keys: the first 8 bytes of the ids."""
+    """Each query's best scores, falling, with their keys: the first 8 bytes of the ids."""
     keys = np.broadcast_to(keys, scores.shape)
     count = min(ANSWERS, scores.shape[1])
     best = np.argpartition(-scores, count - 1, axis=1)[:, :count]
@@ -45,37 +41,37 @@ def best_answers(scores: np.ndarray, keys: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def tune(
-    run: RunState,
+    run: Modelled,
     executor: Executor,
     parts: tuple[Part, ...],
-    census: Bundle,
+    live_rows: Bundle,
     answers: list[Bundle],
 ) -> Tuning:
     earlier = None if run.refit or not run.baseline.base else run.baseline.base.tuning
-    job = (run.model, parts, census, answers, earlier)
-    return executor.map_checkpointed("encode", run.workspace, _tune, [job], unit=None)[0].tuning
+    job = (run.model, parts, live_rows, answers, earlier)
+    return executor.map_checkpointed("encode", run.workspace, _tune, [job], unit=None)[0]
 
 
 def _tune(
     workspace: Workspace,
     model: Model,
     parts: tuple[Part, ...],
-    census: Bundle,
+    live_rows: Bundle,
     fresh: list[Bundle],
     earlier: Tuning | None,
-) -> Tuned:
+) -> Tuning:
     storage = workspace.storage
-    keys, live = census.array(storage, "ids")[:, 0], census.array(storage, "live")
+    keys, live = live_rows.array(storage, "ids")[:, 0], live_rows.array(storage, "live")
     answers = _merge_answers(storage, fresh, earlier, keys[live])
-    trial = _Trial(storage, model, parts, live, keys, answers)
-    choosing, checking = trial.probes[::2], trial.probes[1::2]
-    effort = earlier.effort if earlier else trial.cheapest(choosing)
-    recall = trial.recalls(checking, effort.scanned, np.array([effort.scored]))[0]
+    validation = _Validation(storage, model, parts, live, keys, answers)
+    choosing, checking = validation.queries[::2], validation.queries[1::2]
+    effort = earlier.effort if earlier else validation.cheapest(choosing)
+    recall = validation.recalls(checking, effort.scanned, np.array([effort.scored]))[0]
     if recall < PROMISED_RECALL and earlier:
-        effort = trial.cheapest(choosing)
-        recall = trial.recalls(checking, effort.scanned, np.array([effort.scored]))[0]
+        effort = validation.cheapest(choosing)
+        recall = validation.recalls(checking, effort.scanned, np.array([effort.scored]))[0]
     stored = workspace.write("parts", answers)
-    return Tuned(tuning=Tuning(effort=effort, recall=round(float(recall), 4), probes=stored))
+    return Tuning(effort=effort, recall=round(float(recall), 4), probes=stored)
 
 
 def _merge_answers(
@@ -85,7 +81,7 @@ def _merge_answers(
     if earlier:
         merged = earlier.probes.arrays(storage)
         if merged["scores"].shape[1] == ANSWERS:
-            # Below its last answer, a probe's ranking of the earlier contents is unknown.
+            # Below its last answer, a query's ranking of the earlier contents is unknown.
             floor = np.where(np.isfinite(merged["scores"]), merged["scores"], np.inf).min(1)[
                 :, None
             ]
@@ -101,7 +97,7 @@ def _merge_answers(
     return best_answers(**merged)
 
 
-class _Trial:
+class _Validation:
     def __init__(
         self,
         storage: Storage,
@@ -116,8 +112,8 @@ class _Trial:
         self._ivf = ivf = IVFIndex(storage, model, parts)
         self._selection, self._keys = ivf.select(live), keys
         weights = ivf.fusion.weights[None].copy()
-        probes = read_probes(storage, model).astype(np.float32)
-        self._points = [ivf.project(probe[None], weights) for probe in probes]
+        queries = read_queries(storage, model).astype(np.float32)
+        self._points = [ivf.project(query[None], weights) for query in queries]
         own = model.pieces["probes"].array(storage, "ids")[:, 0]
         self._wanted = []
         for key, scores, found in zip(own, answers["scores"], answers["keys"], strict=True):
@@ -126,29 +122,29 @@ class _Trial:
             # Of contents that tie for the last places, any is as right as another.
             clear = scores[:10] > (scores[10] + TIE if len(scores) > 10 else -np.inf)
             self._wanted.append(found[:10][clear])
-        self.probes = np.arange(len(own))
+        self.queries = np.arange(len(own))
 
-    def recalls(self, probes: np.ndarray, scanned: int, scored: np.ndarray) -> np.ndarray:
-        """The share of the probes' answers among the best `scored` of `scanned` sketches."""
+    def recalls(self, queries: np.ndarray, scanned: int, scored: np.ndarray) -> np.ndarray:
+        """The share of the queries' answers among the best `scored` of `scanned` codes."""
         ranks: list[int] = []
         count = min(int(scored[-1]), scanned)
-        for probe in probes:
+        for query in queries:
             rows = self._ivf.candidates(
-                self._points[probe], self._selection, scanned, count, ordered=True
+                self._points[query], self._selection, scanned, count, ordered=True
             )
-            matches = self._keys[rows] == self._wanted[probe][:, None]
+            matches = self._keys[rows] == self._wanted[query][:, None]
             ranks.extend(np.where(matches.any(axis=1), matches.argmax(axis=1), scored[-1]))
         if not ranks:
             return np.ones(len(scored))
         return (np.array(ranks)[:, None] < scored).mean(axis=0)
 
-    def cheapest(self, probes: np.ndarray) -> Effort:
-        """The cheapest effort that reaches the aim, or else the greatest."""
+    def cheapest(self, queries: np.ndarray) -> Effort:
+        """Return the cheapest parameters that reach the aimed recall, or else the dearest."""
         best, least = None, np.inf
         scanned, total = MIN_SCANNED, self._selection.count
         while scanned < least:
-            enough = SCORED[self.recalls(probes, scanned, SCORED) >= AIMED_RECALL]
-            if len(enough) and (cost := scanned + SKETCHES_PER_SCORE * enough[0]) < least:
+            enough = SCORED[self.recalls(queries, scanned, SCORED) >= AIMED_RECALL]
+            if len(enough) and (cost := scanned + SCANS_PER_SCORE * enough[0]) < least:
                 best, least = Effort(scanned=scanned, scored=int(enough[0])), cost
             if scanned >= total or len(self._selection.by_cell) == 1:
                 break

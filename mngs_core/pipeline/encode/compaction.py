@@ -1,4 +1,4 @@
-"""Merging parts, so that an update rewrites little and a search visits few."""
+"""Compact the parts, so that an update rewrites little and a search visits few."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from mngs_core.pipeline.execution.executor import Executor
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Modelled
 from mngs_core.store.arrow_ops import index_in
-from mngs_core.store.bundle import Bundle, Record
+from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Part, Segment
 from mngs_core.store.parts import read_parts
 from mngs_core.store.runs import Workspace
@@ -20,23 +20,19 @@ MAX_PART_ROWS = 1 << 18
 # A part absorbs those after it until it is this many times their size. So there are about
 # log(n) parts, and a row is rewritten about log(n) times.
 GROWTH = 4
-MAX_DEAD_SHARE = 0.2
+MAX_TOMBSTONE_SHARE = 0.2
 SMALL_SEGMENT_ROWS = 128
 MERGED_SEGMENT_ROWS = 512
 
 
-class Compacted(Record):
-    part: Part
-
-
 def compact_parts(
-    run: RunState,
+    run: Modelled,
     executor: Executor,
     kept: Sequence[Part],
     fresh: Sequence[Part],
     live_ids: pa.ChunkedArray,
 ) -> tuple[Part, ...]:
-    """The version's parts: the earlier ones that can stay, and the rest merged with the fresh."""
+    """Return the earlier parts that can stay, and the rest merged with the fresh ones."""
     live: dict[str, np.ndarray] = {one.bundle.folder: np.ones(one.rows, bool) for one in fresh}
     if kept:
         flags = index_in(read_parts(run.storage, kept, ("id",))["id"], live_ids) >= 0
@@ -46,7 +42,7 @@ def compact_parts(
     def size(part: Part) -> int:
         return int(np.count_nonzero(live[part.bundle.folder]))
 
-    staying = [part for part in kept if size(part) >= (1 - MAX_DEAD_SHARE) * part.rows]
+    staying = [part for part in kept if size(part) >= (1 - MAX_TOMBSTONE_SHARE) * part.rows]
     moving = [part for part in kept if part not in staying and size(part)] + list(fresh)
     staying.sort(key=size, reverse=True)
     total = sum(map(size, moving))
@@ -64,7 +60,7 @@ def compact_parts(
         room -= size(part)
     jobs = [(group, run.baseline.width) for group in groups]
     merged = executor.map_checkpointed("encode", run.workspace, _merge, jobs, unit=None)
-    return (*staying, *(one.part for one in merged))
+    return (*staying, *merged)
 
 
 def write_part(
@@ -72,34 +68,34 @@ def write_part(
     table: pa.Table,
     arrays: dict[str, np.ndarray],
     segments: Sequence[Segment],
-    n_cells: int,
+    n_lists: int,
 ) -> Part:
-    """Store rows in the order of ``arrays["cells"]``, so that each cell is one stretch."""
+    """Store rows in the order of ``arrays["cells"]``, so that each IVF list is contiguous."""
     order = np.argsort(arrays["cells"], kind="stable")
     items = {name: values[order] for name, values in arrays.items()}
-    starts = np.searchsorted(items.pop("cells"), np.arange(n_cells + 1))
+    starts = np.searchsorted(items.pop("cells"), np.arange(n_lists + 1))
     bundle = write({"contents": table.take(order), "cell_starts": starts, **items})
     return Part(bundle=bundle, rows=len(table), segments=tuple(segments))
 
 
-def _merge(workspace: Workspace, group: list[tuple[Part, np.ndarray]], width: int) -> Compacted:
+def _merge(workspace: Workspace, group: list[tuple[Part, np.ndarray]], width: int) -> Part:
     storage, parts = workspace.storage, [part for part, _ in group]
     live = np.concatenate([flags for _, flags in group])
     stored = [part.bundle.arrays(storage) for part in parts]
-    n_cells = len(stored[0]["cell_starts"]) - 1
+    n_lists = len(stored[0]["cell_starts"]) - 1
     for one in stored:
-        one["cells"] = np.repeat(np.arange(n_cells), np.diff(one.pop("cell_starts")))
+        one["cells"] = np.repeat(np.arange(n_lists), np.diff(one.pop("cell_starts")))
     arrays = {name: np.concatenate([one[name] for one in stored])[live] for name in stored[0]}
     segments = [segment for part in parts for segment in part.segments]
     table, segments = _compact(workspace, read_parts(storage, parts).filter(live), segments, width)
     write = functools.partial(workspace.write, "parts")
-    return Compacted(part=write_part(write, table, arrays, segments, n_cells))
+    return write_part(write, table, arrays, segments, n_lists)
 
 
 def _compact(
     workspace: Workspace, table: pa.Table, segments: list[Segment], width: int
 ) -> tuple[pa.Table, list[Segment]]:
-    """Rewrite the small segments, and those that are mostly dead, as few full ones."""
+    """Rewrite the small segments, and those that are mostly tombstones, as few full ones."""
     places = places_of(table)
     used = np.bincount(places["segment"], minlength=len(segments))
     small = (used > 0) & (used < SMALL_SEGMENT_ROWS)
@@ -115,12 +111,12 @@ def _compact(
     moving = moving[np.lexsort((places["row"][moving], places["segment"][moving]))]
     for start in range(0, len(moving), MERGED_SEGMENT_ROWS):
         rows = moving[start : start + MERGED_SEGMENT_ROWS]
-        facts = table.take(rows)
-        sizes = facts["thumbnail_size"].to_numpy()
+        contents = table.take(rows)
+        sizes = contents["thumbnail_size"].to_numpy()
         columns["segment"][rows], columns["row"][rows] = len(kept), np.arange(len(rows))
         columns["thumbnail_start"][rows] = np.cumsum(sizes) - sizes
-        features, thumbnails = reader.features(places[rows]), reader.thumbnails(facts)
-        kept.append(write_segment(write, facts, features, thumbnails))
+        features, thumbnails = reader.features(places[rows]), reader.thumbnails(contents)
+        kept.append(write_segment(write, contents, features, thumbnails))
     for name, values in columns.items():
         table = table.set_column(table.schema.get_field_index(name), name, pa.array(values))
     return table, kept

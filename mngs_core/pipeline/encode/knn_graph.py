@@ -1,23 +1,22 @@
-"""Giving newly assembled parts their share of the neighbour graph."""
+"""Store the k-NN graph's lists for the parts that have none yet."""
 
 import numpy as np
 
 from mngs_core.pipeline.execution.executor import Executor
-from mngs_core.pipeline.fit.sampling import Stored
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Modelled
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Model, Part
 from mngs_core.store.runs import Workspace
 
 TASK_ROWS = 8192
-# Every task reads all the sketches, so their number must not grow with the collection.
+# Every task reads the whole IVF index, so their number must not grow with the collection.
 MAX_TASKS = 48
 
 
 def link_parts(
-    run: RunState, executor: Executor, parts: tuple[Part, ...], census: Bundle
+    run: Modelled, executor: Executor, parts: tuple[Part, ...], live_rows: Bundle
 ) -> tuple[Part, ...]:
-    """`census` holds the ``ids`` of the parts' rows, and whether each is ``live``."""
+    """`live_rows` holds the ``ids`` of the parts' rows, and whether each is ``live``."""
     size = max(TASK_ROWS, sum(part.rows for part in parts) // MAX_TASKS)
     spans = [
         (number, start, min(start + size, part.rows))
@@ -25,14 +24,14 @@ def link_parts(
         if not part.graph
         for start in range(0, part.rows, size)
     ]
-    jobs = [(run.model, parts, census, *span) for span in spans]
+    jobs = [(run.model, parts, live_rows, *span) for span in spans]
     blocks = executor.map_checkpointed("encode", run.workspace, _link, jobs, unit=None)
     by_part: dict[int, list[Bundle]] = {}
     for (number, _, _), block in zip(spans, blocks, strict=True):
-        by_part.setdefault(number, []).append(block.bundle)
+        by_part.setdefault(number, []).append(block)
     joins = [(some,) for some in by_part.values()]
     joined = executor.map_checkpointed("encode", run.workspace, _join, joins, unit=None)
-    graphs = {number: one.bundle for number, one in zip(by_part, joined, strict=True)}
+    graphs = dict(zip(by_part, joined, strict=True))
     return tuple(
         part.model_copy(update={"graph": part.graph or graphs[number]})
         for number, part in enumerate(parts)
@@ -43,22 +42,22 @@ def _link(
     workspace: Workspace,
     model: Model,
     parts: tuple[Part, ...],
-    census: Bundle,
+    live_rows: Bundle,
     number: int,
     start: int,
     stop: int,
-) -> Stored:
+) -> Bundle:
     from mngs_core.search.ann.ivf import IVFIndex
     from mngs_core.search.ann.knn_graph import keys_of, nearest_rows
 
     storage = workspace.storage
-    ivf, known = IVFIndex(storage, model, parts), census.arrays(storage)
+    ivf, known = IVFIndex(storage, model, parts), live_rows.arrays(storage)
     first_row = sum(part.rows for part in parts[:number]) + start
     points = ivf.points(number, slice(start, stop))
     rows = nearest_rows(ivf, ivf.select(known["live"]), points, first_row)
-    return Stored(bundle=workspace.scratch({"neighbours": keys_of(known["ids"])[rows]}))
+    return workspace.scratch({"neighbours": keys_of(known["ids"])[rows]})
 
 
-def _join(workspace: Workspace, blocks: list[Bundle]) -> Stored:
+def _join(workspace: Workspace, blocks: list[Bundle]) -> Bundle:
     lists = np.vstack([block.array(workspace.storage, "neighbours") for block in blocks])
-    return Stored(bundle=workspace.write("parts", {"neighbours": lists}))
+    return workspace.write("parts", {"neighbours": lists})

@@ -12,7 +12,7 @@ import pyarrow as pa
 from mngs_core.encoding.features import columns_of
 from mngs_core.encoding.user_vectors import Vectors, read_vectors
 from mngs_core.errors import CorruptionError, MngsError
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Listed
 from mngs_core.settings import vectors_of
 from mngs_core.store.arrow_ops import index_in, take_or_null, texts, to_mask
 from mngs_core.store.manifest import Manifest, Segment, View
@@ -53,7 +53,7 @@ def add_earlier(
     return entries, PreviousFeatures()
 
 
-def add_vectors(run: RunState, entries: pa.Table) -> pa.Table:
+def add_vectors(run: Listed, entries: pa.Table) -> pa.Table:
     """A column of bytes for each file of vectors."""
     for view in run.baseline.views:
         if file := vectors_of(view.name):
@@ -71,7 +71,7 @@ def add_vectors(run: RunState, entries: pa.Table) -> pa.Table:
     return entries
 
 
-def _check_cover(run: RunState, entries: pa.Table, vectors: Vectors, lacking: np.ndarray) -> None:
+def _check_cover(run: Listed, entries: pa.Table, vectors: Vectors, lacking: np.ndarray) -> None:
     """New vectors must fit the collection, and cost no image its place."""
     if lacking.all():
         raise MngsError(

@@ -1,4 +1,4 @@
-"""Cutting the unread files into shards, and sending them to the workers."""
+"""Cut the unread files into shards, and send them to the workers."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,10 +11,9 @@ from mngs_core import s3
 from mngs_core.images.sources import ENTRIES, is_sequential
 from mngs_core.pipeline.events import Notice
 from mngs_core.pipeline.execution.executor import Executor
-from mngs_core.pipeline.extract import task as shards
 from mngs_core.pipeline.extract.reuse import add_earlier, add_vectors, left_to_compute
-from mngs_core.pipeline.extract.task import SHARD_FILES, ExtractConfig
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.extract.task import SHARD_FILES, ExtractConfig, decoder, extract_files
+from mngs_core.pipeline.state import Scanned
 from mngs_core.store.files import source_name
 from mngs_core.views import is_learned
 
@@ -24,11 +23,11 @@ REMOTE_SHARDS_PER_TASK = 4
 SHARD_BYTES = 512 << 20
 # Roughly what an image costs one core: its views, and decoding its bytes.
 SECONDS_PER_FILE, SECONDS_PER_BYTE = 1.5e-3, 1.5e-8
-SECONDS_PER_CUT = 3e-3
+SECONDS_PER_RESIZE = 3e-3
 
 
-def read_pending(run: RunState, executor: Executor, pending: pa.Table) -> int:
-    """Have a shard stored for each of these files. Returns how many were decoded."""
+def read_pending(run: Scanned, executor: Executor, pending: pa.Table) -> int:
+    """Store a shard for each of these files, and return how many were decoded."""
     baseline = run.baseline
     entries = pending.select([*ENTRIES.names, "address", "source"])
     entries, previous = add_earlier(run.storage, baseline.base, baseline.views, entries)
@@ -49,14 +48,14 @@ def read_pending(run: RunState, executor: Executor, pending: pa.Table) -> int:
         # Taken, not sliced: a slice would carry the whole table's buffers to the worker.
         tasks += [(source.root, mine.take(rows)) for rows in _split(mine, size)]
     seconds = len(pending) * SECONDS_PER_FILE + pc.sum(pending["size"]).as_py() * SECONDS_PER_BYTE
-    seconds += len(pending) * len(models) * SECONDS_PER_CUT
+    seconds += len(pending) * len(models) * SECONDS_PER_RESIZE
     # A model uses every core from here, or else its share of the workers' cores.
     threads = executor.size
     if executor.is_distributed(seconds if len(tasks) > 1 else 0):
         threads = 1 if run.request.scheduler else max(1, executor.size // len(tasks))
     root, bulk = not run.settings.paper, len(pending) >= WORTH_A_GPU
     config = ExtractConfig(
-        run.workspace, baseline.views, root, run.scratch["known"], previous, threads, bulk
+        run.workspace, baseline.views, root, run.known_ids, previous, threads, bulk
     )
     if not run.request.scheduler:  # compile once, with every core, and fail before any work
         for text in config.extractor(tuple(models)).load():
@@ -64,16 +63,16 @@ def read_pending(run: RunState, executor: Executor, pending: pa.Table) -> int:
     jobs = [
         (replace(config, previous=previous.for_entries(one)), place, one) for place, one in tasks
     ]
-    executor.exits.callback(shards.decoder().close)
+    executor.exits.callback(decoder().close)
     sizes = [len(entries) for _, _, entries in jobs]
     decoded = executor.map(
-        "extract", shards.extract_files, jobs, sizes=sizes, unit="images", seconds=seconds
+        "extract", extract_files, jobs, sizes=sizes, unit="images", seconds=seconds
     )
     return sum(decoded)
 
 
 def _split(entries: pa.Table, size: int) -> Iterator[np.ndarray]:
-    """The rows of each task. An archive that can only be read from its start is never split."""
+    """Yield the rows of each task. An archive that is read from its start is never split."""
     containers, start = entries["container"], 0
     totals = np.cumsum(entries["size"].to_numpy())
     runs = pc.run_end_encode(containers.combine_chunks())

@@ -16,7 +16,8 @@ from mngs_core.errors import ImageError, MissingExtraError, MngsError
 from mngs_core.images import sources
 from mngs_core.images.isolation import IsolatedDecoder
 from mngs_core.pipeline.extract.reuse import PrecomputedFeatures, PreviousFeatures
-from mngs_core.pipeline.scan.change_detection import OUTCOME, describe_error
+from mngs_core.pipeline.scan.change_detection import OUTCOME
+from mngs_core.pipeline.scan.listing import describe_error
 from mngs_core.store.bundle import Bundle, Record
 from mngs_core.store.files import FILES
 from mngs_core.store.manifest import Segment, View

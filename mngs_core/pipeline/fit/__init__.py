@@ -1,4 +1,4 @@
-"""The factorize, mix and merge stages. They pass when the last model still serves."""
+"""The factorize, mix and merge stages. They do nothing when the last model is kept."""
 
 import itertools
 
@@ -8,9 +8,7 @@ import pyarrow as pa
 from mngs_core.encoding.encoders import open_encoder
 from mngs_core.errors import CorruptionError
 from mngs_core.pipeline.execution.executor import Executor
-from mngs_core.pipeline.fit import lrntf as fit_lrntf
-from mngs_core.pipeline.fit import mngs as fit_mngs
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Modelled
 from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.manifest import Model
 from mngs_core.store.parts import read_parts
@@ -18,22 +16,18 @@ from mngs_core.store.segments import id_column
 from mngs_core.store.storage.base import Storage
 
 
-def factorize(run: RunState, executor: Executor) -> RunState:
-    if not run.refit:
+def factorize(run: Modelled, executor: Executor) -> Modelled:
+    return run.backend.factorize(run, executor) if run.backend else run
+
+
+def mix(run: Modelled, executor: Executor) -> Modelled:
+    return run.backend.mix(run) if run.backend else run
+
+
+def merge(run: Modelled, executor: Executor) -> Modelled:
+    if not run.backend:
         return run
-    return (fit_lrntf if run.settings.model == "lrntf" else fit_mngs).factorize(run, executor)
-
-
-def mix(run: RunState, executor: Executor) -> RunState:
-    """LRNTF has no mixture: k-means on its codes is part of its fit."""
-    return fit_mngs.mix(run) if run.refit and run.settings.model == "mngs" else run
-
-
-def merge(run: RunState, executor: Executor) -> RunState:
-    if not run.refit:
-        return run
-    components = int(run.model.facts["components"])
-    cluster_of = fit_mngs.merge(run) if run.settings.model == "mngs" else np.arange(components)
+    cluster_of = run.backend.merge(run)
     count = int(cluster_of.max()) + 1
     numbers = _lasting_numbers(run, cluster_of, count).astype(np.int32)
     return run.with_artifacts({"clusters": {"cluster_of": numbers[cluster_of]}}, clusters=count)
@@ -43,7 +37,7 @@ def fit_ids(storage: Storage, model: Model) -> pa.Array:
     return id_column(np.vstack([block.array(storage, "ids") for block in model.fit_set]))
 
 
-def _lasting_numbers(run: RunState, cluster_of: np.ndarray, count: int) -> np.ndarray:
+def _lasting_numbers(run: Modelled, cluster_of: np.ndarray, count: int) -> np.ndarray:
     """Give each new cluster the number of the old one that it shares most with, where it can."""
     storage, base = run.storage, run.baseline.base
     if base is None:

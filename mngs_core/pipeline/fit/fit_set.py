@@ -8,14 +8,12 @@ import numpy as np
 
 from mngs_core.models.mngs import kernel
 from mngs_core.models.mngs.fusion import fit_fusion
-from mngs_core.pipeline.checks import fit_count
 from mngs_core.pipeline.execution.block_matrix import block_bounds
 from mngs_core.pipeline.execution.executor import Executor
-from mngs_core.pipeline.fit import lrntf as fit_lrntf
-from mngs_core.pipeline.fit import mngs as fit_mngs
+from mngs_core.pipeline.fit.backends import BACKENDS, fit_count
 from mngs_core.pipeline.fit.sampling import HashSampler, gather
 from mngs_core.pipeline.fit.view_weights import Labelled, draw_labelled, fit_weights, view_weights
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Extracted, Modelled
 from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle, Record, fields_of
 from mngs_core.store.manifest import Model, View
@@ -27,26 +25,25 @@ class Pieces(Record):
     pieces: dict[str, Bundle]
 
 
-def fuse(run: RunState, executor: Executor) -> RunState:
-    if not run.refit:
-        return run
+def fuse(extracted: Extracted, executor: Executor) -> Modelled:
+    if extracted.kept_model:
+        return Modelled(**vars(extracted), model=extracted.kept_model)
+    run = Modelled(**vars(extracted), model=_start_model(extracted, executor))
+    return replace(run, backend=BACKENDS[run.settings.model].fuse(run, executor))
+
+
+def _start_model(run: Extracted, executor: Executor) -> Model:
     workspace, sampler = run.workspace, HashSampler(run)
     labelled = draw_labelled(run, sampler)
     count = fit_count(run.settings, len(sampler))
     jobs = [sampler.draw(slice(*span)) for span in pairwise(block_bounds(count))]
-    fit_set = tuple(
-        one.bundle for one in executor.map_checkpointed("fuse", workspace, gather, jobs, unit=None)
-    )
+    fit_set = tuple(executor.map_checkpointed("fuse", workspace, gather, jobs, unit=None))
     head = fit_set[: bisect_left(block_bounds(count), kernel.MEDIAN_ROWS)]
     job = (head, run.baseline.views, run.settings, labelled)
     [measured] = executor.map_checkpointed("fuse", workspace, _measure, [job], unit=None)
-    model = Model(
+    return Model(
         fit_set=fit_set, pieces=measured.pieces, facts={"fitted": count}, population=len(sampler)
     )
-    compare = (
-        fit_lrntf.build_knn_graph if run.settings.model == "lrntf" else fit_mngs.build_similarity
-    )
-    return compare(replace(run, model=model), executor)
 
 
 def _measure(
@@ -56,7 +53,7 @@ def _measure(
     settings: Settings,
     labelled: Labelled | None,
 ) -> Pieces:
-    """The bandwidths of eq. 8 and the centre for ranking, from the head of the fit set."""
+    """Fit the bandwidths of eq. 8 and the centre for ranking, from the head of the fit set."""
     sample = np.vstack([block.array(workspace.storage, "features") for block in blocks])
     sample = sample[: kernel.MEDIAN_ROWS].astype(np.float32)
     widths, weights = tuple(view.width for view in views), view_weights(views, settings)

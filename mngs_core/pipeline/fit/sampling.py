@@ -2,27 +2,21 @@
 
 import numpy as np
 
-from mngs_core.pipeline.state import RunState
-from mngs_core.store.bundle import Bundle, Record
+from mngs_core.pipeline.state import Extracted
+from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Segment
 from mngs_core.store.runs import Workspace
 from mngs_core.store.segments import SegmentReader, id_array, places_of
 
 
-class Stored(Record):
-    """The result of a task that wrote one bundle."""
-
-    bundle: Bundle
-
-
 class HashSampler:
     """The run's contents in an order that depends on their ids and the seed alone.
 
-    A content keeps its standing as others come and go, so successive fit sets overlap.
+    A content keeps its rank as others come and go, so successive fit sets overlap.
     """
 
-    def __init__(self, run: RunState) -> None:
-        contents = run.scratch["settled"].table(run.storage, "contents")
+    def __init__(self, run: Extracted) -> None:
+        contents = run.tables.table(run.storage, "contents")
         ids = id_array(contents["id"])
         order = np.argsort(_mix(ids[:, 0] ^ _mix(np.array([run.settings.seed + 1], np.uint64))))
         self._ids, self._places = ids[order], places_of(contents)[order]
@@ -32,7 +26,7 @@ class HashSampler:
         return len(self._ids)
 
     def draw(self, rows: slice) -> tuple[np.ndarray, list[Segment], np.ndarray, int]:
-        """The arguments of `gather`; they name only the segments in use."""
+        """Return the arguments of `gather`, which name only the segments in use."""
         places = self._places[rows].copy()
         used, places["segment"] = np.unique(places["segment"], return_inverse=True)
         return self._ids[rows], [self._segments[one] for one in used], places, self._width
@@ -40,10 +34,10 @@ class HashSampler:
 
 def gather(
     workspace: Workspace, ids: np.ndarray, segments: list[Segment], places: np.ndarray, width: int
-) -> Stored:
+) -> Bundle:
     """Copy a sample into the model, where no later change to the collection can touch it."""
     features = SegmentReader(workspace.storage, segments, width).features(places)
-    return Stored(bundle=workspace.write("models", {"ids": ids, "features": features}))
+    return workspace.write("models", {"ids": ids, "features": features})
 
 
 def _mix(values: np.ndarray) -> np.ndarray:

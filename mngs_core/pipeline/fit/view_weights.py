@@ -1,4 +1,4 @@
-"""Deciding the views' weights for an index: by default, by hand, or from labels."""
+"""Choose the views' weights for an index: by default, by hand, or from labels."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from mngs_core.evaluation.metrics import average_precision
 from mngs_core.models.mngs.fusion import Fusion
 from mngs_core.models.mngs.weights import climb, default_weights, reweigh
 from mngs_core.pipeline.fit.sampling import HashSampler
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import Extracted
 from mngs_core.search.labels import labels_of
 from mngs_core.settings import Settings
 from mngs_core.store.arrow_ops import index_in
@@ -33,12 +33,12 @@ def view_weights(views: tuple[View, ...], settings: Settings) -> np.ndarray:
     return reweigh(usual, settings.weights)
 
 
-def draw_labelled(run: RunState, sampler: HashSampler) -> Labelled | None:
+def draw_labelled(run: Extracted, sampler: HashSampler) -> Labelled | None:
     """A seeded sample of the labelled contents, if the weights are to be fitted."""
     if not isinstance(run.settings.weights, str):
         return None
     column = run.settings.weights.removeprefix(LABELS_PREFIX)
-    files = having(run.scratch["settled"].table(run.storage, "files"), "indexed")
+    files = having(run.tables.table(run.storage, "files"), "indexed")
     by_file, _ = labels_of(
         with_addresses(files.select(("source", "path", "metadata")), run.sources), column
     )

@@ -1,4 +1,4 @@
-"""Finding the version that a run builds on, and what of it is still whole."""
+"""Find the version that a run builds on, and what of it is still whole."""
 
 import contextlib
 
@@ -70,11 +70,10 @@ def earlier_files(storage: Storage, baseline: Baseline) -> pa.Table:
 
 
 def read_stored_contents(storage: Storage, baseline: Baseline) -> pa.Table:
-    """The contents whose features the footing holds, with their places in its segments."""
+    """Return the contents whose features are already stored, with their places in the segments."""
     if baseline.parts:
-        return read_parts(storage, baseline.parts, STORED_CONTENTS.names).select(
-            STORED_CONTENTS.names
-        )
+        names = STORED_CONTENTS.names
+        return read_parts(storage, baseline.parts, names).select(names)
     tables = [
         read_contents(storage, segment, number, ("id", "checksum"))
         for number, segment in enumerate(baseline.segments)

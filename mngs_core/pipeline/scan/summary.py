@@ -1,41 +1,31 @@
-"""A run's account of its files: what is there, what changed, and whether anything did."""
-
-from dataclasses import replace
+"""Count a run's files, and tell whether any of them changed."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mngs_core.pipeline.request import Failure
-from mngs_core.pipeline.state import RunState
+from mngs_core.pipeline.state import FileSummary, Listed
 from mngs_core.store.arrow_ops import index_in, same_rows, texts
 from mngs_core.store.changes import compare_files
 from mngs_core.store.files import count_status, having
-from mngs_core.store.manifest import Counts
+from mngs_core.store.manifest import Counts, Manifest
 
 # A file that was only touched is not a change: its size and time are left out here.
 COMPARED_COLUMNS = ("source", "id", "status", "reason", "metadata")
 
 
-def is_unchanged(run: RunState, earlier: pa.Table, files: pa.Table) -> bool:
-    """Whether a new version would say the same as the last one."""
-    baseline = run.baseline
-    base = baseline.base
-    return (
-        base is not None
-        and baseline.model_is_current
-        and not (baseline.damaged or run.request.refit)
-        and (base.sources, base.exclude) == (run.sources, baseline.exclude)
-        and len(earlier) == len(files)
-        and bool(
-            same_rows(
-                files, earlier, index_in(files["address"], earlier["address"]), COMPARED_COLUMNS
-            ).all()
-        )
-    )
+def unchanged_base(run: Listed, earlier: pa.Table, files: pa.Table) -> Manifest | None:
+    """Return the last version, if a new one would say the same."""
+    baseline, base = run.baseline, run.baseline.base
+    if not base or not baseline.model_is_current or baseline.damaged or run.request.refit:
+        return None
+    if (base.sources, base.exclude, len(earlier)) != (run.sources, baseline.exclude, len(files)):
+        return None
+    rows = index_in(files["address"], earlier["address"])
+    return base if same_rows(files, earlier, rows, COMPARED_COLUMNS).all() else None
 
 
-def with_counts(run: RunState, earlier: pa.Table, files: pa.Table) -> RunState:
-    """The run with its counts and failures."""
+def summarize(run: Listed, earlier: pa.Table, files: pa.Table, extracted: int = 0) -> FileSummary:
     failed = having(files, "failed")
     counts = Counts(
         images=count_status(files, "indexed"),
@@ -45,4 +35,4 @@ def with_counts(run: RunState, earlier: pa.Table, files: pa.Table) -> RunState:
         **compare_files(earlier, files).counts(),
     )
     failures = map(Failure, texts(failed["address"]), failed["reason"].to_pylist())
-    return replace(run, counts=counts, failed=tuple(failures))
+    return FileSummary(counts, tuple(failures), run.out_of_reach, extracted)

@@ -9,6 +9,7 @@ from mngs_core import views
 from mngs_core.encoding.features import classic_view, columns_of, model_view, spec_of
 from mngs_core.encoding.user_vectors import Vectors, read_vectors
 from mngs_core.errors import CorruptionError, MngsError
+from mngs_core.pipeline.fit.backends import BACKENDS
 from mngs_core.settings import Settings, model_of, vectors_of
 from mngs_core.store.arrow_ops import texts
 from mngs_core.store.manifest import Manifest, View
@@ -21,10 +22,8 @@ _COMPARED_AT_ONCE = 4096
 
 
 def resolve_views(storage: Storage, settings: Settings, base: Manifest | None) -> tuple[View, ...]:
-    """The columns of the features. LRNTF needs `pixels`, as the last."""
-    names = list(settings.views)
-    if settings.model == "lrntf":
-        names = [*(name for name in names if name != "pixels"), "pixels"]
+    """Return the views that the run stores, in the order of their columns."""
+    names = BACKENDS[settings.model].view_names(settings.views)
     earlier = {view.name: view for view in base.views} if base else {}
 
     def view(name: str) -> View:

@@ -1,0 +1,71 @@
+"""Collect the outcomes of finished shards from their checkpoints."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+
+from mngs_core.errors import CorruptionError
+from mngs_core.pipeline.extract.task import ShardCheckpoint
+from mngs_core.pipeline.scan.baseline import STORED_CONTENTS
+from mngs_core.pipeline.scan.change_detection import take_outcomes
+from mngs_core.pipeline.state import Scanned
+from mngs_core.store.arrow_ops import index_in, to_mask
+from mngs_core.store.files import is_status
+from mngs_core.store.manifest import Segment
+
+
+class FinishedShards:
+    """The shards that this run, and the unfinished runs before it, have stored."""
+
+    def __init__(self, run: Scanned, contents: pa.Table) -> None:
+        self._run, self._seen = run, set[str]()
+        self.contents = contents
+        self.segments: list[Segment] = []
+        self.has_new_outcomes = False
+
+    def settle(self, files: pa.Table, *, final: bool) -> pa.Table:
+        """Apply the shards that are new since the last call. Only `final` accepts any failure."""
+        workspace = self._run.workspace
+        keys = [key for key in workspace.checkpoints("shards").values() if key not in self._seen]
+        if final:
+            keys = [key for key in keys if key.startswith(f"runs/{workspace.run}/")]
+        self._seen.update(keys)
+        with ThreadPoolExecutor(8) as pool:
+            loaded = [found for found in pool.map(self._load, keys) if found]
+        if not loaded:
+            return files
+        tables = [self.contents]
+        for shard, _, new in loaded:
+            if shard.segment and new is not None:
+                number = len(self._run.baseline.segments) + len(self.segments)
+                columns = [*new.columns, np.full(len(new), number), range(len(new))]
+                tables.append(pa.table(columns, schema=STORED_CONTENTS))
+                self.segments.append(shard.segment)
+        self.contents = pa.concat_tables(tables).combine_chunks()
+        outcomes = pa.concat_tables([outcomes for _, outcomes, _ in loaded])
+        usable = index_in(outcomes["id"], self.contents["id"]) >= 0
+        lasting = ~is_status(outcomes, "indexed") & ~to_mask(outcomes["retry"])
+        self.has_new_outcomes |= final and bool(usable.any() or lasting.any())
+        usable |= lasting & (final or not self._run.request.retry_failed)
+        # The newest outcome of a file counts, but a success beats a transient failure.
+        order = np.flatnonzero(usable)[::-1]
+        if final:
+            order = np.concatenate([order, np.flatnonzero(to_mask(outcomes["retry"]))])
+        return take_outcomes(files, outcomes.take(order), "address")
+
+    def _load(self, key: str) -> tuple[ShardCheckpoint, pa.Table, pa.Table | None] | None:
+        workspace = self._run.workspace
+        shard = workspace.load_checkpoint(key, ShardCheckpoint)
+        if shard is None or shard.views != self._run.baseline.views:
+            return None
+        try:
+            contents = None
+            if shard.segment:
+                bundle = shard.segment.bundle
+                contents = bundle.table(workspace.storage, "contents", ("id", "checksum"))
+                for name in () if workspace.skip_verify else bundle.objects:
+                    bundle.bytes(workspace.storage, name)
+            return shard, shard.outcomes.table(workspace.storage, "files"), contents
+        except CorruptionError:
+            return None
