@@ -24,7 +24,7 @@ Tile = tuple[Image.Image, str]
 def draw_hits(
     index: Index, answers: Sequence[tuple[str | None, Sequence[Hit]]], path: Path
 ) -> None:
-    """A row for each query: the query, then its hits."""
+    """Draw a row for each query: the query, then its hits."""
     _check_size(len(answers), max((len(hits) + 1 for _, hits in answers), default=0))
     rows = []
     for query, hits in answers:
@@ -38,18 +38,18 @@ def draw_clusters(index: Index, clusters: Sequence[Cluster], path: Path) -> None
     rows = []
     for cluster in clusters:
         title = f"cluster {cluster.cluster}: {cluster.size:,} images"
-        pictures = [_thumbnail(index, example.id) for example in cluster.examples]
-        rows.append([(one, "" if place else title) for place, one in enumerate(pictures)])
+        images = [_thumbnail(index, example.id) for example in cluster.examples]
+        rows.append([(one, "" if column else title) for column, one in enumerate(images)])
     save_drawing(_draw(rows), path, index)
 
 
 def _check_size(rows: int, columns: int) -> None:
     if rows * columns > MAX_TILES:
-        raise UsageError(f"a contact sheet holds at most {MAX_TILES:,} pictures")
+        raise UsageError(f"a contact sheet holds at most {MAX_TILES:,} images")
 
 
 def _example(index: Index, query: str | None) -> Image.Image:
-    """Words and vectors have no image, and get an empty tile."""
+    """Return the query's image. Text and vectors get an empty tile."""
     if query and query.startswith("id:"):
         return _thumbnail(index, query[3:])
     if query and format_of(data := read_query(query)):

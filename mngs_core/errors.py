@@ -9,8 +9,12 @@ class UsageError(MngsError, ValueError):
     """A setting or an argument is impossible."""
 
 
+class UnknownIdError(MngsError):
+    """An id matches no indexed image, or several."""
+
+
 class TransientError(MngsError):
-    """Storage, a source or a cluster failed in a way that may pass: worth another try."""
+    """Storage, a source or a cluster failed for the moment; retry the work."""
 
 
 class CorruptionError(MngsError):
@@ -22,7 +26,7 @@ class ConflictError(MngsError):
 
 
 class ImageError(MngsError):
-    """These bytes give no image."""
+    """These bytes cannot be decoded as an image."""
 
 
 class MissingExtraError(MngsError):

@@ -1,6 +1,13 @@
-"""`Index`: the public face of one published version, for search and for curation."""
+"""`Index` is the public object for one version: it searches, browses and lists clusters."""
 
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from mngs_core.curation.browse import ImageDetails, ImageList, image_details, list_images
 from mngs_core.curation.clusters import Cluster, list_clusters
+from mngs_core.search.labels import FOLDER, labels_of
 from mngs_core.search.searcher import Hit, Searcher
 
 
@@ -10,6 +17,75 @@ class Index(Searcher):
     def clusters(self, examples: int = 5) -> list[Cluster]:
         """Return the clusters by number, each with this many example images."""
         return list_clusters(self.collection, examples)
+
+    def component_examples(self) -> dict[int, str]:
+        """Return the id of the most typical image of each Gaussian component."""
+        rows = self._typical_first
+        components = self.collection.contents["component"].to_numpy()[rows]
+        numbers, first = np.unique(components, return_index=True)
+        return dict(zip(numbers.tolist(), map(self.collection.id_of, rows[first]), strict=True))
+
+    def images(
+        self, where: str | None = None, cluster: int | None = None, component: int | None = None
+    ) -> ImageList:
+        """List the images that pass a filter; files with equal bytes count once.
+
+        Within a `cluster` or `component` the most typical come first. Otherwise they are
+        ordered by id, which is a stable shuffle.
+        """
+        grouped = cluster is not None or component is not None
+        rows = self._typical_first if grouped else np.argsort(self.collection.ids[:, 0])
+        for name, wanted in (("cluster", cluster), ("component", component)):
+            if wanted is not None:
+                rows = rows[self.collection.contents[name].to_numpy()[rows] == wanted]
+        return list_images(self.collection, rows, self.matches(where or ""))
+
+    def details(self, id: str, max_files: int = 20) -> ImageDetails:
+        """Return an image's size, format and cluster, and up to `max_files` of its files."""
+        return image_details(self.collection, self.collection.row_of(id), max_files)
+
+    def preview(self, id: str, longest_side: int = 1024) -> bytes | None:
+        """Return a JPEG made from the source file, or ``None`` if that is gone or slow to read."""
+        from mngs_core.search.originals import read_preview
+
+        return read_preview(self.collection, self.collection.row_of(id), longest_side)
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """Return a stored column, such as ``size`` or ``width``, for each of `paths()`."""
+        collection = self.collection
+        if name in collection.files.column_names:
+            return collection.files[name]
+        return collection.contents[name].take(collection.rows_of_files)
+
+    def labels(self, column: str = FOLDER) -> tuple[np.ndarray, list[str]]:
+        """Return a label's number for each of `paths()`, or -1 for none, and the labels' names."""
+        return labels_of(self.collection.files, column)
+
+    def layout(self) -> dict[str, object]:
+        """Place similar images in nearby cells of a grid, and return it as `/api/map` does."""
+        from mngs_core.curation.layout import compute_layout
+
+        grid = compute_layout(self.collection)
+        return {
+            "width": grid.width,
+            "height": grid.height,
+            "total": int(self.collection.live.sum()),
+            "ids": [self.collection.id_of(row) for row in grid.rows],
+            "columns": grid.cells[:, 0].tolist(),
+            "lines": grid.cells[:, 1].tolist(),
+            "clusters": self.collection.clusters[grid.rows].tolist(),
+        }
+
+    def holds(self, id: str) -> bool:
+        """Tell whether exactly one indexed image has this id, or an id with this prefix."""
+        return len(self.collection.rows_starting(id)) == 1
+
+    @cached_property
+    def _typical_first(self) -> np.ndarray:
+        """The rows of the indexed contents, by falling density under their component."""
+        rows = np.flatnonzero(self.collection.live)
+        densities = self.collection.contents["log_density"].to_numpy()[rows]
+        return rows[np.argsort(-densities, kind="stable")]
 
     def _collapse(self, hits: list[Hit]) -> list[Hit]:
         from mngs_core.curation.duplicates import collapse

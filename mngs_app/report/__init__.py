@@ -16,9 +16,7 @@ from mngs_core import __version__
 from mngs_core.curation.duplicates import Group
 from mngs_core.curation.outliers import WrongLabel, find_outliers
 from mngs_core.index import Index
-from mngs_core.search.labels import labels_of
-from mngs_core.store.arrow_ops import texts
-from mngs_core.store.files import having, read_files
+from mngs_core.store.history import left_out
 
 CLUSTERS, GROUPS, IN_A_ROW, OUTLIERS, FAILURES, BARS = 30, 30, 8, 24, 50, 8
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -28,7 +26,7 @@ _SIDES = (64, 256, 1024, 2048, 4096)
 def render(
     index: Index, groups: Sequence[Group] | None, doubts: Sequence[WrongLabel] | None
 ) -> str:
-    """The page. Its sections on copies and on labels are left out where those are None."""
+    """Return the page. It has no section on copies or on labels where those are None."""
     report, manifest = _Report(index), index.manifest
     sections = {
         "Contents": report.contents(),
@@ -62,16 +60,16 @@ def render(
 
 class _Report:
     def __init__(self, index: Index) -> None:
-        self._index, self._collection = index, index.collection
+        self._index = index
         roots = (source.root.rstrip("/") + "/" for source in index.manifest.sources)
         self._roots = sorted(roots, key=len)
 
     def figures(self, groups: Sequence[Group] | None) -> Iterator[Markup]:
-        counts, collection = self._index.manifest.counts, self._collection
+        index, counts = self._index, self._index.manifest.counts
         figures = {
             "images": f"{counts.images:,}",
-            "in all": format_bytes(pc.sum(collection.files["size"]).as_py()),
-            "clusters": f"{len(np.unique(collection.clusters[collection.live])):,}",
+            "in all": format_bytes(pc.sum(index.column("size")).as_py()),
+            "clusters": f"{len(np.unique(index.cluster_labels())):,}",
             "copies": None if groups is None else f"{sum(len(one.copies) for one in groups):,}",
             "files failed": f"{counts.failed:,}",
             "files skipped": f"{counts.skipped:,}",
@@ -81,18 +79,16 @@ class _Report:
                 yield tag("div.card", tag("p.figure", value), tag("p.faint", name))
 
     def contents(self) -> Iterator[Markup]:
-        collection = self._collection
-        facts = collection.contents.select(["format", "width", "height", "captured"])
-        facts = facts.take(collection.rows_of_files)
-        labels, names = labels_of(collection.files)
+        column = self._index.column
+        labels, names = self._index.labels()
         folders = Counter(dict(zip(names, np.bincount(labels + 1)[1:].tolist(), strict=True)))
-        longest = np.maximum(facts["width"].to_numpy(), facts["height"].to_numpy())
+        longest = np.maximum(column("width").to_numpy(), column("height").to_numpy())
         counts = np.bincount(np.searchsorted(_SIDES, longest), minlength=len(_SIDES) + 1).tolist()
         bands = [*(f"up to {side:,} px" for side in _SIDES), "larger"]
-        years = _counted(pc.utf8_slice_codeunits(facts["captured"].drop_null(), 0, 4))
+        years = _counted(pc.utf8_slice_codeunits(column("captured").drop_null(), 0, 4))
         charts = {
             "Largest folders": folders.most_common(BARS),
-            "Formats": _counted(facts["format"]).most_common(BARS),
+            "Formats": _counted(column("format")).most_common(BARS),
             "Longest side": [pair for pair in zip(bands, counts, strict=True) if pair[1]],
             "Year taken": sorted(years.most_common(BARS)),
         }
@@ -102,11 +98,11 @@ class _Report:
 
     def clusters(self) -> Iterator[Markup]:
         clusters = sorted(self._index.clusters(IN_A_ROW), key=lambda cluster: -cluster.size)
-        yield tag("p.faint", "The most typical pictures of each.", _rest(len(clusters), CLUSTERS))
+        yield tag("p.faint", "The most typical images of each.", _rest(len(clusters), CLUSTERS))
         for cluster in clusters[:CLUSTERS]:
             share = f"{cluster.size:,} images, {cluster.size / len(self._index):.0%}"
             heading = tag("h3", f"Cluster {cluster.cluster}", tag("span.faint", share))
-            yield _card((self._picture(one.id, one.path) for one in cluster.examples), heading)
+            yield _card((self._figure(one.id, one.path) for one in cluster.examples), heading)
 
     def duplicates(self, groups: Sequence[Group]) -> Iterator[Markup]:
         kinds = Counter(copy.kind for group in groups for copy in group.copies)
@@ -114,51 +110,51 @@ class _Report:
         yield tag("p.faint", found if groups else "None were found.", _rest(len(groups), GROUPS))
         cards = []
         for group in groups[:GROUPS]:
-            pictures = [self._picture(group.keep_id, group.keep, "keep", "figure.kept")]
+            images = [self._figure(group.keep_id, group.keep, "keep", "figure.kept")]
             for copy in group.copies[: IN_A_ROW - 1]:
-                pictures.append(self._picture(copy.id, copy.path, f"{copy.kind} {copy.score:.2f}"))
-            more = len(group.copies) + 1 - len(pictures)
-            cards.append(
-                _card(pictures, tag("h3", f"{len(group.copies):,} copies") if more else "")
-            )
+                images.append(self._figure(copy.id, copy.path, f"{copy.kind} {copy.score:.2f}"))
+            more = len(group.copies) + 1 - len(images)
+            cards.append(_card(images, tag("h3", f"{len(group.copies):,} copies") if more else ""))
         yield tag("div.row", cards)
 
     def outliers(self) -> Iterator[Markup]:
-        yield tag("p.faint", "The pictures that fit in least. The median picture scores 0.")
+        yield tag("p.faint", "The images that fit in least. The median image scores 0.")
         found = find_outliers(self._index, OUTLIERS)
-        yield _card(self._picture(one.id, one.path, f"{one.score:.1f}") for one in found)
+        yield _card(self._figure(one.id, one.path, f"{one.score:.1f}") for one in found)
 
     def labels(self, doubts: Sequence[WrongLabel]) -> Iterator[Markup]:
-        text = "Each picture's label, then the one that most of its neighbours have."
+        text = "Each image's label, then the one that most of its neighbours have."
         yield tag("p.faint", text if doubts else "None were found.")
         if doubts:
             changes = ((one, f"{one.label[:60]} → {one.suggested[:60]}") for one in doubts)
-            yield _card(self._picture(one.id, one.path, change) for one, change in changes)
+            yield _card(self._figure(one.id, one.path, change) for one, change in changes)
 
     def failures(self) -> Iterator[Markup]:
-        files = read_files(self._collection.storage, self._index.manifest, ("status", "reason"))
-        failed = having(files, "failed")
-        pairs = zip(texts(failed["address"][:FAILURES]), failed["reason"][:FAILURES], strict=True)
-        rows = (tag("tr", tag("td", self._name(path)), tag("td", str(why))) for path, why in pairs)
+        files = left_out(self._index.location, self._index.version)
+        failed = [file for file in files if file.status == "failed"]
+        rows = (
+            tag("tr", tag("td", self._name(file.path)), tag("td", file.reason))
+            for file in failed[:FAILURES]
+        )
         yield tag("p.faint", "These are not in the index.", _rest(len(failed), FAILURES, "first"))
         yield tag("div.card", tag("table", tag("tr", tag("th", "File"), tag("th", "Why")), rows))
 
-    def _picture(self, id: str, path: str, note: str = "", element: str = "figure") -> Markup:
+    def _figure(self, id: str, path: str, remark: str = "", element: str = "figure") -> Markup:
         name, data = self._name(path), b64encode(self._index.thumbnail(id)).decode()
-        caption = tag("figcaption", tag("b", note), tag("p.faint", tag("bdi", name)))
+        caption = tag("figcaption", tag("b", remark), tag("p.faint", tag("bdi", name)))
         image = tag("img", src=f"data:image/jpeg;base64,{data}", alt=name)
         return tag(element, image, caption, title=name)
 
     def _name(self, path: str) -> str:
-        """From its source on: where that lies on this machine is nothing to a colleague."""
+        """Return the path within its source, so that a shared report shows no local folders."""
         root = next((root for root in self._roots if path.startswith(root)), None)
         if root is None:
             return PurePosixPath(path).name
         return (f"{PurePosixPath(root).name}/" if self._roots[1:] else "") + path[len(root) :]
 
 
-def _card(pictures: Iterable[Markup], heading: str = "") -> Markup:
-    return tag("div.card", heading, tag("div.pictures", pictures))
+def _card(images: Iterable[Markup], heading: str = "") -> Markup:
+    return tag("div.card", heading, tag("div.images", images))
 
 
 def _chart(title: str, bars: Sequence[tuple[str, int]]) -> Markup:

@@ -1,4 +1,4 @@
-"""The application: routes, the page, and the checks around them."""
+"""The FastAPI application: routes, the page, and middleware."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,11 +9,11 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from mngs_app.server.auth import Access, Guard
+from mngs_app.server.auth import Access, AccessMiddleware
 from mngs_app.server.jobs import JobPending
 from mngs_app.server.limits import MAX_BODY_BYTES
-from mngs_app.server.metrics import Meter
-from mngs_app.server.responses import Json, answer_errors
+from mngs_app.server.metrics import MetricsMiddleware
+from mngs_app.server.responses import Json, add_error_handlers
 from mngs_app.server.routes import curation, images, search, status, versions
 from mngs_app.server.schemas import Problem
 from mngs_app.server.service import Service
@@ -23,7 +23,7 @@ PAGE = Path(__file__).parents[1] / "page"
 
 
 def create_app(location: str, name: str, access: Access) -> FastAPI:
-    """Open the index now; follow it while the application runs."""
+    """Open the index now, and watch for new versions while the application runs."""
     service = Service(location, name, access)
 
     @asynccontextmanager
@@ -39,7 +39,7 @@ def create_app(location: str, name: str, access: Access) -> FastAPI:
         summary="Search, browse and clean one index of images",
         version=__version__,
         lifespan=lifespan,
-        # The stock pages for these load their scripts from elsewhere.
+        # FastAPI's pages for these load their scripts from elsewhere.
         docs_url=None,
         redoc_url=None,
         telemetry={"auto_configure": False},
@@ -56,13 +56,13 @@ def create_app(location: str, name: str, access: Access) -> FastAPI:
         return FileResponse(PAGE / "index.html")
 
     @app.exception_handler(JobPending)
-    async def unfinished(request: Request, job: JobPending) -> Json:
+    async def pending(request: Request, job: JobPending) -> Json:
         return Json(job.progress, 202, {"Retry-After": "1"})
 
-    answer_errors(app)
+    add_error_handlers(app)
     app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)
-    app.add_middleware(Guard, access)
-    app.add_middleware(Meter, service.registry)
+    app.add_middleware(AccessMiddleware, access)
+    app.add_middleware(MetricsMiddleware, service.registry)
     if access.token:
         _describe_token(app)
     return app

@@ -1,4 +1,4 @@
-"""Who may ask: the checks that every request passes before it is routed."""
+"""Access control: the checks that every request passes before it is routed."""
 
 import hmac
 import ipaddress
@@ -14,7 +14,7 @@ from mngs_app.server.responses import problem
 
 TOO_LARGE = f"an upload may have at most {MAX_UPLOAD_BYTES // 10**6} MB"
 
-# These tell nothing about the images. The page must load before it can ask for the token.
+# These reveal nothing about the images. The page must load before it can ask for the token.
 _PUBLIC = re.compile(r"/|/healthz|/openapi\.json|/page/.*")
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+?)\.?)(?::\d*)?")
 _HEADERS = {
@@ -28,7 +28,7 @@ _HEADERS = {
 
 
 class Access:
-    """The names that the server answers to, and its token if it has one."""
+    """The host names that the server answers to, and its token if it has one."""
 
     def __init__(self, token: str | None = None, hosts: Iterable[str] = ()) -> None:
         self.token = token
@@ -38,15 +38,15 @@ class Access:
         digest = hmac.new((token or "").encode(), b"mngs session", "sha256").hexdigest()
         self.cookie_name, self.cookie_value = f"mngs-{digest[:8]}", digest[8:]
 
-    def knows(self, host: str) -> bool:
-        """A stranger's name may point here, and would let the stranger's page read the answers."""
+    def allows_host(self, host: str) -> bool:
+        """Check the Host header. With DNS rebinding, another site's page could read responses."""
         name = _host_name(host)
         try:
             return ipaddress.ip_address(name or "").is_loopback or self.token is not None
         except ValueError:
             return name in self._hosts
 
-    def admits(self, request: Request) -> bool:
+    def is_authorized(self, request: Request) -> bool:
         if self.token is None:
             return True
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
@@ -56,7 +56,7 @@ class Access:
         return hmac.compare_digest(cookie.encode(), self.cookie_value.encode())
 
 
-class Guard:
+class AccessMiddleware:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
 
@@ -73,14 +73,14 @@ class Guard:
 
     def _refusal(self, request: Request) -> Response | None:
         headers = request.headers
-        if not self._access.knows(host := headers.get("host", "")):
+        if not self._access.allows_host(host := headers.get("host", "")):
             return problem(400, f"unknown host {host[:100]!r}: name it with --allow-host")
         if _PUBLIC.fullmatch(request.scope["path"]):
             return None
         foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
         if foreign and (request.method, headers.get("sec-fetch-dest")) != ("GET", "document"):
             return problem(403, "pages of other sites may not use this server")
-        if not self._access.admits(request):
+        if not self._access.is_authorized(request):
             message = "this server needs its token, as `Authorization: Bearer TOKEN`"
             return problem(401, message, {"WWW-Authenticate": "Bearer"})
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:

@@ -1,4 +1,4 @@
-"""What one request may ask for. Anything more is refused before work starts."""
+"""Limits on one request. Anything more is refused before work starts."""
 
 MAX_UPLOAD_BYTES = 64_000_000
 # Room for the form's boundaries and the file's name.

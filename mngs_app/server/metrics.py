@@ -1,4 +1,4 @@
-"""What Prometheus is told."""
+"""Prometheus metrics."""
 
 import time
 
@@ -10,7 +10,7 @@ from mngs_app.server.reloader import VersionWatcher
 _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
-def measure_index(watcher: VersionWatcher) -> CollectorRegistry:
+def index_metrics(watcher: VersionWatcher) -> CollectorRegistry:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     gauges = {
@@ -28,8 +28,8 @@ def measure_index(watcher: VersionWatcher) -> CollectorRegistry:
     return registry
 
 
-class Meter:
-    """Counts and times requests by their route's pattern, so no client can mint a label."""
+class MetricsMiddleware:
+    """Counts and times requests by their route's pattern, so no client can add a label."""
 
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
         self._app = app
@@ -49,13 +49,13 @@ class Meter:
             return await self._app(scope, receive, send)
         started, status = time.perf_counter(), 500
 
-        async def send_noted(message: Message) -> None:
+        async def send_recorded(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
             await send(message)
 
         try:
-            return await self._app(scope, receive, send_noted)
+            return await self._app(scope, receive, send_recorded)
         finally:
             route = getattr(scope.get("route"), "path", "other")
             self._answered.labels(route, status).inc()

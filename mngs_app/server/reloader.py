@@ -1,4 +1,4 @@
-"""Keeping to the newest version of an index."""
+"""Switch to each new version of an index."""
 
 import gc
 import threading
@@ -12,22 +12,22 @@ from mngs_core.store.storage.base import Stat
 from mngs_core.store.versions import list_versions
 
 POLL_S = 1.0
-# Each look at a bucket is billed.
+# Each listing of a bucket is billed.
 BUCKET_POLL_S = 5.0
-_PATIENCE_AFTER_FAILURE = 10
+_BACKOFF_FACTOR = 10
 
 
 class VersionWatcher:
-    """A new version is opened and tried beside the old one, and then takes its place.
+    """Opens and warms up a new version beside the old one, and then swaps them.
 
-    Requests under way hold the edition that they began with, so none sees the change.
+    Requests in flight hold the snapshot that they began with, so none sees the change.
     """
 
     def __init__(self, location: str) -> None:
         self._storage = open_storage(location)
         self._seen = self._newest()
         self.snapshot = IndexSnapshot(Index.open(location))
-        self._trouble: str | None = None
+        self._error: str | None = None
         self._stopping = threading.Event()
 
     @property
@@ -36,10 +36,10 @@ class VersionWatcher:
 
     @property
     def current(self) -> bool:
-        return self._trouble is None
+        return self._error is None
 
     def start(self) -> None:
-        threading.Thread(target=self._watch, name="mngs-follower", daemon=True).start()
+        threading.Thread(target=self._watch, name="mngs-version-watcher", daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -49,28 +49,26 @@ class VersionWatcher:
         """Move to the newest version. If that fails, for whatever reason, the old one stays."""
         try:
             if (newest := self._newest()) != self._seen:
-                old, self.snapshot = (
-                    self.snapshot,
-                    IndexSnapshot(Index.open(self._storage.location)),
-                )
+                old = self.snapshot
+                self.snapshot = IndexSnapshot(Index.open(self._storage.location))
                 self._seen = newest
                 say(f"Serving version {self.index.version}, with {len(self.index):,} images")
                 old.jobs.stop()
-            self._trouble = None
+            self._error = None
         except Exception as error:
-            if str(error) != self._trouble:
+            if str(error) != self._error:
                 say(f"mngs: still serving version {self.index.version}: {error}")
-            self._trouble = str(error)
+            self._error = str(error)
 
     def _newest(self) -> tuple[int, Stat] | None:
-        """The time tells an index that was built afresh from one with the same number."""
+        """Return the number and the time, since a rebuilt index can repeat a number."""
         return max(list_versions(self._storage).items(), default=None)
 
     def _watch(self) -> None:
         pause = BUCKET_POLL_S if s3.is_s3(self._storage.location) else POLL_S
         collected = self._seen
-        while not self._stopping.wait(pause * (1 if self.current else _PATIENCE_AFTER_FAILURE)):
-            # An old version's tables and maps lie in cycles, too few to set off the collector.
+        while not self._stopping.wait(pause * (1 if self.current else _BACKOFF_FACTOR)):
+            # An old version's tables and maps form reference cycles, too few to trigger the GC.
             if collected != self._seen:
                 collected = self._seen
                 gc.collect()

@@ -1,24 +1,27 @@
-"""Answers as JSON, and errors as one line under ``error``."""
+"""JSON responses, paging, and errors as one line under ``error``."""
 
 import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from mngs_app.output import say
-from mngs_core.errors import ImageError, MissingExtraError, MngsError, TransientError, UsageError
+from mngs_core import errors
 
 Item = TypeVar("Item")
 
-_STATUSES = {UsageError: 400, MissingExtraError: 400, ImageError: 400, TransientError: 503}
+_STATUSES = {
+    (errors.UsageError, errors.MissingExtraError, errors.ImageError): 400,
+    errors.UnknownIdError: 404,
+    errors.TransientError: 503,
+}
 
 
 class Json(Response):
-    """Written as the command line writes it, so a name that is not UTF-8 survives in escapes."""
+    """JSON as the command line writes it: a name that is not UTF-8 survives in escapes."""
 
     media_type = "application/json"
 
@@ -35,7 +38,7 @@ def problem(status: int, message: str, headers: Any = None) -> Json:
 
 
 def page_of(
-    items: Sequence[Item] | np.ndarray,
+    items: Sequence[Item],
     offset: int,
     limit: int,
     show: Callable[[Item], object] = lambda item: item,
@@ -47,7 +50,7 @@ def page_of(
     return Json({**more, "total": len(items), "next": following, "results": results})
 
 
-def answer_errors(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Json:
         return problem(error.status_code, error.detail, error.headers)
@@ -59,8 +62,8 @@ def answer_errors(app: FastAPI) -> None:
         reason = "unknown parameter" if first["type"] == "extra_forbidden" else first["msg"]
         return problem(400, f"{name}: {reason[0].lower()}{reason[1:]}")
 
-    @app.exception_handler(MngsError)
-    async def failed(request: Request, error: MngsError) -> Json:
+    @app.exception_handler(errors.MngsError)
+    async def failed(request: Request, error: errors.MngsError) -> Json:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
         if status >= 500:
             say(f"mngs: {error}")

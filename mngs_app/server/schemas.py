@@ -1,4 +1,4 @@
-"""The shapes of the API, for checking requests and for the OpenAPI description."""
+"""Request and response models. Their names are keys of the OpenAPI description, so they stay."""
 
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from mngs_app.server.jobs import JobProgress
 from mngs_app.server.limits import MAX_K, MAX_PAGE, MAX_SEARCH_OFFSET, MAX_TEXT
+from mngs_core.curation.browse import ImageDetails, ImageEntry
 from mngs_core.search.collection import MIN_ID_DIGITS
 from mngs_core.search.query_vector import MAX_EXAMPLES
 from mngs_core.search.searcher import Hit
@@ -19,7 +20,7 @@ Offset = Annotated[int, Query(ge=0, lt=2**31, description="How many to skip")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 
 WAITING: dict[int | str, dict[str, Any]] = {
-    202: {"model": JobProgress, "description": "Still at work: ask again"}
+    202: {"model": JobProgress, "description": "Still being computed: poll again"}
 }
 
 
@@ -34,11 +35,11 @@ class Page(BaseModel, Generic[Item]):
 
 
 class Search(BaseModel):
-    """A misspelt filter must not pass for none, so unknown names are refused."""
+    """Unknown names are refused, so that a misspelt filter is not ignored."""
 
     model_config = ConfigDict(extra="forbid")
 
-    id: Id | None = Field(None, description="An indexed image, by its id or the start of it")
+    id: Id | None = Field(None, description="An indexed image, by its id or a prefix of it")
     text: str | None = Field(None, max_length=MAX_TEXT, description="Words, if a view reads them")
     like: list[Id] = Field([], max_length=MAX_EXAMPLES, description="More examples")
     unlike: list[Id] = Field([], max_length=MAX_EXAMPLES, description="Examples to avoid")
@@ -56,30 +57,12 @@ class Answer(BaseModel):
     results: list[Hit]
 
 
-class Picture(BaseModel):
-    id: str
-    path: str
-    cluster: int
-    file_count: int = Field(description="Files with these bytes")
+class Picture(ImageEntry):
+    """An image, under the path of one of its `file_count` files."""
 
 
-class File(BaseModel):
-    path: str
-    size: int
-    modified: str | None
-    metadata: dict[str, Any]
-
-
-class Details(BaseModel):
-    id: str
-    width: int
-    height: int
-    format: str
-    captured: str | None
-    cluster: int
-    component: int
-    file_count: int
-    files: list[File] = Field(description="The first of them")
+class Details(ImageDetails):
+    """An image, with the first of its `file_count` files."""
 
 
 class Component(BaseModel):
@@ -92,7 +75,7 @@ class ClusterSummary(BaseModel):
     cluster: int
     size: int
     components: list[Component]
-    examples: list[str] = Field(description="Ids of its most typical pictures")
+    examples: list[str] = Field(description="Ids of its most typical images")
 
 
 class Atlas(BaseModel):

@@ -1,11 +1,11 @@
-"""What the routes share."""
+"""The state that all routes share."""
 
 from anyio import CapacityLimiter
 from fastapi import Request
 
 from mngs_app.server.auth import Access
 from mngs_app.server.limits import UPLOAD_TIMEOUT_S
-from mngs_app.server.metrics import measure_index
+from mngs_app.server.metrics import index_metrics
 from mngs_app.server.reloader import VersionWatcher
 from mngs_app.server.snapshot import IndexSnapshot
 from mngs_core.images.isolation import IsolatedDecoder
@@ -15,7 +15,7 @@ class Service:
     def __init__(self, location: str, name: str, access: Access) -> None:
         self.name, self.access = name, access
         self.watcher = VersionWatcher(location)
-        self.registry = measure_index(self.watcher)
+        self.registry = index_metrics(self.watcher)
         self.decoder = IsolatedDecoder(UPLOAD_TIMEOUT_S)
         # Each kind of work has threads of its own, so that slow decoding holds up no search.
         self.searching = CapacityLimiter(4)

@@ -1,4 +1,4 @@
-"""What the jobs do. Each job's process imports this module, so it stays light."""
+"""The tasks of background jobs. Each job's process imports this module, so it stays light."""
 
 import json
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def duplicates(index: Index, report: Report, similar: bool, companions: bool) ->
 def outliers(index: Index, report: Report) -> "list[Outlier]":
     from mngs_core.curation.outliers import find_outliers
 
-    report("Comparing each picture with its neighbours")
+    report("Comparing each image with its neighbours")
     return find_outliers(index, MAX_OUTLIERS)
 
 
@@ -37,20 +37,7 @@ def wrong_labels(index: Index, report: Report, column: str) -> "list[WrongLabel]
     return find_wrong_labels(index, column, MAX_OUTLIERS)
 
 
-def atlas(index: Index, report: Report) -> bytes:
-    """The finished answer: it runs to megabytes, which the server should not stop to write."""
-    from mngs_core.curation.layout import compute_layout
-
-    report("Placing alike pictures together")
-    collection = index.collection
-    drawn = compute_layout(collection)
-    answer = {
-        "width": drawn.width,
-        "height": drawn.height,
-        "total": int(collection.live.sum()),
-        "ids": [collection.id_of(row) for row in drawn.rows],
-        "columns": drawn.cells[:, 0].tolist(),
-        "lines": drawn.cells[:, 1].tolist(),
-        "clusters": collection.clusters[drawn.rows].tolist(),
-    }
-    return json.dumps(answer, separators=(",", ":")).encode()
+def layout(index: Index, report: Report) -> bytes:
+    """Return the map as JSON: it runs to megabytes, and encoding it would stall the server."""
+    report("Placing similar images together")
+    return json.dumps(index.layout(), separators=(",", ":")).encode()

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from mngs_core.errors import MngsError
+from mngs_core.errors import UnknownIdError
 from mngs_core.search.id_lookup import IdLookup
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.files import read_files
@@ -97,15 +97,17 @@ class Collection:
     def find_row(self, id: str) -> int | None:
         """Return the row of the indexed content with this id or unique prefix, if any."""
         if len(rows := self.rows_starting(id)) > 1:
-            raise MngsError(f"{len(rows)} ids start with {id}: give more of it")
+            raise UnknownIdError(f"{len(rows)} ids start with {id}: give more of it")
         return rows[0] if rows else None
 
     def row_of(self, id: str) -> int:
         text = id.strip().lower()
         if not _ID.fullmatch(text):
-            raise MngsError(f"{id!r} is no id: an id has {MIN_ID_DIGITS} to 32 hexadecimal digits")
+            raise UnknownIdError(
+                f"{id!r} is no id: an id has {MIN_ID_DIGITS} to 32 hexadecimal digits"
+            )
         if (row := self.find_row(text)) is None:
-            raise MngsError(f"no image has the id {id} in version {self.manifest.version}")
+            raise UnknownIdError(f"no image has the id {id} in version {self.manifest.version}")
         return row
 
     @cached_property

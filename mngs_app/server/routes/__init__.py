@@ -1,1 +1,1 @@
-"""The API, one subject a module. A request takes the current edition once, and keeps to it."""
+"""The routes, by subject. A request takes the current snapshot once, and uses only that."""

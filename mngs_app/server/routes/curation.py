@@ -70,7 +70,7 @@ def list_copies(
     offset: Offset = 0,
     limit: Limit = 60,
 ) -> Json:
-    """All the copies in one group. Groups are numbered afresh in each `version`."""
+    """All the copies in one group. Groups are numbered anew in each `version`."""
     snapshot = snapshot_of(request)
     groups = _groups(snapshot, similar, companions, version)
     if group >= len(groups):
@@ -105,7 +105,7 @@ def export_keep_list(
 
 @router.get("/api/outliers", response_model=Page[Outlier])
 def list_outliers(request: Request, offset: Offset = 0, limit: Limit = 60) -> Json:
-    """The images that fit in least, the strangest first."""
+    """The images that fit in least, highest score first."""
     return page_of(snapshot_of(request).jobs.result(tasks.outliers), offset, limit)
 
 
@@ -150,6 +150,5 @@ def _member(snapshot: IndexSnapshot, copy: Copy) -> dict[str, object]:
 
 
 def _sizes(snapshot: IndexSnapshot, id: str) -> dict[str, object]:
-    collection, row = snapshot.collection, snapshot.row_of(id)
-    sides = {name: collection.contents[name][row].as_py() for name in ("width", "height")}
-    return {**sides, "size": collection.files["size"][collection.files_of(row)[0]].as_py()}
+    image = snapshot.index.details(id, max_files=1)
+    return {"width": image.width, "height": image.height, "size": image.files[0].size}

@@ -1,6 +1,5 @@
 """Browsing: the images, their clusters and their map."""
 
-import json
 import secrets
 from typing import Annotated, Any
 
@@ -9,7 +8,6 @@ from fastapi import APIRouter, Query, Request, Response
 
 from mngs_app.server import tasks
 from mngs_app.server.limits import MAX_PAGE, MAX_PREVIEW_SIDE, MAX_THUMBNAILS
-from mngs_app.server.previews import preview
 from mngs_app.server.responses import Json, page_of
 from mngs_app.server.schemas import (
     WAITING,
@@ -26,9 +24,8 @@ from mngs_app.server.schemas import (
 from mngs_app.server.service import service_of, snapshot_of
 from mngs_core.curation.clusters import Cluster
 
-FILES_SHOWN = 20
-# An id names its bytes, so its image never changes.
-LASTING = {"Cache-Control": "private, max-age=31536000, immutable"}
+# An id is a hash of the bytes, so its image never changes.
+IMMUTABLE = {"Cache-Control": "private, max-age=31536000, immutable"}
 
 router = APIRouter(tags=["images"])
 
@@ -41,7 +38,7 @@ class Form(Response):
     media_type = "multipart/form-data"
 
 
-# Errors are JSON whatever the route's own answer is.
+# Errors are JSON whatever the route's own media type is.
 _ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}}
 }
@@ -57,60 +54,31 @@ def list_images(
     limit: Limit = 60,
 ) -> Json:
     """The images that pass a filter: shuffled, or in a cluster the most typical first."""
-    snapshot = snapshot_of(request)
-    collection = snapshot.collection
-
-    def show(file: int) -> dict[str, object]:
-        row = collection.rows_of_files[file]
-        return {
-            "id": collection.id_of(row),
-            "path": collection.path_of(file),
-            "cluster": int(collection.clusters[row]),
-            "file_count": int(collection.file_counts[row]),
-        }
-
-    return page_of(snapshot.listing(where, cluster, component), offset, limit, show)
+    return page_of(snapshot_of(request).images(where, cluster, component), offset, limit)
 
 
 @router.get("/api/images/{id}", response_model=Details)
 def describe_image(request: Request, id: Id) -> Json:
-    """What is known of one image and its files."""
-    snapshot = snapshot_of(request)
-    collection, row = snapshot.collection, snapshot.row_of(id)
-    names = ("width", "height", "format", "captured", "cluster", "component")
-    [facts] = collection.contents.slice(row, 1).select(names).to_pylist()
-    own = collection.files_of(row)
-    entries = collection.files.select(("size", "modified", "metadata")).take(own[:FILES_SHOWN])
-    files = [
-        {
-            "path": collection.path_of(file),
-            "size": entry["size"],
-            "modified": entry["modified"] and f"{entry['modified'].isoformat()}Z",
-            "metadata": json.loads(entry["metadata"] or "{}"),
-        }
-        for file, entry in zip(own, entries.to_pylist(), strict=False)
-    ]
-    return Json({"id": collection.id_of(row), **facts, "file_count": len(own), "files": files})
+    """The size, cluster and files of one image."""
+    return Json(snapshot_of(request).index.details(id))
 
 
 @router.get("/api/images/{id}/thumbnail", response_class=Jpeg, responses=_ERRORS)
 def get_thumbnail(request: Request, id: Id) -> Jpeg:
     """The stored thumbnail, at most 128 pixels a side."""
-    snapshot = snapshot_of(request)
-    return Jpeg(snapshot.collection.thumbnail(snapshot.row_of(id)), headers=LASTING)
+    return Jpeg(snapshot_of(request).index.thumbnail(id), headers=IMMUTABLE)
 
 
 @router.get("/api/images/{id}/preview", response_class=Jpeg, responses=_ERRORS)
 async def get_preview(
     request: Request, id: Id, side: Annotated[int, Query(ge=16, le=MAX_PREVIEW_SIDE)] = 1024
 ) -> Jpeg:
-    """A sharper image from the source file, or the thumbnail while that is out of reach."""
-    snapshot = snapshot_of(request)
+    """A sharper image from the source file, or the thumbnail if that cannot be read."""
+    index = snapshot_of(request).index
 
     def answer() -> Jpeg:
-        row = snapshot.row_of(id)
-        sharp = preview(snapshot.collection, row, side)
-        return Jpeg(sharp, headers=LASTING) if sharp else Jpeg(snapshot.collection.thumbnail(row))
+        sharp = index.preview(id, side)
+        return Jpeg(sharp, headers=IMMUTABLE) if sharp else Jpeg(index.thumbnail(id))
 
     return await to_thread.run_sync(answer, limiter=service_of(request).previewing)
 
@@ -119,15 +87,15 @@ async def get_preview(
 def get_thumbnails(
     request: Request, id: Annotated[list[Id], Query(min_length=1, max_length=MAX_THUMBNAILS)]
 ) -> Form:
-    """Many thumbnails, as the files of a form under their ids. Unclear ids are left out."""
-    collection, boundary = snapshot_of(request).collection, secrets.token_hex(16)
+    """Many thumbnails, as the files of a form under their ids. Unknown ids are left out."""
+    index, boundary = snapshot_of(request).index, secrets.token_hex(16)
     parts = [
         f'--{boundary}\r\nContent-Disposition: form-data; name="{one}"; filename="{one}.jpg"\r\n'
         "Content-Type: image/jpeg\r\n\r\n".encode()
-        + collection.thumbnail(rows[0])
+        + index.thumbnail(one)
         + b"\r\n"
         for one in id
-        if len(rows := collection.rows_starting(one)) == 1
+        if index.holds(one)
     ]
     body = b"".join([*parts, f"--{boundary}--\r\n".encode()])
     return Form(body, media_type=f"{Form.media_type}; boundary={boundary}")
@@ -140,7 +108,7 @@ def list_clusters(request: Request, offset: Offset = 0, limit: Limit = MAX_PAGE)
 
     def show(cluster: Cluster) -> dict[str, object]:
         components = [
-            {"component": number, "size": size, "example": snapshot.component_examples[number]}
+            {"component": number, "size": size, "example": snapshot.component_examples()[number]}
             for number, size in cluster.components.items()
         ]
         examples = [example.id for example in cluster.examples]
@@ -151,5 +119,5 @@ def list_clusters(request: Request, offset: Offset = 0, limit: Limit = MAX_PAGE)
 
 @router.get("/api/map", response_model=Atlas, responses=WAITING)
 def get_map(request: Request) -> Json:
-    """A cell for each image, near those that are like it."""
-    return Json(snapshot_of(request).jobs.result(tasks.atlas))
+    """A grid cell for each image, near similar images."""
+    return Json(snapshot_of(request).jobs.result(tasks.layout))

@@ -1,4 +1,4 @@
-"""Searching by upload, id, words and examples."""
+"""Search by upload, id, words and examples."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,7 +13,6 @@ from mngs_app.server.limits import MAX_UPLOAD_BYTES
 from mngs_app.server.responses import Json
 from mngs_app.server.schemas import Answer, Search
 from mngs_app.server.service import service_of
-from mngs_app.server.snapshot import IndexSnapshot
 from mngs_core import s3
 from mngs_core.errors import MngsError
 from mngs_core.images.decode import Decoded, Preprocessor
@@ -37,12 +36,12 @@ router = APIRouter(tags=["search"])
 @router.get("/api/search", response_model=Answer, openapi_extra=_PARAMETERS)
 async def search(request: Request) -> Json:
     """Search by an indexed image, by words, or by several examples."""
-    service, asked = service_of(request), _asked(request)
-    snapshot = service.watcher.snapshot
+    service, asked = service_of(request), _parse_search(request)
+    index = service.watcher.index
     # Handing a millisecond's work to a thread would cost half as much again.
-    if _is_plain(asked) and not s3.is_s3(snapshot.index.location):
-        return _answer(snapshot, asked)
-    return await to_thread.run_sync(_answer, snapshot, asked, limiter=service.searching)
+    if _is_plain(asked) and not s3.is_s3(index.location):
+        return _answer(index, asked)
+    return await to_thread.run_sync(_answer, index, asked, limiter=service.searching)
 
 
 @router.post("/api/search", response_model=Answer, openapi_extra=_PARAMETERS)
@@ -50,18 +49,18 @@ async def search_by_upload(request: Request, image: UploadFile) -> Json:
     """Search by an image of your own. It is not kept."""
     if (image.size or 0) > MAX_UPLOAD_BYTES:
         raise HTTPException(413, TOO_LARGE)
-    service, asked = service_of(request), _asked(request)
-    snapshot = service.watcher.snapshot
+    service, asked = service_of(request), _parse_search(request)
+    index = service.watcher.index
 
     def answer() -> Json:
-        features = _describe_upload(snapshot.index, image.file.read(), service.decoder)
-        return _answer(snapshot, asked, [features], image.filename)
+        features = _describe_upload(index, image.file.read(), service.decoder)
+        return _answer(index, asked, [features], image.filename)
 
     return await to_thread.run_sync(answer, limiter=service.uploading)
 
 
-def _asked(request: Request) -> Search:
-    """FastAPI's own reading of so many parameters would be half of the server's overhead."""
+def _parse_search(request: Request) -> Search:
+    """Parse the query string here: FastAPI's parsing would be half of the server's overhead."""
     given = request.query_params
     lists = {name: given.getlist(name) for name in ("like", "unlike")}
     try:
@@ -76,7 +75,7 @@ def _is_plain(asked: Search) -> bool:
 
 
 def _describe_upload(index: Index, data: bytes, decoder: IsolatedDecoder) -> Features:
-    if index.collection.find_row(id := content_id(data).hex()) is not None:
+    if index.holds(id := content_id(data).hex()):
         return index.describe_id(id)
 
     def decode(data: bytes, preprocessors: Sequence[Preprocessor]) -> Decoded:
@@ -89,23 +88,14 @@ def _describe_upload(index: Index, data: bytes, decoder: IsolatedDecoder) -> Fea
 
 
 def _answer(
-    snapshot: IndexSnapshot,
-    asked: Search,
-    uploads: Sequence[Features] = (),
-    name: str | None = None,
+    index: Index, asked: Search, uploads: Sequence[Features] = (), name: str | None = None
 ) -> Json:
-    index = snapshot.index
-
-    def stored(id: str) -> Features:
-        snapshot.row_of(id)
-        return index.describe_id(id)
-
     ids = [asked.id, *asked.like] if asked.id else asked.like
     find = partial(
         index.search,
         None,
-        like=[*uploads, *map(stored, ids)],
-        unlike=[*map(stored, asked.unlike)],
+        like=[*uploads, *map(index.describe_id, ids)],
+        unlike=[*map(index.describe_id, asked.unlike)],
         text=asked.text,
         where=asked.where,
         weights=asked.weights,
@@ -119,8 +109,10 @@ def _answer(
 
 
 def _page(find: Callable[[int], list[Hit]], offset: int, k: int) -> list[Hit]:
-    """A deeper search has a longer shortlist, and may order its first hits differently. So the
-    list grows by doubling and never changes its start: pages of one size neither repeat nor skip.
+    """Return one page of hits, such that pages of one size neither repeat nor skip a hit.
+
+    A deeper search has more candidates, and may order its first hits differently. So the list
+    grows by doubling, and hits that are listed keep their places.
     """
     listed: dict[str, Hit] = {}
     depth = k

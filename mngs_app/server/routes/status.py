@@ -1,4 +1,4 @@
-"""About the index and the server."""
+"""The index's description, sessions, health and metrics."""
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest

@@ -18,7 +18,7 @@ router = APIRouter(tags=["versions"])
 @router.get("/api/versions", response_model=Page[dict[str, Any]])
 def list_versions(request: Request, offset: Offset = 0, limit: Limit = 20) -> Json:
     """The versions that are kept, newest first, each as `mngs versions --json` gives it."""
-    storage = snapshot_of(request).collection.storage
+    storage = snapshot_of(request).storage
 
     def show(number: int) -> dict[str, object]:
         try:
@@ -52,8 +52,8 @@ def list_left_out(
 
 
 def _previous(snapshot: IndexSnapshot, version: int) -> int | None:
-    """The kept version before this one, which must itself be kept."""
-    kept = versions.list_versions(snapshot.collection.storage)
+    """Return the kept version before this one, which must itself be kept."""
+    kept = versions.list_versions(snapshot.storage)
     if version not in kept:
         raise HTTPException(404, f"version {version} does not exist, or has been pruned")
     return max((number for number in kept if number < version), default=None)

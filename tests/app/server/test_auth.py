@@ -30,8 +30,8 @@ TOKEN = "a-token-for-this-test"
     ],
 )
 def test_known_hosts(host, without_token, with_token):
-    assert Access(None, ["Photos.example", ""]).knows(host) == without_token
-    assert Access(TOKEN, ["Photos.example", ""]).knows(host) == with_token
+    assert Access(None, ["Photos.example", ""]).allows_host(host) == without_token
+    assert Access(TOKEN, ["Photos.example", ""]).allows_host(host) == with_token
 
 
 @pytest.mark.parametrize("path", ["/", "/healthz", "/page/logo.svg", "/api/index", "/metrics"])

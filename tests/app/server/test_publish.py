@@ -20,7 +20,7 @@ from tests.minio import minio  # noqa: F401
 from tests.photos import write_photos
 
 
-def test_the_follower_moves_on_and_lets_go(gallery, tmp_path):
+def test_the_watcher_switches_and_frees_the_old_version(gallery, tmp_path):
     location = shutil.copytree(gallery.location, tmp_path / "index")
     watcher = VersionWatcher(str(location))
     old = weakref.ref(watcher.index)

@@ -1,0 +1,85 @@
+"""List the images of a version, and look up what it stores about one."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mngs_core.search.collection import Collection
+
+
+@dataclass(frozen=True)
+class ImageEntry:
+    id: str
+    path: str
+    cluster: int
+    file_count: int
+    """The number of files with these bytes."""
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    size: int
+    modified: str | None
+    metadata: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ImageDetails:
+    id: str
+    width: int
+    height: int
+    format: str
+    captured: str | None
+    cluster: int
+    component: int
+    file_count: int
+    files: list[File]
+    """The first of its `file_count` files."""
+
+
+class ImageList(Sequence[ImageEntry]):
+    """A list of images that builds only the entries that are read."""
+
+    def __init__(self, collection: Collection, files: np.ndarray) -> None:
+        self._collection, self._files = collection, files
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, position: Any) -> Any:
+        collection, file = self._collection, self._files[position]
+        if isinstance(position, slice):
+            return ImageList(collection, file)
+        row = collection.rows_of_files[file]
+        cluster, count = int(collection.clusters[row]), int(collection.file_counts[row])
+        return ImageEntry(collection.id_of(row), collection.path_of(file), cluster, count)
+
+
+def list_images(collection: Collection, rows: np.ndarray, mask: np.ndarray) -> ImageList:
+    """List each of `rows` by its first file in `mask`, and leave out rows that have none."""
+    # Of repeated assignments to one row, the last stays.
+    files = np.flatnonzero(mask)[::-1]
+    first = np.full(len(collection.live), -1)
+    first[collection.rows_of_files[files]] = files
+    first = first[rows]
+    return ImageList(collection, first[first >= 0])
+
+
+def image_details(collection: Collection, row: int, max_files: int) -> ImageDetails:
+    names = ("width", "height", "format", "captured", "cluster", "component")
+    values = {name: collection.contents[name][row].as_py() for name in names}
+    positions = collection.files_of(row)
+    files = [_file(collection, position) for position in positions[:max_files].tolist()]
+    return ImageDetails(collection.id_of(row), **values, file_count=len(positions), files=files)
+
+
+def _file(collection: Collection, position: int) -> File:
+    size, modified, metadata = (
+        collection.files[name][position].as_py() for name in ("size", "modified", "metadata")
+    )
+    modified = modified and f"{modified.isoformat()}Z"
+    return File(collection.path_of(position), size, modified, json.loads(metadata or "{}"))
