@@ -79,11 +79,9 @@ class Trial:
     def refit(self, **changes: object) -> tuple[np.ndarray, np.ndarray, Mixture]:
         """The codes, B and the mixture under other settings."""
         settings, S = self.settings.changed(changes), self.block.values
-        sizes = choose_sizes(len(S), settings)
         degrees = kernel.graph_degrees(self.fitted, self.block.row_sums)
-        factors = nmf.factorize(S, degrees, sizes.rank, settings)
-        codes = nmf.fit_codes(S, factors, settings)
-        return codes, factors.basis, fit_mixture(codes, factors.basis, sizes.components, settings)
+        factors = nmf.fit_factors(S, degrees, settings)
+        return factors.codes, factors.basis, fit_mixture(factors.codes, factors.basis, settings)
 
     def clusters(self, codes: np.ndarray, mixture: Mixture, **changes: object) -> np.ndarray:
         return merge_components(mixture, self.settings.changed(changes))[mixture.assign(codes)[0]]
@@ -116,7 +114,8 @@ def choices(trial: Trial) -> Rows:
     yield "mixture on the codes themselves", trial.clusters(codes, plain)
     diffused = diffusion_map.fit_diffusion(codes, basis, DIMENSIONS, rng)
     yield "full covariances", trial.clusters(codes, fit_gaussians(*diffused, k, rng, full=True))
-    yield "twice the components", trial.clusters(codes, fit_mixture(codes, basis, 2 * k, settings))
+    doubled = fit_mixture(codes, basis, settings.changed({"components": 2 * k}))
+    yield "twice the components", trial.clusters(codes, doubled)
     # Alpha as if W's degrees averaged 1; beta in proportion to |S|², which grows as N².
     scaled = {
         "graph_weight": settings.graph_weight * n,
@@ -139,7 +138,7 @@ def paper(trial: Trial) -> Rows:
     assert clusters
     model = MNGS(64, n_clusters=clusters, n_gaussians=clusters + 2, paper=True)
     model.set_params(random_state=trial.settings.seed)
-    yield "`paper`", model.fit_predict([trial.raw[:, part] for part in trial.fitted.slices])
+    yield "`paper`", model.fit_predict([trial.raw[:, part] for part in trial.fitted.columns])
 
 
 GROUPS = {group.__name__: group for group in (baselines, stages, choices, paper)}
@@ -155,7 +154,7 @@ def measure(raw: np.ndarray, labels: np.ndarray, seeds: int, groups: list[str]) 
         for group in groups:
             rows.update(GROUPS[group](trial))
         free = Settings(seed=seed)
-        mixture = fit_mixture(codes, basis, choose_sizes(len(raw), free).components, free)
+        mixture = fit_mixture(codes, basis, free)
         rows["C chosen from the data"] = chosen = trial.clusters(codes, mixture, clusters=None)
         counts.append(chosen.max() + 1)
         for name, found in rows.items():

@@ -29,14 +29,14 @@ def measure(folder: Path) -> dict[str, str]:
 
     blocks = np.split(fitted, block_bounds(len(fitted))[1:-1])
     found = find_approx_projection(
-        model.kernel_, blocks, model.projection_, model.codes_, components
+        model.kernel_, blocks, model.factors_.projection, model.codes_, components
     )
     if found is None:
         raise SystemExit(f"{folder}: no shortcut passes its check, so an index would take none")
     shortcut, checked = found
     with threadpool_limits(1):
         slow, exact = timed(lambda: model.transform(np.hsplit(new, borders)))
-        fast, short = timed(lambda: shortcut.encode(model.kernel_, new, model.projection_))
+        fast, short = timed(lambda: shortcut.encode(model.kernel_, new, model.factors_.projection))
     right, given = components(exact), components(short)
     clusters = model.cluster_of_
     return {

@@ -13,7 +13,7 @@ def clusters(parser: ArgumentParser) -> None:
     parser.set_defaults(run=_clusters)
     options.add_index(parser, version=True)
     add = parser.add_argument
-    add("--examples", type=options.positive, metavar="N", help="typical pictures of each (3)")
+    add("--examples", type=options.positive, metavar="N", help="typical images of each (3)")
     add("--members", type=int, metavar="C", help="list every file of cluster C instead")
     add("--sheet", type=Path, metavar="PNG", help="also draw the examples on a contact sheet")
 
@@ -42,7 +42,7 @@ def _clusters(arguments: Namespace) -> None:
             first, *others = (example.path for example in cluster.examples)
             rows.append((cluster.cluster, f"{cluster.size:,}", len(cluster.components), first))
             rows.extend(("", "", "", path) for path in others)
-        show_table(("cluster", "images", "components", "typical pictures"), rows)
+        show_table(("cluster", "images", "components", "typical images"), rows)
     if arguments.sheet:
         from mngs_app.contact_sheet import draw_clusters
 

@@ -1,4 +1,4 @@
-"""From features to a code, a component and a cluster: the same for queries and indexed images."""
+"""Encoders map features to a code, a component and a cluster, for queries and images alike."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -28,34 +28,28 @@ class Encoder(ABC):
 
     @abstractmethod
     def encode(self, features: np.ndarray) -> np.ndarray:
-        """The codes of any features."""
+        """Return the codes (n, D) of any features."""
 
     @abstractmethod
     def log_densities(self, codes: np.ndarray) -> np.ndarray:
-        """How well each component fits each code, (n, n_components)."""
+        """Return the log density of each code under each component, (n, n_components)."""
 
     @abstractmethod
     def assign(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each code's component, and its log density there."""
+        """Return each code's component, and its log density there."""
 
     def _fit_blocks(self) -> list[np.ndarray]:
         return [block.array(self._storage, "features") for block in self._model.fit_set]
 
 
-class MngsCoder(Encoder):
+class MngsEncoder(Encoder):
     """Eq. 30 to 32, then the mixture."""
 
     def encode(self, features: np.ndarray) -> np.ndarray:
         projection = self._model.pieces["factors"].array(self._storage, "projection")
-        if self._shortcut:
-            return self._shortcut.encode(self._kernel, features, projection)
-        codes, start = np.zeros((len(features), len(projection)), np.float32), 0
-        rows = kernel.prepare(self._kernel, features)
-        for block in self._prepared:
-            columns = projection[:, start : start + len(block)]
-            codes += kernel.similarity(self._kernel, rows, block) @ columns.T
-            start += len(block)
-        return codes
+        if self._approximation:
+            return self._approximation.encode(self._kernel, features, projection)
+        return kernel.encode(self._kernel, features, self._prepared, projection)
 
     def log_densities(self, codes: np.ndarray) -> np.ndarray:
         return self._mixture.log_densities(codes)
@@ -72,7 +66,7 @@ class MngsCoder(Encoder):
         return self._model.pieces["mixture"].fields(self._storage, Mixture)
 
     @cached_property
-    def _shortcut(self) -> ApproxProjection | None:
+    def _approximation(self) -> ApproxProjection | None:
         stored = self._model.pieces.get("shortcut")
         return stored.fields(self._storage, ApproxProjection) if stored else None
 
@@ -83,7 +77,7 @@ class MngsCoder(Encoder):
         return [*(kernel.prepare(self._kernel, block) for block in blocks[:8]), *blocks[8:]]
 
 
-class LrntfCoder(Encoder):
+class LrntfEncoder(Encoder):
     """LRNTF's `transform`, then the nearest of k-means' centres."""
 
     def encode(self, features: np.ndarray) -> np.ndarray:
@@ -110,4 +104,4 @@ class LrntfCoder(Encoder):
 
 
 def open_encoder(storage: Storage, model: Model) -> Encoder:
-    return (LrntfCoder if "tensor" in model.pieces else MngsCoder)(storage, model)
+    return (LrntfEncoder if "tensor" in model.pieces else MngsEncoder)(storage, model)

@@ -22,7 +22,7 @@ def test_images_beyond_the_fit_set_take_the_shortcut(small_index, tmp_path, monk
     exact = kernel.encode(
         model.pieces["kernel"].fields(storage, kernel.Kernel),
         index.collection.features(np.arange(120)),
-        np.vstack([block.array(storage, "features") for block in model.fit_set]),
+        [block.array(storage, "features") for block in model.fit_set],
         model.pieces["factors"].array(storage, "projection"),
     )
     assert 1e-4 < np.linalg.norm(index.collection.codes() - exact) / np.linalg.norm(exact) < 0.02

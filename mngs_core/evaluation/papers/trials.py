@@ -72,7 +72,7 @@ def mngs_trial(
         return fit.trial
     gaussians, clusters = _group_sizes(corpus, given)
     settings = Settings(paper=True, components=gaussians, clusters=clusters, seed=seed)
-    mixture = fit_mixture(fit.codes, fit.basis, gaussians, settings)
+    mixture = fit_mixture(fit.codes, fit.basis, settings)
     cluster_of, members = merge_components(mixture, settings), mixture.assign(fit.codes)
     orders = [paper_order(q, cluster_of, *members) for q in mixture.log_densities(fit.query_codes)]
     return _measure(corpus, draw, np.stack(orders), np.nan, np.nan)

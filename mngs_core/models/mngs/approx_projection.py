@@ -31,7 +31,7 @@ class ApproxProjection:
     """(n_features, D), the sum of the terms in u."""
 
     def encode(self, kernel: Kernel, features: np.ndarray, projection: np.ndarray) -> np.ndarray:
-        """What `kernel.encode` gives, to about 1%."""
+        """Return the codes of `kernel.encode`, to about 1%."""
         codes = np.empty((len(features), len(projection)), np.float32)
         for top in range(0, len(features), _ROWS):
             rows = slice(top, top + _ROWS)
@@ -41,7 +41,7 @@ class ApproxProjection:
     def _encode(self, kernel: Kernel, rows: Prepared, projection: np.ndarray) -> np.ndarray:
         codes, pairs = np.zeros((len(rows), len(projection)), np.float32), []
         for v in np.flatnonzero(kernel.weights):
-            view, part = rows.views[v], kernel.slices[v]
+            view, part = rows.views[v], kernel.columns[v]
             codes += np.exp(view[:, -2:-1]) * (view[:, :-2] @ self.linear[part])
             pairs.append((np.hstack([view[:, :-2] @ self.axes[part], view[:, -2:]]), v))
         for start in range(0, projection.shape[1], _COLUMNS):
@@ -61,7 +61,7 @@ def find_approx_projection(
     codes: np.ndarray,
     components_of: Callable[[np.ndarray], np.ndarray],
 ) -> tuple[ApproxProjection, float] | None:
-    """The cheapest shortcut that reaches `AGREEMENT`, and its agreement; else ``None``.
+    """Return the cheapest approximation that reaches `AGREEMENT`, with its agreement, or ``None``.
 
     ``blocks`` are the fit set's features, in random order, and ``codes`` their exact codes.
     The axes come from the first block, and the check is made on the last.
@@ -70,35 +70,35 @@ def find_approx_projection(
     for n_axes in AXES:
         if 2 * n_axes * len(kernel.widths) > sum(kernel.widths):
             break  # it would save too little
-        shortcut = fit_approx_projection(kernel, blocks, projection, n_axes)
-        found = components_of(shortcut.encode(kernel, blocks[-1], projection))
+        approximation = fit_approx_projection(kernel, blocks, projection, n_axes)
+        found = components_of(approximation.encode(kernel, blocks[-1], projection))
         if (agreement := float(np.mean(found == exact))) >= AGREEMENT:
-            return shortcut, agreement
+            return approximation, agreement
     return None
 
 
 def fit_approx_projection(
     kernel: Kernel, blocks: Sequence[np.ndarray], projection: np.ndarray, n_axes: int
 ) -> ApproxProjection:
-    """The shortcut with ``n_axes`` axes a view, for a fit set that is read a block at a time."""
+    """Fit the approximation with ``n_axes`` axes a view, reading a block at a time."""
     axes = np.vstack([_axes(view[:, :-2], n_axes) for view in prepare(kernel, blocks[0]).views])
     fit_set = np.ones((len(kernel.widths), projection.shape[1], n_axes + 2), np.float32)
     linear, start = np.zeros((len(axes), len(projection)), np.float32), 0
     for block in blocks:
         rows, views = slice(start, start + len(block)), prepare(kernel, block).views
         for v in np.flatnonzero(kernel.weights):
-            y, part = views[v][:, :-2], kernel.slices[v]
+            y, part = views[v][:, :-2], kernel.columns[v]
             fit_set[v, rows, :-2] = y @ axes[part]
             fit_set[v, rows, -1] = views[v][:, -2] + np.log(kernel.weights[v])
             linear[part] += y.T @ (np.exp(fit_set[v, rows, -1]) * projection[:, rows]).T
         start = rows.stop
-    for part in kernel.slices:
+    for part in kernel.columns:
         linear[part] -= axes[part] @ (axes[part].T @ linear[part])
     return ApproxProjection(axes, fit_set, linear)
 
 
 def _axes(view: np.ndarray, count: int) -> np.ndarray:
-    """Roughly the leading principal axes of centred rows, and columns of 0 if there are fewer."""
+    """Estimate the leading principal axes of centred rows; pad with 0 if there are fewer."""
     axes = view[:count].T
     for _ in range(_POWER_STEPS):
         axes = np.linalg.qr(view.T @ (view @ axes))[0]

@@ -88,7 +88,7 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         try:
             settings = self._settings()
             size = n if settings.fit_size == "all" else min(n, settings.fit_size)
-            sizes = choose_sizes(size, settings)
+            choose_sizes(size, settings)
         except UsageError as error:
             raise _in_own_words(error) from None
         rows = np.sort(np.random.default_rng(settings.seed).permutation(n)[:size])
@@ -97,21 +97,21 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         self.fit_rows_ = rows
         self.kernel_ = kernel.fit_kernel(fitted, widths, settings.seed, self.view_weights)
         self._fitted = kernel.prepare(self.kernel_, fitted)
-        self.factors_, codes = self._factorize(sizes.rank, settings)
-        self.projection_ = nmf.projection(self.factors_.basis)
-        self.mixture_ = fit_mixture(codes, self.factors_.basis, sizes.components, settings)
+        self.factors_ = self._factorize(settings)
+        codes = self.factors_.codes
+        self.mixture_ = fit_mixture(codes, self.factors_.basis, settings)
         self.cluster_of_ = merge_components(self.mixture_, settings)
         self.n_clusters_ = int(self.cluster_of_.max()) + 1
 
         others = np.setdiff1d(np.arange(n), rows)
-        self.codes_ = np.empty((n, sizes.rank), np.float32)
+        self.codes_ = np.empty((n, codes.shape[1]), np.float32)
         self.codes_[rows], self.codes_[others] = codes, self._encode(features[others])
         self.gaussian_labels_, self.log_densities_ = self.mixture_.assign(self.codes_)
         self.labels_ = self.cluster_of_[self.gaussian_labels_]
         return self
 
     def transform(self, views: Sequence[ArrayLike] | np.ndarray) -> np.ndarray:
-        """The codes of any samples, (n_samples, D), by eq. 30 to 32."""
+        """Return the codes of any samples, (n_samples, D), by eq. 30 to 32."""
         check_is_fitted(self, "labels_")
         features, widths = _side_by_side(views)
         if widths != self.kernel_.widths:
@@ -119,12 +119,12 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         return self._encode(features)
 
     def predict(self, views: Sequence[ArrayLike] | np.ndarray) -> np.ndarray:
-        """The clusters of any samples."""
+        """Return the clusters of any samples."""
         codes = self.transform(views)
         return self.cluster_of_[self.mixture_.assign(codes)[0]]
 
     def rank(self, views: Sequence[ArrayLike] | np.ndarray) -> np.ndarray:
-        """For each query, the samples that `fit` saw, best first, in section 3.4's order."""
+        """Order the fitted samples for each query, best first, as section 3.4 does."""
         codes = self.transform(views)
         return np.stack(
             [
@@ -141,19 +141,17 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         changes |= {name: getattr(self, name) for name in _SAME_NAME}
         return _DEFAULTS.changed({**changes, "seed": seed})
 
-    def _factorize(self, rank: int, settings: Settings) -> tuple[nmf.Factors, np.ndarray]:
+    def _factorize(self, settings: Settings) -> nmf.FittedFactors:
         block = kernel.similarity_block(self.kernel_, self._fitted)
         S, graph = block.values, None
         if nmf.needs_graph(settings):
             weights = kernel.graph_weights(self.kernel_, block.row_sums)
             graph = kernel.graph_block(self.kernel_, weights, self._fitted)
         degrees = kernel.graph_degrees(self.kernel_, block.row_sums)
-        squared_norm = float(np.vecdot(S, S).sum(dtype=np.float64))
-        factors = nmf.factorize(S, degrees, rank, settings, graph=graph, squared_norm=squared_norm)
-        return factors, nmf.fit_codes(S, factors, settings)
+        return nmf.fit_factors(S, degrees, settings, graph=graph, squared_norm=block.squared_norm)
 
     def _encode(self, features: np.ndarray) -> np.ndarray:
-        return kernel.encode(self.kernel_, features, self._fitted, self.projection_)
+        return kernel.encode(self.kernel_, features, [self._fitted], self.factors_.projection)
 
 
 def _side_by_side(views: Sequence[ArrayLike] | np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:

@@ -10,24 +10,21 @@ An image scores 1 with itself and at most 1 with any other, the views' scores ad
 weights, and c = 0 gives eq. 30 itself.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+
+from mngs_core.models.mngs.kernel import Kernel
 
 # Keeps n(x) away from 0 where every image is alike.
 MAX_CENTRING = 0.9
 
 
-@dataclass(frozen=True)
-class Fusion:
-    widths: tuple[int, ...]
-    bandwidths: np.ndarray
-    """Lambda of eq. 8, (n_views,)."""
-    weights: np.ndarray
-    """(n_views,), summing to 1."""
-    mean: np.ndarray
-    """(n_features,)."""
+@dataclass(frozen=True, eq=False)
+class Fusion(Kernel):
+    """The kernel of eq. 30, with the point from which it is centred."""
+
     centring: np.ndarray
     """c, (n_views,)."""
 
@@ -37,30 +34,24 @@ class Fusion:
         return np.cumsum((0, *self.widths))
 
     @cached_property
-    def columns(self) -> list[slice]:
-        return [slice(*pair) for pair in zip(self.bounds[:-1], self.bounds[1:], strict=True)]
-
-    @cached_property
     def constants(self) -> np.ndarray:
         """Each view's bandwidth, c and weight, (n_views, 3), for compiled code."""
         return np.stack([self.bandwidths, self.centring, self.weights], axis=1, dtype=np.float64)
 
     def place(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows as offsets from the mean in bandwidths, and their e(x), (n, n_views)."""
-        offsets = features.astype(np.float32)
-        offsets -= self.mean
-        offsets *= self._inverse_bandwidths
+        """Return the rows' `offsets`, and their e(x), (n, n_views)."""
+        offsets = self.offsets(features)
         squares = [np.vecdot(offsets[:, view], offsets[:, view]) for view in self.columns]
         return offsets, np.exp(-0.5 * np.stack(squares, axis=1))
 
     def lengths(self, closeness: np.ndarray) -> np.ndarray:
-        """n(x) from e(x)."""
+        """Return n(x) from e(x)."""
         return np.sqrt(1 + self.centring * (self.centring - 2 * closeness))
 
     def scores(
         self, queries: np.ndarray, features: np.ndarray, weights: np.ndarray | None = None
     ) -> np.ndarray:
-        """Every query's score with every row, (n_queries, n_rows)."""
+        """Return every query's score with every row, (n_queries, n_rows)."""
         return self.placed_scores(self.place(queries), self.place(features), weights)
 
     def placed_scores(
@@ -69,7 +60,7 @@ class Fusion:
         rows: tuple[np.ndarray, np.ndarray],
         weights: np.ndarray | None = None,
     ) -> np.ndarray:
-        """`scores` of rows that went through `place`."""
+        """Return the `scores` of rows that went through `place`."""
         weights = self.weights if weights is None else weights
         (left, left_closeness), (right, right_closeness) = queries, rows
         left_scale = (weights / self.lengths(left_closeness)).astype(np.float32)
@@ -90,7 +81,7 @@ class Fusion:
         return total
 
     def linearise(self, offsets: np.ndarray, closeness: np.ndarray) -> np.ndarray:
-        """Rows whose inner products are the fused scores to first order in <x, y>.
+        """Return rows whose inner products are the fused scores to first order in <x, y>.
 
         The columns are the features' and then one for each view.
         """
@@ -101,10 +92,6 @@ class Fusion:
             np.multiply(offsets[:, view], factors[:, number, None], out=rows[:, view])
         rows[:, offsets.shape[1] :] = scale * (closeness - self.centring)
         return rows
-
-    @cached_property
-    def _inverse_bandwidths(self) -> np.ndarray:
-        return np.repeat(1 / self.bandwidths, self.widths).astype(np.float32)
 
 
 def fit_fusion(
@@ -121,4 +108,4 @@ def fit_fusion(
     if not centred:
         return plain
     centring = np.minimum(plain.place(sample)[1].mean(axis=0), MAX_CENTRING)
-    return Fusion(widths, bandwidths, weights, mean, centring.astype(np.float32))
+    return replace(plain, centring=centring.astype(np.float32))

@@ -5,6 +5,7 @@ Features are one matrix of shape (n, sum(widths)), with the views side by side.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -22,25 +23,36 @@ _BAND = 64 * 1024
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """What eq. 8 and 9 need to compare any two images."""
+    """The parameters of eq. 8 and 9, which compare any two images."""
 
     widths: tuple[int, ...]
-    bandwidths: tuple[float, ...]
-    """Lambda of each view."""
-    weights: tuple[float, ...]
-    """Each view's share of S; they sum to 1."""
+    bandwidths: np.ndarray
+    """Lambda of each view, (n_views,)."""
+    weights: np.ndarray
+    """Each view's share of S, (n_views,); they sum to 1."""
     mean: np.ndarray
     """Subtracted before products, so that float32 keeps the digits of small distances."""
 
-    @property
-    def slices(self) -> list[slice]:
+    @cached_property
+    def columns(self) -> list[slice]:
         """The columns of each view."""
-        return _slices(self.widths)
+        return _columns(self.widths)
+
+    def offsets(self, features: np.ndarray) -> np.ndarray:
+        """Return the rows' offsets from the mean, in units of each view's bandwidth."""
+        offsets = _widen(features)
+        offsets -= self.mean
+        offsets *= self._inverse_bandwidths
+        return offsets
+
+    @cached_property
+    def _inverse_bandwidths(self) -> np.ndarray:
+        return np.repeat(np.reciprocal(self.bandwidths), self.widths).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """Features made ready for products. Prepare once what takes part in many blocks."""
+    """Features laid out so that one matrix product gives a view's exponents in eq. 8."""
 
     views: tuple[np.ndarray, ...]
     """Each (n, width + 2): the centred view over its bandwidth, -|x|²/2, and 1."""
@@ -59,6 +71,10 @@ class SimilarityBlock:
     column_sums: np.ndarray
     """(views, columns), float64."""
 
+    @property
+    def squared_norm(self) -> float:
+        return float(np.vecdot(self.values, self.values).sum(dtype=np.float64))
+
 
 @one_thread()
 def fit_kernel(
@@ -74,18 +90,18 @@ def fit_kernel(
         sample = sample[np.sort(rows)]
     sample = np.asarray(sample, np.float32)
     mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
-    bandwidths = tuple(_median_distance(sample[:, part] - mean[part]) for part in _slices(widths))
-    return Kernel(tuple(int(width) for width in widths), bandwidths, shares, mean)
+    bandwidths = [_median_distance(sample[:, part] - mean[part]) for part in _columns(widths)]
+    return Kernel(tuple(int(width) for width in widths), np.array(bandwidths), shares, mean)
 
 
-def normalize_weights(weights: Sequence[float] | None, n_views: int) -> tuple[float, ...]:
-    """View weights that sum to 1; equal ones for ``None``."""
+def normalize_weights(weights: Sequence[float] | None, n_views: int) -> np.ndarray:
+    """Return view weights that sum to 1; equal ones for ``None``."""
     shares = np.ones(n_views) if weights is None else np.asarray(weights, np.float64)
     if shares.shape != (n_views,):
         raise UsageError(f"view weights: give one for each of the {n_views} views")
     if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.max() > 0):
         raise UsageError("view weights must be finite, not negative, and not all 0")
-    return tuple((shares / shares.sum()).tolist())
+    return shares / shares.sum()
 
 
 def prepare(kernel: Kernel, features: np.ndarray | Prepared) -> Prepared:
@@ -96,10 +112,9 @@ def prepare(kernel: Kernel, features: np.ndarray | Prepared) -> Prepared:
     step = max(_BAND // features.shape[1], 1)
     for top in range(0, len(features), step):
         rows = slice(top, top + step)
-        centred = _widen(features[rows])
-        centred -= kernel.mean
-        for view, part, bandwidth in zip(views, kernel.slices, kernel.bandwidths, strict=True):
-            x = np.multiply(centred[:, part], np.float32(1 / bandwidth), out=view[rows, :-2])
+        offsets = kernel.offsets(features[rows])
+        for view, part in zip(views, kernel.columns, strict=True):
+            view[rows, :-2] = x = offsets[:, part]
             view[rows, -2] = -0.5 * np.vecdot(x, x)
             view[rows, -1] = 1
     return Prepared(views)
@@ -108,37 +123,41 @@ def prepare(kernel: Kernel, features: np.ndarray | Prepared) -> Prepared:
 def similarity(
     kernel: Kernel, left: np.ndarray | Prepared, right: np.ndarray | Prepared | None = None
 ) -> np.ndarray:
-    """Eq. 9 and 30 between two sets of rows, or within ``left`` at about half the cost."""
+    """Compute eq. 9 and 30 between two sets of rows, or within ``left`` at about half the cost."""
     return _fuse(kernel, left, right, kernel.weights).values
 
 
 def similarity_block(
     kernel: Kernel, left: np.ndarray | Prepared, right: np.ndarray | Prepared | None = None
 ) -> SimilarityBlock:
-    """`similarity`, with the sums from which `graph_weights` and `graph_degrees` follow."""
+    """Return `similarity` with the sums from which `graph_weights` and `graph_degrees` follow."""
     return _fuse(kernel, left, right, kernel.weights)
 
 
 def encode(
-    kernel: Kernel, features: np.ndarray, fit_set: np.ndarray | Prepared, projection: np.ndarray
+    kernel: Kernel,
+    features: np.ndarray,
+    fit_blocks: Sequence[np.ndarray | Prepared],
+    projection: np.ndarray,
 ) -> np.ndarray:
-    """Eq. 30 and 32: the codes (n, D) of any rows, in memory that does not grow with n x N."""
-    fit_set = prepare(kernel, fit_set)
-    codes = np.empty((len(features), len(projection)), np.float32)
-    for top in range(0, len(features), _TILE // 2):
-        rows = slice(top, top + _TILE // 2)
-        codes[rows] = similarity(kernel, features[rows], fit_set) @ projection.T
+    """Return the codes (n, D) of any rows by eq. 30 and 32, a block of the fit set at a time."""
+    codes = np.zeros((len(features), len(projection)), np.float32)
+    columns = _columns([len(block) for block in fit_blocks])
+    for top in range(0, len(features), _TILE):
+        rows = prepare(kernel, features[top : top + _TILE])
+        for block, part in zip(fit_blocks, columns, strict=True):
+            codes[top : top + _TILE] += similarity(kernel, rows, block) @ projection[:, part].T
     return codes
 
 
 def graph_weights(kernel: Kernel, row_sums: np.ndarray) -> np.ndarray:
-    """Each view's factor in eq. 10, from its row sums (views, N) over the whole of S."""
+    """Return each view's factor in eq. 10, from its row sums (views, N) over the whole of S."""
     totals = (row_sums - 1).sum(axis=1)
     return np.divide(kernel.weights, totals, out=np.zeros(len(totals)), where=totals > 0)
 
 
 def graph_degrees(kernel: Kernel, row_sums: np.ndarray) -> np.ndarray:
-    """W's row sums, without W."""
+    """Return W's row sums, without building W."""
     return np.maximum(graph_weights(kernel, row_sums) @ (row_sums - 1), 0)
 
 
@@ -148,8 +167,8 @@ def graph_block(
     left: np.ndarray | Prepared,
     right: np.ndarray | Prepared | None = None,
 ) -> np.ndarray:
-    """A block of W, given `graph_weights`. Without ``right``, one on the diagonal."""
-    values = _fuse(kernel, left, right, weights.tolist()).values
+    """Return a block of W, given `graph_weights`. Without ``right``, it lies on the diagonal."""
+    values = _fuse(kernel, left, right, weights).values
     if right is None:
         np.fill_diagonal(values, 0)
     return values
@@ -159,7 +178,7 @@ def _fuse(
     kernel: Kernel,
     left: np.ndarray | Prepared,
     right: np.ndarray | Prepared | None,
-    weights: Sequence[float],
+    weights: np.ndarray,
 ) -> SimilarityBlock:
     symmetric = right is None
     rows = prepare(kernel, left)
@@ -184,7 +203,7 @@ def _fuse(
                     _own_exponents(view[down], tile)
                 else:
                     np.matmul(strip, view[across].T, out=tile)
-                sums = _add_exponentials(fused, tile, weights[v])
+                sums = _add_exponentials(fused, tile, float(weights[v]))
                 row_sums[v, down] += sums[0]
                 if not diagonal:
                     column_sums[v, across] += sums[1]
@@ -194,7 +213,7 @@ def _fuse(
 
 
 def _widen(values: np.ndarray) -> np.ndarray:
-    """A float32 copy of finite values. NumPy's own cast takes float16s one at a time."""
+    """Return a float32 copy of finite values. NumPy's own cast takes float16s one at a time."""
     if values.dtype != np.float16:
         return values.astype(np.float32)
     bits = values.view(np.int16).astype(np.int32)
@@ -204,7 +223,7 @@ def _widen(values: np.ndarray) -> np.ndarray:
 
 
 def _own_exponents(view: np.ndarray, out: np.ndarray) -> None:
-    """-|x - y|²/2 within prepared rows: exactly symmetric, and 0 on the diagonal."""
+    """Write -|x - y|²/2 within prepared rows: exactly symmetric, and 0 on the diagonal."""
     x, half_norms = view[:, :-2], view[:, -2].copy()
     np.matmul(x, x.T, out=out)  # NumPy calls syrk for this
     out += half_norms[:, None] + half_norms
@@ -214,7 +233,7 @@ def _own_exponents(view: np.ndarray, out: np.ndarray) -> None:
 def _add_exponentials(
     fused: np.ndarray, exponents: np.ndarray, weight: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """``fused += weight * exp(exponents)``; returns the unweighted row and column sums."""
+    """Add ``weight * exp(exponents)`` to ``fused``; return the unweighted row and column sums."""
     height, width = exponents.shape
     row_sums, column_sums = np.empty(height), np.zeros(width)
     ones = np.ones(max(height, width), np.float32)
@@ -246,5 +265,5 @@ def _median_distance(centred: np.ndarray) -> float:
     return scale * float(np.median(np.sqrt(squares))) if len(squares) else 1.0
 
 
-def _slices(widths: Sequence[int]) -> list[slice]:
+def _columns(widths: Sequence[int]) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(accumulate(widths, initial=0))]

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from mngs_core.models.kmeans import soft_kmeans, softmax
+from mngs_core.models.mngs.defaults import choose_sizes
 from mngs_core.models.mngs.diffusion_map import DiffusionMap, fit_diffusion, fit_identity
 from mngs_core.settings import Settings
 
@@ -84,10 +85,9 @@ class Mixture(DiffusionMap):
         return squares
 
 
-def fit_mixture(
-    codes: np.ndarray, basis: np.ndarray, components: int, settings: Settings
-) -> Mixture:
-    """Fit at most ``components`` Gaussians to the fit set's codes; ``basis`` is B."""
+def fit_mixture(codes: np.ndarray, basis: np.ndarray, settings: Settings) -> Mixture:
+    """Fit at most K Gaussians to the fit set's codes; ``basis`` is B."""
+    components = choose_sizes(len(codes), settings).components
     rng = np.random.default_rng(settings.seed)
     if settings.paper:
         return fit_gaussians(*fit_identity(codes), components, rng, full=True, steps=PAPER_EM_STEPS)

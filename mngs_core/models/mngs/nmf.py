@@ -7,10 +7,11 @@ B and G are (N, D) and nonnegative. Both solvers keep B's columns at unit length
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from mngs_core.models.mngs.defaults import choose_sizes
 from mngs_core.settings import Settings
 
 MULTIPLICATIVE_STEPS = 300
@@ -32,7 +33,7 @@ class Operator(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The givens of eq. 13."""
+    """The inputs of eq. 13."""
 
     similarity: Operator
     graph: Operator
@@ -53,9 +54,27 @@ class Factors:
     """The objective after each step."""
 
 
+@dataclass(frozen=True, eq=False)
+class FittedFactors(Factors):
+    projection: np.ndarray
+    """Eq. 31, (D, N)."""
+    codes: np.ndarray
+    """(N, D): G by the paper, else eq. 32 as for a query."""
+
+
 def needs_graph(settings: Settings) -> bool:
-    """Whether `factorize` needs W itself: the paper's rules do, the fast solver does not."""
+    """Say whether `factorize` needs W itself: the paper's rules do, the fast solver does not."""
     return settings.paper or settings.solver == "multiplicative"
+
+
+def fit_factors(
+    S: Operator, degrees: np.ndarray, settings: Settings, **options: Any
+) -> FittedFactors:
+    """Run the factorize stage: choose D, `factorize` with the options, and code the fit set."""
+    factors = factorize(S, degrees, choose_sizes(len(degrees), settings).rank, settings, **options)
+    P = projection(factors.basis)
+    codes = factors.coefficients if settings.paper else S @ np.ascontiguousarray(P.T)
+    return FittedFactors(**vars(factors), projection=P, codes=codes)
 
 
 def factorize(
@@ -100,12 +119,12 @@ def factorize(
 
 
 def objective(problem: Problem, B: np.ndarray, G: np.ndarray) -> float:
-    """Eq. 13."""
+    """Evaluate eq. 13."""
     return _objective(problem, B, G, problem.similarity @ B, problem.graph @ G)
 
 
 def start(S: Operator, rank: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Uniform random factors, scaled so that B G' has the mean of S."""
+    """Draw uniform random factors, scaled so that B G' has the mean of S."""
     n = S.shape[0]
     B, G = 1 - rng.random((2, n, rank), np.float32)
     B /= np.linalg.norm(B, axis=0)
@@ -116,7 +135,7 @@ def start(S: Operator, rank: int, rng: np.random.Generator) -> tuple[np.ndarray,
 def multiplicative_step(
     problem: Problem, B: np.ndarray, G: np.ndarray, WG: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Steps 3 and 4 of Algorithm 1 (eq. 18, 19), given W G. Returns the new B, G and S B."""
+    """Take steps 3 and 4 of Algorithm 1 (eq. 18, 19), given W G. Return the new B, G and S B."""
     S, alpha, beta = problem.similarity, problem.alpha, problem.beta
     B = B * (S @ G + 2 * beta * B) / (B @ (G.T @ G + 2 * beta * (B.T @ B)) + _TINY)
     B /= np.linalg.norm(B, axis=0) + _TINY
@@ -130,7 +149,7 @@ def multiplicative_step(
 def coordinate_step(
     problem: Problem, B: np.ndarray, G: np.ndarray, WG: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """One sweep over the columns of B, then of G (HALS). Returns the new B, G and S B.
+    """Sweep over the columns of B, then of G (HALS). Return the new B, G and S B.
 
     Each column moves to the exact minimum of a bound on eq. 13 that is tight where it stands,
     B's on the unit sphere, so the objective cannot rise.
@@ -158,20 +177,13 @@ def coordinate_step(
 
 
 def projection(basis: np.ndarray) -> np.ndarray:
-    """Eq. 31, (D, N): ``codes = similarities @ projection(B).T`` is eq. 32.
+    """Return eq. 31, (D, N): ``codes = similarities @ projection(B).T`` is eq. 32.
 
     A slight ridge keeps it bounded where B's columns are dependent.
     """
     B = basis.astype(np.float64)
     gram = B.T @ B + 1e-6 * np.eye(B.shape[1])
     return (np.linalg.inv(gram) @ B.T).astype(np.float32)
-
-
-def fit_codes(similarity: Operator, factors: Factors, settings: Settings) -> np.ndarray:
-    """The fit set's codes: G by the paper, else eq. 32 as for a query (one product with S)."""
-    if settings.paper:
-        return factors.coefficients
-    return similarity @ np.ascontiguousarray(projection(factors.basis).T)
 
 
 def _objective(
@@ -204,7 +216,7 @@ class _LowRank:
 def _sketch(
     S: Operator, width: int, rng: np.random.Generator, report: Callable[[int], None]
 ) -> _LowRank:
-    """Nyström's approximation of S on a subspace found by `PASSES` products with it."""
+    """Return Nyström's approximation of S on a subspace found by `PASSES` products with it."""
     n = S.shape[0]
     Y = rng.standard_normal((n, min(width, n)), np.float32)
     for done in range(1, PASSES + 1):
@@ -223,14 +235,14 @@ def _orthonormal(Y: np.ndarray) -> np.ndarray:
 
 
 def _inverse_root(matrix: np.ndarray, floor: float) -> np.ndarray:
-    """R with R R' the inverse of ``matrix``, less its eigenvalues below ``floor`` of the first."""
+    """Return R, where R R' inverts ``matrix`` but for eigenvalues below ``floor`` of the first."""
     values, vectors = np.linalg.eigh(matrix)
     kept = values > floor * values[-1]
     return vectors[:, kept] / np.sqrt(values[kept])
 
 
 def _graph_like(S: _LowRank, degrees: np.ndarray) -> _LowRank:
-    """A stand-in for W: S without its diagonal, rows and columns scaled to W's exact degrees."""
+    """Approximate W by S without its diagonal, scaled on both sides to W's exact degrees."""
     F = S.factor
     diagonal = np.vecdot(F, F)
     scale = np.ones(len(F), np.float32)
@@ -244,7 +256,7 @@ def _graph_like(S: _LowRank, degrees: np.ndarray) -> _LowRank:
 def _landmark_start(
     S: _LowRank, rank: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each column of B marks the images that are more like a random one than is usual for them.
+    """Initialise each column of B to the images that are unusually similar to a random one.
 
     That starts lower than uniform noise ends after several sweeps, and its codes keep more of S.
     """

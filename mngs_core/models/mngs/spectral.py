@@ -18,7 +18,7 @@ _APART = 3.5
 
 
 def merge_components(mixture: Mixture, settings: Settings) -> np.ndarray:
-    """Each component's cluster, (K,). Clusters are numbered by falling size; none is empty.
+    """Return each component's cluster, (K,). Clusters fall in size, and none is empty.
 
     There are fewer than ``settings.clusters`` only if the images are too much alike to fill them.
     """
@@ -30,7 +30,7 @@ def merge_components(mixture: Mixture, settings: Settings) -> np.ndarray:
 
 
 def component_distances(mixture: Mixture) -> np.ndarray:
-    """Eq. 29, (K, K): half the harmonic mean of the two divergences; 0 for equal components."""
+    """Return eq. 29, (K, K): half the harmonic mean of the two divergences."""
     forward = mixture.divergences()
     both = forward + forward.T
     return np.divide(forward * forward.T, both, out=np.zeros_like(both), where=both > 0)
@@ -100,7 +100,7 @@ def _split(vectors: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -
 
 
 def cluster_order(log_densities: np.ndarray, cluster_of: np.ndarray) -> np.ndarray:
-    """The clusters, by their best component's density at the query (section 3.4, step 3).
+    """Order the clusters by their best component's density at the query (section 3.4, step 3).
 
     ``log_densities`` (K,) are the query's, and ``cluster_of`` (K,) is each component's cluster.
     """
@@ -110,9 +110,9 @@ def cluster_order(log_densities: np.ndarray, cluster_of: np.ndarray) -> np.ndarr
 
 
 def component_order(log_densities: np.ndarray, cluster_of: np.ndarray) -> np.ndarray:
-    """The components, by their cluster's place and then by density at the query (steps 3, 2)."""
-    places = np.argsort(cluster_order(log_densities, cluster_of))
-    return np.lexsort((-log_densities, places[cluster_of]))
+    """Order the components by their cluster's rank, then by density at the query (steps 3, 2)."""
+    ranks = np.argsort(cluster_order(log_densities, cluster_of))
+    return np.lexsort((-log_densities, ranks[cluster_of]))
 
 
 def paper_order(
@@ -122,8 +122,8 @@ def paper_order(
     image_log_densities: np.ndarray,
     count: int | None = None,
 ) -> np.ndarray:
-    """The best `count` images, or all: by `component_order`, then by their own density (step 1)."""
-    places = np.argsort(component_order(log_densities, cluster_of))[image_components]
-    last = np.bincount(places).cumsum().searchsorted(count or len(places))
-    leading = np.flatnonzero(places <= last)
-    return leading[np.lexsort((-image_log_densities[leading], places[leading]))][:count]
+    """Return the best `count` images, or all: by `component_order`, then by density (step 1)."""
+    ranks = np.argsort(component_order(log_densities, cluster_of))[image_components]
+    last = np.bincount(ranks).cumsum().searchsorted(count or len(ranks))
+    leading = np.flatnonzero(ranks <= last)
+    return leading[np.lexsort((-image_log_densities[leading], ranks[leading]))][:count]

@@ -18,7 +18,7 @@ _WORTH_A_STEP = 1e-3
 
 
 def default_weights(used: Sequence[bool], learned: Sequence[bool]) -> np.ndarray:
-    """The learned views split `LEARNED_SHARE` equally, and the other used ones the rest."""
+    """Let the learned views split `LEARNED_SHARE` equally, and the other used ones the rest."""
     strong = np.logical_and(used, learned)
     weak = np.array(used) & ~strong
     shares = LEARNED_SHARE * strong / max(strong.sum(), 1)
@@ -46,7 +46,7 @@ def climb(quality: Callable[[np.ndarray], float], weights: np.ndarray) -> np.nda
 
 
 def reweigh(usual: Mapping[str, float], given: Mapping[str, float]) -> np.ndarray:
-    """Weights that sum to 1, from numbers for some of the views.
+    """Return weights that sum to 1, from numbers for some of the views.
 
     A view that is not named keeps its usual weight, on a scale where the heaviest has 1. The
     name ``others`` multiplies all those.
@@ -63,11 +63,11 @@ def reweigh(usual: Mapping[str, float], given: Mapping[str, float]) -> np.ndarra
         named[name] = min(float(number), 1e300) if np.isfinite(float(number)) else np.nan
     scale = named.get(OTHERS, 1) / max(usual.values())
     shares = [named.get(name, scale * weight) for name, weight in usual.items()]
-    return np.array(normalize_weights(shares, len(shares)), np.float32)
+    return normalize_weights(shares, len(shares)).astype(np.float32)
 
 
 def _named(word: str, names: Sequence[str]) -> str | None:
-    """The name that a word is in any case, or else the only one that starts with it."""
+    """Return the name that equals a word in any letter case, or else the only one that starts with it."""
     word = word.casefold().replace("colour", "color")
     equal = [name for name in names if name.casefold() == word]
     longer = [name for name in names if len(word) > 1 and name.casefold().startswith(word)]

@@ -18,7 +18,7 @@ def fitted(decay, weights=None):
 @pytest.mark.parametrize("weights", [None, (1, 0, 3)])
 def test_the_error_falls_with_more_axes_and_vanishes_with_all(weights):
     heat, new, fit_set, projection = fitted(0.7, weights)
-    exact, errors = kernel.encode(heat, new, fit_set, projection), []
+    exact, errors = kernel.encode(heat, new, [fit_set], projection), []
     for n_axes in 4, 64, 400:
         short = approx_projection.fit_approx_projection(
             heat, np.split(fit_set, 2), projection, n_axes
@@ -32,7 +32,7 @@ def test_the_error_falls_with_more_axes_and_vanishes_with_all(weights):
 @pytest.mark.parametrize(("decay", "accepted"), [(1.5, True), (0, False)])
 def test_a_shortcut_is_taken_only_if_it_keeps_the_components(decay, accepted):
     heat, new, fit_set, projection = fitted(decay, (1, 1, 0))
-    codes = kernel.encode(heat, fit_set, fit_set, projection)
+    codes = kernel.encode(heat, fit_set, [fit_set], projection)
 
     def components_of(some):
         return (some - codes.mean(0)).argmax(axis=1)
@@ -42,5 +42,5 @@ def test_a_shortcut_is_taken_only_if_it_keeps_the_components(decay, accepted):
     )
     assert (found is not None) == accepted
     if found:
-        exact = components_of(kernel.encode(heat, new, fit_set, projection))
+        exact = components_of(kernel.encode(heat, new, [fit_set], projection))
         assert np.mean(components_of(found[0].encode(heat, new, projection)) == exact) >= 0.99

@@ -25,7 +25,7 @@ def each_view(fitted, left, right):
     return np.array(
         [
             np.exp(-cdist(left[:, part], right[:, part], "sqeuclidean") / (2 * bandwidth**2))
-            for part, bandwidth in zip(fitted.slices, fitted.bandwidths, strict=True)
+            for part, bandwidth in zip(fitted.columns, fitted.bandwidths, strict=True)
         ]
     )
 
@@ -33,7 +33,7 @@ def each_view(fitted, left, right):
 def test_bandwidths_are_median_distances():
     X = draw(90)
     fitted = kernel.fit_kernel(X, WIDTHS, 0)
-    medians = [np.median(pdist(X[:, part])) for part in fitted.slices]
+    medians = [np.median(pdist(X[:, part])) for part in fitted.columns]
     assert fitted.bandwidths == pytest.approx(medians, rel=1e-5)
     assert fitted.weights == pytest.approx([1 / 3] * 3)
 
@@ -43,14 +43,14 @@ def test_a_sampled_median_is_close_and_follows_the_seed(monkeypatch):
     exact = kernel.fit_kernel(X, WIDTHS, 0).bandwidths
     monkeypatch.setattr(kernel, "MEDIAN_ROWS", 200)
     first, again, other = (kernel.fit_kernel(X, WIDTHS, seed).bandwidths for seed in (1, 1, 2))
-    assert first == again != other
+    assert first.tolist() == again.tolist() != other.tolist()
     assert first == pytest.approx(exact, rel=0.05)
 
 
 def test_copies_do_not_shrink_a_bandwidth():
     X = np.repeat(draw(2), [95, 5], axis=0)
     fitted = kernel.fit_kernel(X, WIDTHS, 0)
-    apart = [np.linalg.norm(X[0, part] - X[-1, part]) for part in fitted.slices]
+    apart = [np.linalg.norm(X[0, part] - X[-1, part]) for part in fitted.columns]
     assert fitted.bandwidths == pytest.approx(apart, rel=1e-4)
 
 
@@ -95,7 +95,8 @@ def test_codes_are_projected_similarities():
     fitted = kernel.fit_kernel(X, WIDTHS, 0)
     projection = np.random.default_rng(0).random((4, 50), "f4")
     expected = each_view(fitted, queries, X).mean(0) @ projection.T
-    np.testing.assert_allclose(kernel.encode(fitted, queries, X, projection), expected, rtol=1e-5)
+    found = kernel.encode(fitted, queries, [X[:20], kernel.prepare(fitted, X[20:])], projection)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 def test_far_copies_stay_within_bounds():
@@ -115,5 +116,5 @@ def test_impossible_weights_are_refused(weights):
 def test_every_finite_float16_is_prepared_exactly():
     values = np.arange(2**16, dtype=np.uint16).view(np.float16)
     values = values[np.isfinite(values)].reshape(-1, 8)
-    plain = kernel.Kernel((8,), (1.0,), (1.0,), np.zeros(8, np.float32))
+    plain = kernel.Kernel((8,), np.ones(1), np.ones(1), np.zeros(8, np.float32))
     np.testing.assert_array_equal(kernel.prepare(plain, values).views[0][:, :8], values)

@@ -88,7 +88,7 @@ def test_kernel_axes_are_kernel_pca_whatever_the_basis():
 @pytest.mark.parametrize("paper", [False, True])
 def test_a_restored_mixture_places_a_code_alone_as_in_the_fit(paper):
     codes, basis = blobs(200), np.random.default_rng(0).random((200, 4))
-    mixture = fit_mixture(codes, basis, 8, Settings(paper=paper))
+    mixture = fit_mixture(codes, basis, Settings(components=8, paper=paper))
     restored = Mixture(**dataclasses.asdict(mixture))
     alone = np.concatenate([restored.assign(code[None])[0] for code in codes])
     np.testing.assert_array_equal(alone, mixture.assign(codes)[0])
