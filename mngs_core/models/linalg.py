@@ -36,9 +36,9 @@ def subspace_iteration(
 
     It has fewer than r columns where the products have a lower rank.
     """
-    basis = _orthonormalize(start)
+    basis = orthonormalize(start)
     for _ in range(steps):
-        basis = _orthonormalize(multiply(basis))
+        basis = orthonormalize(multiply(basis))
     return basis
 
 
@@ -75,8 +75,8 @@ def unit_rows(points: np.ndarray) -> np.ndarray:
     return points / np.maximum(np.linalg.norm(points, axis=-1, keepdims=True), 1e-30)
 
 
-def _orthonormalize(block: np.ndarray) -> np.ndarray:
-    # Through the Gram matrix in float64: several times faster than Householder's QR.
+def orthonormalize(block: np.ndarray) -> np.ndarray:
+    """Return a basis for the columns. The Gram matrix is several times faster than a QR."""
     wide = block.astype(np.float64)
     return (wide @ inverse_root(wide.T @ wide, 1e-13)).astype(block.dtype)
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mngs_core.models.linalg import principal_axes
 from mngs_core.models.mngs.kernel import Kernel, Prepared, prepare
 
 AXES = (64, 192)
 """The numbers of axes a view that are tried, in turn."""
 AGREEMENT = 0.992
 """The share of the checked images that must keep their Gaussian component, hence their cluster."""
-_POWER_STEPS = 3
 # A tile of exponents stays in the L2 cache between its product, its exp and its sum.
 _ROWS, _COLUMNS = 256, 384
 
@@ -81,7 +81,8 @@ def fit_approx_projection(
     kernel: Kernel, blocks: Sequence[np.ndarray], projection: np.ndarray, n_axes: int
 ) -> ApproxProjection:
     """Fit the approximation with ``n_axes`` axes a view, reading a block at a time."""
-    axes = np.vstack([_axes(view[:, :-2], n_axes) for view in prepare(kernel, blocks[0]).views])
+    sample, rng = kernel.offsets(blocks[0]), np.random.default_rng(0)
+    axes = np.vstack([principal_axes(sample[:, part], n_axes, rng) for part in kernel.columns])
     fit_set = np.ones((len(kernel.widths), projection.shape[1], n_axes + 2), np.float32)
     linear, start = np.zeros((len(axes), len(projection)), np.float32), 0
     for block in blocks:
@@ -95,11 +96,3 @@ def fit_approx_projection(
     for part in kernel.columns:
         linear[part] -= axes[part] @ (axes[part].T @ linear[part])
     return ApproxProjection(axes, fit_set, linear)
-
-
-def _axes(view: np.ndarray, count: int) -> np.ndarray:
-    """Estimate the leading principal axes of centred rows; pad with 0 if there are fewer."""
-    axes = view[:count].T
-    for _ in range(_POWER_STEPS):
-        axes = np.linalg.qr(view.T @ (view @ axes))[0]
-    return np.pad(axes, ((0, 0), (0, count - axes.shape[1])))

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mngs_core.models.linalg import unit_rows
+
 MAX_ANCHORS = 10_000
 NEIGHBOURS = 24
 WHITENING = 0.85
@@ -105,11 +107,6 @@ def kernel_axes(centred: np.ndarray, basis: np.ndarray, whitening: float = WHITE
     cliffs = np.append(np.maximum(variances[:-1] / variances[1:] / _CLIFF, 1), 1)
     heights = np.cumprod(cliffs[::-1])[::-1]
     return root @ axes * np.sqrt((heights / variances) ** whitening / variances)
-
-
-def unit_rows(points: np.ndarray) -> np.ndarray:
-    """Rows scaled to length 1; those of length 0 stay as they are."""
-    return points / np.maximum(np.linalg.norm(points, axis=-1, keepdims=True), 1e-30)
 
 
 def _novelty(directions: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from mngs_core.models.linalg import inverse_root, orthonormalize
 from mngs_core.models.mngs.defaults import choose_sizes
 from mngs_core.settings import Settings
 
@@ -220,25 +221,12 @@ def _sketch(
     n = S.shape[0]
     Y = rng.standard_normal((n, min(width, n)), np.float32)
     for done in range(1, PASSES + 1):
-        Q = _orthonormal(Y)
+        Q = orthonormalize(Y)
         Y = S @ Q
         report(done)
     product = Y.astype(np.float64)
     core = Q.T.astype(np.float64) @ product
-    return _LowRank((product @ _inverse_root((core + core.T) / 2, 1e-6)).astype(np.float32))
-
-
-def _orthonormal(Y: np.ndarray) -> np.ndarray:
-    # Through the Gram matrix in float64: several times faster than Householder's QR.
-    wide = Y.astype(np.float64)
-    return (wide @ _inverse_root(wide.T @ wide, 1e-13)).astype(np.float32)
-
-
-def _inverse_root(matrix: np.ndarray, floor: float) -> np.ndarray:
-    """Return R, where R R' inverts ``matrix`` but for eigenvalues below ``floor`` of the first."""
-    values, vectors = np.linalg.eigh(matrix)
-    kept = values > floor * values[-1]
-    return vectors[:, kept] / np.sqrt(values[kept])
+    return _LowRank((product @ inverse_root((core + core.T) / 2, 1e-6)).astype(np.float32))
 
 
 def _graph_like(S: _LowRank, degrees: np.ndarray) -> _LowRank:

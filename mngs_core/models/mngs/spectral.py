@@ -3,7 +3,7 @@
 import numpy as np
 
 from mngs_core.models.kmeans import kmeans
-from mngs_core.models.mngs.diffusion_map import unit_rows
+from mngs_core.models.linalg import unit_rows
 from mngs_core.models.mngs.mixture import Mixture
 from mngs_core.settings import Settings
 

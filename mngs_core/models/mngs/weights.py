@@ -67,7 +67,7 @@ def reweigh(usual: Mapping[str, float], given: Mapping[str, float]) -> np.ndarra
 
 
 def _named(word: str, names: Sequence[str]) -> str | None:
-    """Return the name that equals a word in any letter case, or else the only one that starts with it."""
+    """Return the name that equals a word in any case, or else the only one that starts so."""
     word = word.casefold().replace("colour", "color")
     equal = [name for name in names if name.casefold() == word]
     longer = [name for name in names if len(word) > 1 and name.casefold().startswith(word)]

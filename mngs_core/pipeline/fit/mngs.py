@@ -7,7 +7,6 @@ import numpy as np
 
 from mngs_core.models.mngs import kernel, nmf
 from mngs_core.models.mngs.approx_projection import find_approx_projection
-from mngs_core.models.mngs.defaults import choose_sizes
 from mngs_core.models.mngs.mixture import Mixture, fit_mixture
 from mngs_core.models.mngs.spectral import merge_components
 from mngs_core.models.threads import one_thread
@@ -77,25 +76,18 @@ class MngsBackend:
         S = SymmetricMatrix(executor, run.workspace, self.similarity, run.fitted)
         W = SymmetricMatrix(executor, run.workspace, self.graph, run.fitted) if self.graph else None
         degrees = self.degrees.array(run.storage, "values")
-        rank = choose_sizes(run.fitted, run.settings).rank
         report(0, 1)
-        factors = nmf.factorize(
-            S, degrees, rank, run.settings, graph=W, squared_norm=self.squared_norm, progress=report
+        factors = nmf.fit_factors(
+            S, degrees, run.settings, graph=W, squared_norm=self.squared_norm, progress=report
         )
-        items = {
-            **fields_of(factors),
-            "projection": nmf.projection(factors.basis),
-            "codes": nmf.fit_codes(S, factors, run.settings),
-        }
-        objective = float(factors.history[-1])
-        return run.with_artifacts({"factors": items}, rank=rank, objective=objective)
+        facts = {"rank": len(factors.projection), "objective": float(factors.history[-1])}
+        return run.with_artifacts({"factors": fields_of(factors)}, **facts)
 
     @one_thread()
     def mix(self, run: Modelled) -> Modelled:
         factors = run.model.pieces["factors"]
         codes, basis = factors.array(run.storage, "codes"), factors.array(run.storage, "basis")
-        components = choose_sizes(run.fitted, run.settings).components
-        mixture = fit_mixture(codes, basis, components, run.settings)
+        mixture = fit_mixture(codes, basis, run.settings)
         run = run.with_artifacts({"mixture": fields_of(mixture)}, components=len(mixture.weights))
         return _add_approx_projection(run, codes, mixture)
 
@@ -125,10 +117,8 @@ def _add_approx_projection(run: Modelled, codes: np.ndarray, mixture: Mixture) -
 def similarity(workspace: Workspace, fitted: Bundle, left: Bundle, right: Bundle | None) -> Bundle:
     """Store a block of S. Its ``sums`` are each view's over rows, over columns, and then |S|²."""
     block = kernel.similarity_block(*_load(workspace, fitted, left, right))
-    squares = np.vecdot(block.values, block.values).sum(dtype=np.float64)
-    sums = np.hstack(
-        [block.row_sums, block.column_sums, np.full((len(block.row_sums), 1), squares)]
-    )
+    squares = np.full((len(block.row_sums), 1), block.squared_norm)
+    sums = np.hstack([block.row_sums, block.column_sums, squares])
     return workspace.scratch({"values": block.values, "sums": sums})
 
 
