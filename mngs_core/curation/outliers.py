@@ -1,8 +1,4 @@
-"""The images that fit in least, and the labels that an image's neighbours contradict.
-
-find_outliers(index, k=20) -> list[Outlier]
-find_wrong_labels(index, column="folder", k=20) -> list[WrongLabel]
-"""
+"""The images that fit in least, and the labels that an image's neighbours contradict."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,11 +13,12 @@ if TYPE_CHECKING:
     from mngs_core.search.searcher import Searcher
 
 _BLOCK = 256
-# Not the very nearest, or a strange image and its copy would vouch for each other.
+# Not the very nearest, or a strange image and its copy would make each other look usual.
 _MEASURED = slice(3, None, 4)
 # A label is doubted when another leads it by this share of the neighbours.
-_LEAD = 0.5
-_ALONE = 2.5
+_MIN_LEAD = 0.5
+# In robust standard deviations. An image more isolated than this gets no suggested label.
+_MAX_ISOLATION = 2.5
 
 
 @dataclass(frozen=True)
@@ -44,13 +41,13 @@ class WrongLabel:
 
 
 def find_outliers(index: "Searcher", k: int = 20) -> list[Outlier]:
-    """The `k` strangest images, strangest first; files with equal bytes count once."""
+    """Return the `k` strangest images, strangest first; files with equal bytes count once."""
     _check_count(k)
     collection = index.collection
     rows = np.flatnonzero(collection.live)
-    # The mixture knows what is rare; the graph, what is alone even if the model bent to fit it.
+    # The mixture finds rare images. The graph finds isolated ones, even if the model fits them.
     rarity = -collection.contents["log_density"].to_numpy()[rows]
-    scores = _standard(_standard(rarity) / 2 + _standard(_isolation(index, rows)))
+    scores = _robust_z(_robust_z(rarity) / 2 + _robust_z(_isolation(index, rows)))
     return [
         Outlier(
             collection.path_of(collection.files_of(rows[at])[0]),
@@ -63,7 +60,7 @@ def find_outliers(index: "Searcher", k: int = 20) -> list[Outlier]:
 
 
 def find_wrong_labels(index: "Searcher", column: str = FOLDER, k: int = 20) -> list[WrongLabel]:
-    """Up to `k` files whose neighbours mostly have one other label, the clearest first."""
+    """Return up to `k` files whose neighbours mostly have one other label, the clearest first."""
     _check_count(k)
     collection = index.collection
     labels, names = labels_of(collection.files, column)
@@ -83,8 +80,8 @@ def find_wrong_labels(index: "Searcher", column: str = FOLDER, k: int = 20) -> l
         # Neighbours without a label abstain, but one or two votes alone prove little.
         scores[block] = lead / np.maximum((votes >= 0).sum(axis=1), votes.shape[1] / 2)
     # An outlier's neighbours are merely the least unlike it, and their labels say nothing.
-    isolation = _standard(_isolation(index, rows))
-    scores[isolation > _ALONE] = 0
+    isolation = _robust_z(_isolation(index, rows))
+    scores[isolation > _MAX_ISOLATION] = 0
     return [
         WrongLabel(
             collection.path_of(files[at]),
@@ -94,12 +91,12 @@ def find_wrong_labels(index: "Searcher", column: str = FOLDER, k: int = 20) -> l
             names[suggested[at]],
         )
         for at in np.lexsort((isolation, -scores))[:k]
-        if scores[at] >= _LEAD
+        if scores[at] >= _MIN_LEAD
     ]
 
 
 def _neighbours(index: "Searcher", rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """For blocks of these rising rows, their neighbours' rows; -1 for one that has gone."""
+    """Yield blocks of these ascending rows, with their neighbours' rows; -1 for a removed one."""
     graph, live = index.ranker.graph, np.flatnonzero(index.collection.live)
     by_key = live[np.argsort(graph.keys[live])]
     keys = graph.keys[by_key]
@@ -111,9 +108,9 @@ def _neighbours(index: "Searcher", rows: np.ndarray) -> Iterator[tuple[slice, np
 
 
 def _isolation(index: "Searcher", rows: np.ndarray) -> np.ndarray:
-    """The mean distance from each row to some of its neighbours, over the weighted views.
+    """Return the mean distance from each row to some of its neighbours, over the weighted views.
 
-    Sketches will not do: what makes an image strange is what they leave out.
+    The int8 codes will not do: what makes an image strange is what PCA leaves out.
     """
     from mngs_core.search.ann.kernels import add_distances
 
@@ -130,7 +127,7 @@ def _isolation(index: "Searcher", rows: np.ndarray) -> np.ndarray:
     return np.divide(totals, counts, out=np.full(len(rows), usual), where=counts > 0)
 
 
-def _standard(values: np.ndarray) -> np.ndarray:
+def _robust_z(values: np.ndarray) -> np.ndarray:
     offsets = values - np.median(values)
     return offsets / (1.4826 * np.median(np.abs(offsets)) or 1)
 

@@ -23,7 +23,14 @@ from mngs_core.views.learned.spec import unit
 MAX_WIDTH = 16_384
 
 _BLOCK_ROWS = 4096
-_FAULTS = (OSError, ValueError, ManifestError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
+_READ_ERRORS = (
+    OSError,
+    ValueError,
+    ManifestError,
+    zipfile.BadZipFile,
+    zlib.error,
+    pa.ArrowException,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +47,8 @@ class Vectors:
         return digest.hexdigest()
 
     def find(self, addresses: Iterable[str], paths: Iterable[str]) -> np.ndarray:
-        """Each image's row or -1, given its full name and its path in its source."""
-        beside = posixpath.dirname(_plain(self.file)).rstrip("/") + "/"
+        """Return each image's row or -1, given its full name and its path in its source."""
+        beside = posixpath.dirname(_normalize_path(self.file)).rstrip("/") + "/"
         # The vectors may have been made elsewhere, from a folder with the source's name.
         common = os.path.commonprefix([*self.rows]).split("/")[:-1]  # noqa: RUF071
         elsewhere = {name: "/".join(common[: depth + 1]) for depth, name in enumerate(common)}
@@ -52,7 +59,9 @@ class Vectors:
                 names.append(f"{folder}/{path}")
             return next((self.rows[name] for name in names if name in self.rows), -1)
 
-        return np.fromiter(map(row, map(_plain, addresses), map(_plain, paths)), np.int64)
+        return np.fromiter(
+            map(row, map(_normalize_path, addresses), map(_normalize_path, paths)), np.int64
+        )
 
 
 def read_vectors(file: str) -> Vectors:
@@ -63,10 +72,10 @@ def read_vectors(file: str) -> Vectors:
         stored = _unit_rows(paths, values)
         rows: dict[str, int] = {}
         for row, path in enumerate(paths):
-            first = rows.setdefault(_plain(path.strip()), row)
+            first = rows.setdefault(_normalize_path(path.strip()), row)
             if first != row and not np.array_equal(stored[first], stored[row]):
                 raise ValueError(f"{path} has two that differ")
-    except _FAULTS as error:
+    except _READ_ERRORS as error:
         cause = " ".join(str(error).split())[:300]
         raise MngsError(f"cannot read the vectors in {file}: {cause}") from None
     return Vectors(file, rows, stored)
@@ -89,6 +98,6 @@ def _unit_rows(paths: list[str], values: np.ndarray) -> np.ndarray:
     return stored
 
 
-def _plain(path: str) -> str:
-    """One spelling for what Windows, macOS and scripts write differently."""
+def _normalize_path(path: str) -> str:
+    """Normalise a path, which Windows, macOS and scripts write differently."""
     return posixpath.normpath(unicodedata.normalize("NFC", path).replace("\\", "/"))

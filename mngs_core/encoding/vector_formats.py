@@ -131,7 +131,7 @@ def _from_table(table: pa.Table) -> Rows:
 
 
 def _numbered_columns(names: Iterable[str]) -> dict[str, list[str]]:
-    """Each run of names, in the order of its numbers, under a name such as f*."""
+    """Group each run of names, in the order of its numbers, under a name such as f*."""
     found: dict[str, dict[int, str]] = defaultdict(dict)
     for name in names:
         if parts := _NUMBERED.fullmatch(name.strip().lower()):

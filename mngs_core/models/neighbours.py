@@ -30,7 +30,7 @@ class Neighbours:
 
 
 def nearest(rows: np.ndarray, candidates: np.ndarray, k: int, offset: int = 0) -> Neighbours:
-    """The `k` nearest `candidates` of each row (all, if there are fewer), numbered from `offset`.
+    """Find each row's `k` nearest `candidates` (all, if fewer), numbered from `offset`.
 
     Either may be of any length, and mapped or in Zarr: they are read in slices.
     """
@@ -46,20 +46,20 @@ def nearest(rows: np.ndarray, candidates: np.ndarray, k: int, offset: int = 0) -
 
 
 def merge(parts: Sequence[Neighbours], k: int) -> Neighbours:
-    """The `k` nearest overall, from results for the same rows and disjoint candidates."""
+    """Keep the `k` nearest overall, from results for the same rows and disjoint candidates."""
     indices = np.hstack([part.indices for part in parts])
     return _best(indices, np.hstack([part.distances for part in parts]), k)
 
 
 def stack(parts: Sequence[Neighbours]) -> Neighbours:
-    """The results for consecutive blocks of rows, as one."""
+    """Join the results for consecutive blocks of rows."""
     return Neighbours(
         np.vstack([part.indices for part in parts]), np.vstack([part.distances for part in parts])
     )
 
 
 def graph(neighbours: Neighbours, one_way_weight: float = 1.0) -> "csr_array":
-    """The symmetric graph W of a collection, from its neighbours within itself.
+    """Build the symmetric graph W of a collection, from its neighbours within itself.
 
     An edge that both ends chose weighs 1, and any other `one_way_weight`; then the weights are
     scaled to a mean of 1. The default gives the usual 0/1 graph.

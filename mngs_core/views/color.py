@@ -5,8 +5,8 @@ import numpy as np
 from mngs_core._jit import jit_entry
 from mngs_core.views import SIDE
 
-# Neighbours often share a level. Counting them in separate tables spares each count the wait
-# for the one before.
+# Neighbours often share a level. Counting them in separate tables keeps each count from
+# waiting for the one before.
 _TABLES = 4
 
 
@@ -20,7 +20,7 @@ def _count(samples: np.ndarray, counts: np.ndarray) -> None:
 
 
 def describe(pixels: np.ndarray, bins: int) -> np.ndarray:
-    """Three histograms side by side, each of sum 1."""
+    """Return three histograms side by side, each of sum 1."""
     counts = np.zeros((len(pixels), _TABLES * 3 * 256), np.uint32)
     _count(pixels.reshape(-1, SIDE * SIDE * 3), counts)
     levels = counts.reshape(-1, _TABLES, 3 * bins, 256 // bins).sum(axis=1, dtype=np.uint32)

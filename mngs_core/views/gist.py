@@ -11,12 +11,12 @@ from mngs_core.views._kernels.simd import LANES, aligned, load, mul_add, product
 
 
 @jit_routine
-def _spectrum(picture: np.ndarray, strip: np.ndarray, out: np.ndarray) -> None:
-    """The transform of `picture`, as strips of eight values of ky with a row for each kx."""
-    n = len(picture)
+def _spectrum(image: np.ndarray, strip: np.ndarray, out: np.ndarray) -> None:
+    """Transform `image` into strips of eight values of ky with a row for each kx."""
+    n = len(image)
     for x in range(0, n, LANES):
         for y in range(n):
-            store(strip, slot(y, n), load(picture, y * n + x))
+            store(strip, slot(y, n), load(image, y * n + x))
             store(strip, slot(y, n) + LANES, splat(0.0))
         transform(strip, n)
         scatter(strip, n, x, out, n)
@@ -26,7 +26,7 @@ def _spectrum(picture: np.ndarray, strip: np.ndarray, out: np.ndarray) -> None:
 
 @jit_routine
 def _fold(spectrum: np.ndarray, filters: Bank, index: int, block: int, strip: np.ndarray) -> None:
-    """One strip of a filter's folded spectrum, with the real and imaginary parts swapped.
+    """Write one strip of a filter's folded spectrum, with real and imaginary parts swapped.
 
     The swap turns the forward transform into the inverse one, and leaves magnitudes as they are.
     """
@@ -42,7 +42,7 @@ def _fold(spectrum: np.ndarray, filters: Bank, index: int, block: int, strip: np
 
 @jit_routine
 def _pool_rows(strip: np.ndarray, n: int, weights: np.ndarray, out: np.ndarray) -> None:
-    """The mean magnitude of eight columns in each grid row, written SIDE apart."""
+    """Write the mean magnitude of eight columns in each grid row, SIDE apart."""
     first = second = third = last = splat(0.0)
     for y in range(n):
         real, imag = row_at(strip, y * ROW)
@@ -102,7 +102,7 @@ def _gist(
 
 
 def describe(grey: np.ndarray, orientations: int) -> np.ndarray:
-    """Rows ordered by scale, orientation, grid column and grid row."""
+    """Return rows ordered by scale, orientation, grid column and grid row."""
     filters = bank(orientations)
     out = np.empty((len(grey), len(filters.samples), GRID, GRID), np.float32)
     whitened, strip = aligned(SIDE, SIDE), aligned(SIDE * ROW)

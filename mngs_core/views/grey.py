@@ -14,14 +14,14 @@ def _luma(samples: np.ndarray, out: np.ndarray) -> None:
 
 
 def to_grey(pixels: np.ndarray) -> np.ndarray:
-    """ITU-R 601 luma as uint8, rounded as Pillow does."""
+    """Return ITU-R 601 luma as uint8, rounded as Pillow does."""
     grey = np.empty(pixels.shape[:-1], np.uint8)
     _luma(pixels.reshape(-1), grey.reshape(-1))
     return grey
 
 
 def describe(grey: np.ndarray, side: int) -> np.ndarray:
-    """Box averages in 0..1, row by row."""
+    """Return box averages in 0..1, row by row."""
     box = SIDE // side
     bands = grey.reshape(-1, box, SIDE).sum(axis=1, dtype=np.uint16)
     sums = sum(bands[:, offset::box] for offset in range(box))

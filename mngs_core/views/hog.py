@@ -23,7 +23,7 @@ def _gradient(levels: np.ndarray, y: int, x: int) -> tuple[float, float]:
 
 @jit_routine
 def _on_edge(across: float, down: float) -> bool:
-    """Whether only rounding decides the bin. It happens: tan(pi/8) is sqrt(2) - 1."""
+    """Return whether only rounding decides the bin. It happens: tan(pi/8) is sqrt(2) - 1."""
     run, rise = abs(across), abs(down)
     gap = abs(run - rise)
     # At 22.5 and 67.5 degrees, and there alone, |run² - rise²| is 2 run rise.
@@ -32,31 +32,31 @@ def _on_edge(across: float, down: float) -> bool:
 
 
 @jit_routine
-def _bin_row(levels: np.ndarray, y: int, places: np.ndarray, lengths: np.ndarray) -> None:
-    """For each pixel of row `y`, the length of its gradient and its place in (column, bin)."""
-    doubts = 0
+def _bin_row(levels: np.ndarray, y: int, slots: np.ndarray, lengths: np.ndarray) -> None:
+    """Write each gradient's length in row `y`, and its flat index into (column, bin)."""
+    n_on_edge = 0
     for x in range(_COVERED):
         across, down = _gradient(levels, y, x)
         # Turn angles of 90 degrees and more back by 90, then compare with the three edges left.
         obtuse = (down != 0) & (across * down <= 0)
         run, rise = abs(down if obtuse else across), abs(across if obtuse else down)
         sector = 4 * obtuse + (rise >= _TAN * run) + (rise >= run) + (_TAN * rise >= run)
-        places[x] = x * _BINS + sector
+        slots[x] = x * _BINS + sector
         lengths[x] = math.sqrt(np.float32(across * across + down * down))
-        doubts += _on_edge(across, down)
-    for x in range(_COVERED if doubts else 0):
+        n_on_edge += _on_edge(across, down)
+    for x in range(_COVERED if n_on_edge else 0):
         across, down = _gradient(levels, y, x)
         if _on_edge(across, down):
             # The slow formula, so as to round as scikit-image does.
             degrees = math.degrees(math.atan2(down, across)) % 180
-            places[x] = x * _BINS + int(degrees // (180 / _BINS))
+            slots[x] = x * _BINS + int(degrees // (180 / _BINS))
 
 
 @jit_entry
 def _cell_sums(
     grey: np.ndarray,
     levels: np.ndarray,
-    places: np.ndarray,
+    slots: np.ndarray,
     lengths: np.ndarray,
     columns: np.ndarray,
     out: np.ndarray,
@@ -73,9 +73,9 @@ def _cell_sums(
             for at in range(_COVERED * _BINS):
                 columns[at] = 0
             for y in range(band * _CELL, (band + 1) * _CELL):
-                _bin_row(levels, y, places, lengths)
+                _bin_row(levels, y, slots, lengths)
                 for x in range(_COVERED):
-                    columns[places[x]] += lengths[x]
+                    columns[slots[x]] += lengths[x]
             cells = out[image, band]
             for cell in range(_CELLS):
                 for sector in range(_BINS):
@@ -90,11 +90,11 @@ def _unit(blocks: np.ndarray) -> np.ndarray:
 
 
 def describe(grey: np.ndarray, orientations: int) -> np.ndarray:
-    """Rows ordered by block row, block column, cell row, cell column and orientation."""
+    """Return rows ordered by block row, block column, cell row, cell column and orientation."""
     sums = np.empty((len(grey), _CELLS, _CELLS, _BINS), np.float32)
-    places, lengths = np.empty(_COVERED, np.uint32), np.empty(_COVERED, np.float32)
+    slots, lengths = np.empty(_COVERED, np.uint32), np.empty(_COVERED, np.float32)
     levels, columns = np.empty((SIDE, SIDE)), np.empty(_COVERED * _BINS, np.float32)
-    _cell_sums(grey, levels, places, lengths, columns, sums)
+    _cell_sums(grey, levels, slots, lengths, columns, sums)
     merged = _BINS // orientations
     cells = sum(sums[..., offset::merged] for offset in range(merged)) / np.float32(_CELL**2)
     bands = cells.reshape(-1, _CELLS_A_BLOCK, _BLOCKS, _CELLS_A_BLOCK * orientations)

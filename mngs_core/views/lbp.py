@@ -34,7 +34,7 @@ def _count(grey: np.ndarray, codes: np.ndarray, counts: np.ndarray) -> None:
 
 
 def describe(grey: np.ndarray, bits: int) -> np.ndarray:
-    """The histogram, of sum 1, of the lowest `bits` of the codes."""
+    """Return the histogram, of sum 1, of the lowest `bits` of the codes."""
     counts = np.zeros((len(grey), _TABLES * _CODES), np.uint32)
     _count(grey.reshape(-1, SIDE * SIDE), np.empty(_INNER * SIDE, np.uint16), counts)
     merged = counts.reshape(-1, _TABLES * _CODES >> bits, 2**bits).sum(axis=1, dtype=np.uint32)

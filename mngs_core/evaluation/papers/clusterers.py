@@ -21,7 +21,7 @@ from mngs_core.models.lrntf import model as lrntf_model
 from mngs_core.models.lrntf import ntf
 from mngs_core.models.lrntf.estimator import LRNTF
 from mngs_core.models.lrntf.init import spectral_codes
-from mngs_core.models.lrntf.model import DEFAULT_RECIPE, N_NEIGHBOURS
+from mngs_core.models.lrntf.model import DEFAULT_PARAMS, N_NEIGHBOURS
 from mngs_core.settings import Settings
 
 _GRAPH_WEIGHT = 100
@@ -36,7 +36,7 @@ class ClusteringBaselines:
         self.rows = lrntf_model.unit_rows(pictures)
         self._near = neighbours.nearest(self.rows, self.rows, N_NEIGHBOURS + 1)
         self.plain_graph = neighbours.graph(self._near)
-        self.weighted_graph = neighbours.graph(self._near, DEFAULT_RECIPE.one_way_weight)
+        self.weighted_graph = neighbours.graph(self._near, DEFAULT_PARAMS.one_way_weight)
         self._factors: dict[tuple[bool, bool], ntf.TensorFactors] = {}
 
     def factors(self, *, flat: bool, graph: bool) -> ntf.TensorFactors:
@@ -122,7 +122,7 @@ METHODS: dict[str, Callable[[ClusteringBaselines], np.ndarray]] = {
     "LRNTF": lambda b: lrntf_model.predict(b.lrntf, b.lrntf.codes),
     "control: its start alone": lambda b: b.last_step(b.start),
     "control: its start, diffused": lambda b: b.last_step(
-        diffuse(b.weighted_graph, b.start, DEFAULT_RECIPE.n_steps)
+        diffuse(b.weighted_graph, b.start, DEFAULT_PARAMS.n_steps)
     ),
     "control: spectral clustering of its graph": lambda b: b.spectral(
         b.weighted_graph, "cluster_qr"

@@ -1,1 +1,1 @@
-"""The MNGS paper's rivals and MNGS's own rankings, behind `retriever.Retriever`."""
+"""The MNGS paper's baselines and MNGS's own rankings, behind `base.Retriever`."""

@@ -16,10 +16,10 @@ class Retriever(Protocol):
         """Learn the collection."""
 
     def rank(self, views: Views, /) -> np.ndarray:
-        """(n_queries, n_images): for each query, the whole collection's rows, best first."""
+        """Return all the collection's rows for each query, best first, (n_queries, n_images)."""
 
 
 def nearest_first(distances: np.ndarray, seed: int) -> np.ndarray:
-    """Each row's columns by rising distance. Ties fall at random, as files come sorted by class."""
+    """Sort each row's columns by distance. Ties fall at random, as files come sorted by class."""
     shuffled = np.random.default_rng(seed).permutation(distances.shape[1])
     return shuffled[np.argsort(distances[:, shuffled], axis=1, kind="stable")]

@@ -38,7 +38,7 @@ class JNMF:
         return self
 
     def transform(self, views: Views) -> np.ndarray:
-        """The consensus codes of any samples, with the bases fixed."""
+        """Return the consensus codes of any samples, with the bases fixed."""
         gains = np.stack([X @ U for X, U in zip(self._scaled(views), self.bases_, strict=True)])
         grams = np.stack([U.T @ U for U in self.bases_])
         Vs = np.full_like(gains, 1 / self.n_components)
@@ -55,7 +55,7 @@ class JNMF:
         return [np.ascontiguousarray(view * scale, np.float32) for view, scale in pairs]
 
     def _start(self, Xs: Views) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Plain NMF of each view in turn, passing the codes on so that their columns align."""
+        """Run plain NMF on each view in turn, passing the codes on so that columns align."""
         starts = [ntf.random_start(len(X), X.shape[1:], self.n_components, self.seed) for X in Xs]
         Us, Vs = [start.bases[0] for start in starts], [start.codes for start in starts]
         for _ in range(_START_CYCLES):

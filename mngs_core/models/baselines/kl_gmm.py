@@ -21,7 +21,7 @@ _PAIRS = np.triu_indices(4)
 
 
 def describe_colours(pixels: np.ndarray) -> np.ndarray:
-    """KL-GMM's one view of uint8 images (n, h, w, 3), fitted to a grid of their pixels.
+    """Compute KL-GMM's one view of uint8 images (n, h, w, 3), from a grid of their pixels.
 
     A row holds, for each Gaussian, its weight times E[z z'], where z = (1, r, g, b).
     """
@@ -61,12 +61,12 @@ def divergences(queries: np.ndarray, mixtures: np.ndarray) -> np.ndarray:
 
 
 def _fit_mixtures(colours: np.ndarray) -> np.ndarray:
-    """EM for a batch of images at once, from slices of equal size by brightness."""
+    """Run EM for a batch of images at once, from slices of equal size by brightness."""
     n_pixels = colours.shape[1]
     z = np.concatenate([np.ones_like(colours[..., :1]), colours / 255 - 0.5], axis=2)
     products = z[..., _PAIRS[0]] * z[..., _PAIRS[1]]
-    places = z.sum(2).argsort(axis=1, kind="stable").argsort(axis=1)
-    slices = places[:, None] * N_GAUSSIANS // n_pixels == np.arange(N_GAUSSIANS)[:, None]
+    ranks = z.sum(2).argsort(axis=1, kind="stable").argsort(axis=1)
+    slices = ranks[:, None] * N_GAUSSIANS // n_pixels == np.arange(N_GAUSSIANS)[:, None]
     moments = (slices + 1e-12) @ products / n_pixels
     for _ in range(_EM_STEPS):
         scores = _log_density_terms(moments) @ products.mT
@@ -78,7 +78,7 @@ def _fit_mixtures(colours: np.ndarray) -> np.ndarray:
 
 
 def _log_density_terms(moments: np.ndarray) -> np.ndarray:
-    """The coefficients of ln(weight * density) in the products of z, less a common constant."""
+    """Return the coefficients of ln(weight * density) in the products of z, less a constant."""
     weights = moments[..., 0]
     full = np.empty((*weights.shape, 4, 4))
     full[..., _PAIRS[0], _PAIRS[1]] = full[..., _PAIRS[1], _PAIRS[0]] = moments / weights[..., None]

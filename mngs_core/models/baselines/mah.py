@@ -49,7 +49,7 @@ class MAH:
         return self
 
     def transform(self, views: Views) -> np.ndarray:
-        """The hashes of any samples, as booleans."""
+        """Return the hashes of any samples, as booleans."""
         standard = (self._encode(self._similarities(views)) - self._mean) / self._spread
         return standard @ self._planes[:, :-1].T + self._planes[:, -1] > 0
 
@@ -81,7 +81,7 @@ class MAH:
 
 
 def best_weights(similarities: np.ndarray, target: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """The w on the simplex that minimises |sum_v w_v S_v - target|² + w'costs."""
+    """Find the w on the simplex that minimises |sum_v w_v S_v - target|² + w'costs."""
     errors = (similarities - target).reshape(len(similarities), -1).astype(np.float64)
     # Where the weights sum to 1 this is w'Hw, and adding a constant to H changes nothing.
     H = errors @ errors.T + (costs[:, None] + costs) / 2

@@ -48,6 +48,6 @@ class ClusterRanking:
         model, orders = self.model, self.within.rank(views)
         densities = model.mixture_.log_densities(model.transform(views))
         for order, query in zip(orders, densities, strict=True):
-            places = np.argsort(cluster_order(query, model.cluster_of_))
-            order[:] = order[np.argsort(places[model.labels_[order]], kind="stable")]
+            positions = np.argsort(cluster_order(query, model.cluster_of_))
+            order[:] = order[np.argsort(positions[model.labels_[order]], kind="stable")]
         return orders

@@ -1,4 +1,4 @@
-"""LRNTF as a scikit-learn estimator. The pipeline's plain functions are in `lrntf_model`."""
+"""LRNTF as a scikit-learn estimator. The pipeline's plain functions are in `model.py`."""
 
 from numbers import Integral, Real
 from typing import Literal, Self
@@ -36,7 +36,7 @@ class LRNTF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
     n_clusters
         C. By default sqrt(n / 2), up to 64; never more than the distinct images.
     random_state
-        The seed of the start and of k-means.
+        The seed of the initialisation and of k-means.
     n_neighbors
         The edges that each image chooses.
     graph_weight
@@ -85,11 +85,11 @@ class LRNTF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Factorise and cluster the images."""
-        settings, recipe = self._settings(), self._recipe()
-        pictures = self._checked(X, reset=True)
-        rows, shape = lrntf_model.unit_rows(pictures), pictures.shape[1:]
+        settings, params = self._settings(), self._params()
+        images = self._checked(X, reset=True)
+        rows, shape = lrntf_model.unit_rows(images), images.shape[1:]
         near = neighbours.nearest(rows, rows, self.n_neighbors + 1)
-        self.model_, self.objective_ = lrntf_model.fit(rows, shape, near, settings, recipe)
+        self.model_, self.objective_ = lrntf_model.fit(rows, shape, near, settings, params)
         self.embedding_, self.n_iter_ = self.model_.codes, self.max_iter
         self.labels_ = lrntf_model.predict(self.model_, self.embedding_)
         self.components_ = ntf.basis_images(self.model_.bases).T.reshape(-1, *shape)
@@ -101,11 +101,11 @@ class LRNTF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         return self.fit(X).embedding_.copy()
 
     def transform(self, X: ArrayLike) -> np.ndarray:
-        """Codes for new images, from the bases and from their neighbours among the fitted."""
+        """Encode new images, from the bases and from their neighbours among the fitted ones."""
         return self._encode(X)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The cluster of each new image."""
+        """Return the cluster of each new image."""
         codes = self._encode(X)
         return lrntf_model.predict(self.model_, codes)
 
@@ -116,14 +116,14 @@ class LRNTF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         return tags
 
     def _encode(self, X: ArrayLike) -> np.ndarray:
-        """`transform`, as an array whatever `set_output` asks for."""
+        """Do what `transform` does, but return an array whatever `set_output` asks for."""
         check_is_fitted(self)
-        pictures, shape = self._checked(X, reset=False), self.components_.shape[1:]
-        if pictures.shape[1:] != shape:
+        images, shape = self._checked(X, reset=False), self.components_.shape[1:]
+        if images.shape[1:] != shape:
             raise UsageError(
-                f"the model was fitted on pictures of shape {shape}, not {pictures.shape[1:]}"
+                f"the model was fitted on images of shape {shape}, not {images.shape[1:]}"
             )
-        rows = lrntf_model.unit_rows(pictures)
+        rows = lrntf_model.unit_rows(images)
         near = neighbours.nearest(rows, self._rows, self.model_.n_neighbours)
         return lrntf_model.transform(self.model_, rows, near)
 
@@ -132,7 +132,7 @@ class LRNTF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
             return validate_data(self, X, reset=reset, allow_nd=True, ensure_non_negative=True)
         except ValueError as error:
             raise UsageError(
-                f"give nonnegative pictures of one size, as (n, h, w) or (n, h, w, c): {error}"
+                f"give nonnegative images of one size, as (n, h, w) or (n, h, w, c): {error}"
             ) from None
 
     def _settings(self) -> Settings:
@@ -142,7 +142,7 @@ class LRNTF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Bas
         sizes = {"rank": self.n_components, "clusters": self.n_clusters}
         return Settings().changed({**sizes, "seed": seed})
 
-    def _recipe(self) -> LrntfParams:
+    def _params(self) -> LrntfParams:
         for name, least in ("n_neighbors", 1), ("max_iter", 0):
             value = getattr(self, name)
             if not isinstance(value, Integral) or int(value) < least:

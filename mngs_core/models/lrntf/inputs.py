@@ -13,18 +13,18 @@ IMAGE_SHAPE = (_SIDE, _SIDE)
 
 
 def image_rows(features: np.ndarray) -> np.ndarray:
-    """The `pixels` view, which is the last of the features, as sharp rows of length 1.
+    """Return the `pixels` view, the last of the features, as sharpened rows of length 1.
 
     A small image is enlarged when it is decoded, and the view averages it down again. That
     blurs it, which costs faces seven points of accuracy; so the blur is undone here.
     """
-    pictures, undo = features[:, -_SIDE * _SIDE :].reshape(-1, *IMAGE_SHAPE), _inverse_blur()
-    return unit_rows(np.maximum(undo @ pictures @ undo.T, 0))
+    images, undo = features[:, -_SIDE * _SIDE :].reshape(-1, *IMAGE_SHAPE), _inverse_blur()
+    return unit_rows(np.maximum(undo @ images @ undo.T, 0))
 
 
 @cache
 def _inverse_blur() -> np.ndarray:
-    """Along one axis. No pattern gains more than a factor of 1.6, so noise stays small."""
+    """Invert the blur along one axis. The gain is at most 1.6, so noise stays small."""
     impulses = Image.fromarray(np.eye(_SIDE, dtype=np.float32))
     enlarged = np.asarray(impulses.resize((_SIDE, _BOX * _SIDE), Image.Resampling.BICUBIC))
     return np.linalg.inv(enlarged.reshape(_SIDE, _BOX, _SIDE).mean(1, dtype=np.float64))

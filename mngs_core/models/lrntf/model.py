@@ -4,7 +4,7 @@ Every function takes images as the rows that `unit_rows` makes; it works a block
 
     rows = unit_rows(pixels)                                    # (n, h * w), float32
     near = neighbours.nearest(rows, rows, N_NEIGHBOURS + 1)     # or by blocks: see `neighbours`
-    model, history = fit(rows, (32, 32), near, settings)        # rows: any `ntf.Pictures`
+    model, history = fit(rows, (32, 32), near, settings)        # rows: any `ntf.ImageTensor`
     clusters = predict(model, model.codes)
 
     near = neighbours.nearest(new_rows, rows, model.n_neighbours)    # against the fit set
@@ -51,7 +51,7 @@ class LrntfParams:
     init: Literal["spectral", "random"] = "spectral"
 
 
-DEFAULT_RECIPE = LrntfParams()
+DEFAULT_PARAMS = LrntfParams()
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class LrntfModel:
         return len(self.centres)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """The model as named arrays, of at least one dimension each."""
+        """Return the model as named arrays, of at least one dimension each."""
         return {
             "bases": np.vstack(self.bases),
             "shape": np.array([len(basis) for basis in self.bases]),
@@ -88,7 +88,7 @@ class LrntfModel:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        """The inverse of `to_arrays`."""
+        """Read what `to_arrays` returned."""
         return cls(
             tuple(np.split(arrays["bases"], np.cumsum(arrays["shape"])[:-1])),
             arrays["codes"],
@@ -99,14 +99,14 @@ class LrntfModel:
 
 
 def unit_rows(pixels: np.ndarray) -> np.ndarray:
-    """Nonnegative (n, ...) as float32 rows of length 1. Black becomes flat, as any grey does."""
+    """Flatten nonnegative (n, ...) to float32 rows of length 1. Black counts as a flat grey."""
     rows = np.array(pixels, np.float64, order="C").reshape(len(pixels), math.prod(pixels.shape[1:]))
     rows[~rows.any(1)] = 1
     return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
 
 
 def choose_sizes(n: int, n_distinct: int, settings: Settings) -> tuple[int, int]:
-    """The rank R and the cluster count C: as set, or else C = sqrt(n_distinct / 2) and R = C."""
+    """Return the rank R and cluster count C: as set, or C = sqrt(n_distinct / 2) and R = C."""
     if settings.clusters and settings.clusters > n:
         raise UsageError(
             f"clusters ({settings.clusters}) cannot exceed the number of images fitted ({n})"
@@ -121,10 +121,10 @@ def fit(
     shape: Sequence[int],
     near: Neighbours,
     settings: Settings,
-    recipe: LrntfParams = DEFAULT_RECIPE,
+    params: LrntfParams = DEFAULT_PARAMS,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> tuple[LrntfModel, np.ndarray]:
-    """The model, and J after each step. `near` lists each image's neighbours, itself included.
+    """Return the model, and J after each step. `near` lists each image among its neighbours.
 
     Of `settings`, this reads ``rank``, ``clusters`` and ``seed``. There are never more clusters
     than distinct images.
@@ -133,27 +133,27 @@ def fit(
 
     first_copy = near.indices[:, 0]
     rank, n_clusters = choose_sizes(len(first_copy), len(np.unique(first_copy)), settings)
-    graph = neighbours.graph(near, recipe.one_way_weight)
+    graph = neighbours.graph(near, params.one_way_weight)
     start = ntf.random_start(len(first_copy), shape, rank, settings.seed)
-    if recipe.init == "spectral":
+    if params.init == "spectral":
         start = ntf.TensorFactors(
             start.bases, spectral_codes(graph, n_clusters, rank, settings.seed)
         )
-    factors, history = start, np.empty(recipe.n_steps)
-    steps = ntf.descend(rows, start, len(first_copy), recipe.graph_weight * graph)
-    progress(0, recipe.n_steps)
-    for done in range(recipe.n_steps):
+    factors, history = start, np.empty(params.n_steps)
+    steps = ntf.descend(rows, start, len(first_copy), params.graph_weight * graph)
+    progress(0, params.n_steps)
+    for done in range(params.n_steps):
         factors, history[done] = next(steps)
-        progress(done + 1, recipe.n_steps)
-    # Copies differ in their start and their edges, yet must never part.
+        progress(done + 1, params.n_steps)
+    # Copies differ in their initial codes and their edges, yet must share a cluster.
     codes = factors.codes[first_copy]
     centres = cluster_centres(codes, n_clusters, settings.seed)
     n_neighbours = max(near.indices.shape[1] - 1, 1)
-    return LrntfModel(factors.bases, codes, centres, recipe.graph_weight, n_neighbours), history
+    return LrntfModel(factors.bases, codes, centres, params.graph_weight, n_neighbours), history
 
 
 def cluster_centres(codes: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
-    """k-means on the codes' directions; the largest cluster first."""
+    """Return k-means' centres for the codes' directions, the largest cluster first."""
     points = unit_rows(codes).astype(np.float64)
     labels = kmeans(points, n_clusters, np.random.default_rng(seed), starts=3)
     centres = np.stack([points[labels == label].mean(0) for label in range(labels.max() + 1)])
@@ -162,7 +162,7 @@ def cluster_centres(codes: np.ndarray, n_clusters: int, seed: int) -> np.ndarray
 
 
 def transform(model: LrntfModel, rows: np.ndarray, near: Neighbours) -> np.ndarray:
-    """Codes for new images. `near` lists their neighbours in the fit set.
+    """Encode new images. `near` lists their neighbours in the fit set.
 
     Each image joins the graph alone, and J is minimised over its code with all else fixed. Its
     edges weigh the inverse of their squared length, so as it nears a fitted image, its code
@@ -182,5 +182,5 @@ def transform(model: LrntfModel, rows: np.ndarray, near: Neighbours) -> np.ndarr
 
 
 def predict(model: LrntfModel, codes: np.ndarray) -> np.ndarray:
-    """The cluster of each code."""
+    """Return the cluster of each code."""
     return neighbours.nearest(unit_rows(codes), model.centres, 1).indices[:, 0].astype(np.int32)

@@ -7,7 +7,7 @@ column r of every basis, and there is one basis for each axis of the image. Four
 only in their arguments:
 
     ===================  ========  ============
-    image shape        no graph  with a graph
+    image shape          no graph  with a graph
     ===================  ========  ============
     (h, w) or (h, w, c)  NTF       LRNTF
     (h * w,)             NMF       GNMF
@@ -56,31 +56,31 @@ class TensorFactors:
 def random_start(
     n_images: int, shape: Sequence[int], rank: int, seed: int, dtype: DTypeLike = np.float32
 ) -> TensorFactors:
-    """Uniform factors, with basis columns of unit length."""
+    """Draw uniform factors, with basis columns of unit length."""
     rng = np.random.default_rng(seed)
     codes, *bases = (1 - rng.random((size, rank)).astype(dtype) for size in (n_images, *shape))
     return normalize(TensorFactors(tuple(bases), codes))
 
 
 def normalize(factors: TensorFactors) -> TensorFactors:
-    """The same reconstruction, with basis columns of unit length. This changes the penalty."""
+    """Scale basis columns to unit length. This keeps the product, and changes the penalty."""
     lengths = [np.linalg.norm(basis, axis=0) for basis in factors.bases]
     bases = tuple(basis / length for basis, length in zip(factors.bases, lengths, strict=True))
     return TensorFactors(bases, factors.codes * math.prod(lengths))
 
 
 def basis_images(bases: Sequence[np.ndarray]) -> np.ndarray:
-    """P, (n_pixels, rank): the Khatri-Rao product of the bases."""
+    """Return P, (n_pixels, rank): the Khatri-Rao product of the bases."""
     return reduce(lambda P, basis: (P[:, None] * basis).reshape(-1, basis.shape[1]), bases)
 
 
 def gram(factors: Sequence[np.ndarray]) -> np.ndarray:
-    """P'P for the Khatri-Rao product of these factors, without forming it."""
+    """Return P'P for the Khatri-Rao product of these factors, without forming it."""
     return reduce(np.multiply, (factor.T @ factor for factor in factors))
 
 
 def objective(X: np.ndarray, factors: TensorFactors, penalty: "csr_array | None" = None) -> float:
-    """J, for images in memory. `penalty` is lambda W."""
+    """Return J, for images in memory. `penalty` is lambda W."""
     C = factors.codes.astype(np.float64)
     P = basis_images([basis.astype(np.float64) for basis in factors.bases])
     value = np.square(X - C @ P.T).sum()
@@ -88,7 +88,7 @@ def objective(X: np.ndarray, factors: TensorFactors, penalty: "csr_array | None"
 
 
 def _roughness(C: np.ndarray, penalty: "csr_array | None") -> float:
-    """lambda tr(C' L C)."""
+    """Return lambda tr(C' L C)."""
     if penalty is None:
         return 0.0
     W = penalty.astype(np.float64)
@@ -96,7 +96,7 @@ def _roughness(C: np.ndarray, penalty: "csr_array | None") -> float:
 
 
 def rescale(factor: np.ndarray, gain: np.ndarray, loss: np.ndarray) -> np.ndarray:
-    """One multiplicative update, from the negative and the positive part of the gradient."""
+    """Apply a multiplicative update, from the negative and the positive part of the gradient."""
     updated = factor * (gain / np.maximum(loss, FLOOR**3))
     return np.maximum(updated, FLOOR).astype(factor.dtype, copy=False)
 

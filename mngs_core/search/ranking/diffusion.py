@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from mngs_core._jit import jit_entry, jit_routine
+from mngs_core._jit import jit_entry
 from mngs_core.search.ann.knn_graph import NEIGHBOURS
 
 FADING = 4.0
@@ -30,31 +30,16 @@ def diffuse(
     keys: np.ndarray, neighbours: np.ndarray, seeds: np.ndarray, steps: int = STEPS
 ) -> np.ndarray:
     """Solve for u in a region, from its contents' `keys`, their neighbours' keys, and float32 y."""
-    table = np.full(8 << len(keys).bit_length(), -1, np.int32)
-    positions, vectors = np.empty(neighbours.shape, np.int32), np.zeros((5, len(keys)), np.float32)
+    positions = np.empty(neighbours.shape, np.int32)
+    _locate(keys, neighbours, np.full(8 << len(keys).bit_length(), -1, np.int32), positions)
+    vectors = np.zeros((5, len(keys)), np.float32)
     ends, weights = np.empty((neighbours.size, 2), np.uint32), np.empty(neighbours.size, np.float32)
-    _diffuse(keys, neighbours, seeds, steps, table, positions, ends, weights, vectors)
+    count = _list_edges(positions, ends, weights, vectors[1])
+    _solve(ends[:count], weights[:count], seeds, steps, vectors)
     return vectors[0]
 
 
 @jit_entry
-def _diffuse(
-    keys: np.ndarray,
-    neighbours: np.ndarray,
-    seeds: np.ndarray,
-    steps: int,
-    table: np.ndarray,
-    positions: np.ndarray,
-    ends: np.ndarray,
-    weights: np.ndarray,
-    vectors: np.ndarray,
-) -> None:
-    _locate(keys, neighbours, table, positions)
-    count = _list_edges(positions, ends, weights, vectors[1])
-    _solve(ends[:count], weights[:count], seeds, steps, vectors)
-
-
-@jit_routine
 def _locate(
     keys: np.ndarray, neighbours: np.ndarray, table: np.ndarray, positions: np.ndarray
 ) -> None:
@@ -75,7 +60,7 @@ def _locate(
             positions[i, rank] = table[slot]
 
 
-@jit_routine
+@jit_entry
 def _list_edges(
     positions: np.ndarray, ends: np.ndarray, weights: np.ndarray, degrees: np.ndarray
 ) -> int:
@@ -99,7 +84,7 @@ def _list_edges(
     return count
 
 
-@jit_routine
+@jit_entry
 def _solve(
     ends: np.ndarray, weights: np.ndarray, seeds: np.ndarray, steps: int, vectors: np.ndarray
 ) -> None:

@@ -12,27 +12,27 @@ from mngs_core.views._kernels.simd import LANES, load, product, splat, store, tr
 LONGEST = 128
 ROW = 2 * LANES
 
-_TURNS = np.exp(-2j * np.pi * np.arange(LONGEST) / LONGEST)
-_COS, _SIN = _TURNS.real.astype(np.float32), _TURNS.imag.astype(np.float32)
+_TWIDDLES = np.exp(-2j * np.pi * np.arange(LONGEST) / LONGEST)
+_COS, _SIN = _TWIDDLES.real.astype(np.float32), _TWIDDLES.imag.astype(np.float32)
 _REVERSED = np.array([int(f"{index:07b}"[::-1], 2) for index in range(LONGEST)])
 
 
 @jit_routine
 def slot(index: int, n: int) -> int:
-    """The offset in a strip at which `transform` expects input `index`: its bits reversed."""
+    """Return where in a strip `transform` expects input `index`: its bits reversed."""
     return (_REVERSED[index & (n - 1)] * n >> 7) * ROW
 
 
 @jit_routine
 def row_at(data: np.ndarray, at: int) -> tuple:
-    """The real and imaginary parts of the row at offset `at`."""
+    """Load the real and imaginary parts of the row at offset `at`."""
     return load(data, at), load(data, at + LANES)
 
 
 @jit_routine
-def _turned(data: np.ndarray, at: int, turn: int) -> tuple:
-    """The row at offset `at`, times exp(-2 pi i turn / LONGEST)."""
-    cos, sin = splat(_COS[turn & (LONGEST - 1)]), splat(_SIN[turn & (LONGEST - 1)])
+def _twiddled(data: np.ndarray, at: int, power: int) -> tuple:
+    """Load the row at offset `at`, times the twiddle factor exp(-2 pi i power / LONGEST)."""
+    cos, sin = splat(_COS[power & (LONGEST - 1)]), splat(_SIN[power & (LONGEST - 1)])
     return product(row_at(data, at), (cos, sin))
 
 
@@ -59,7 +59,7 @@ def _butterfly(
 def transform(data: np.ndarray, n: int) -> None:
     """Transform the strip that `data` starts with, in place: radix 4, by decimation in time."""
     stop = n * ROW
-    # The first pass needs no turns. Where n is no power of 4, it is of radix 2.
+    # The first pass needs no twiddle factors. Where n is no power of 4, it is of radix 2.
     if n == 16 or n == 64:
         for at in range(0, stop, 4 * ROW):
             second, third = row_at(data, at + ROW), row_at(data, at + 2 * ROW)
@@ -75,11 +75,11 @@ def transform(data: np.ndarray, n: int) -> None:
     while done < n:
         step = done * ROW
         for k in range(done):
-            at, turn = k * ROW, k * unit
+            at, power = k * ROW, k * unit
             while at < stop:
-                second = _turned(data, at + step, 2 * turn)
-                third = _turned(data, at + 2 * step, turn)
-                last = _turned(data, at + 3 * step, 3 * turn)
+                second = _twiddled(data, at + step, 2 * power)
+                third = _twiddled(data, at + 2 * step, power)
+                last = _twiddled(data, at + 3 * step, 3 * power)
                 _butterfly(data, at, step, second, third, last)
                 at += 4 * step
         done, unit = done * 4, unit >> 2

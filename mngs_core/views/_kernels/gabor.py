@@ -19,7 +19,7 @@ GRID = 4
 # Points along each axis at each scale, by the number of orientations: fewer filters are broader.
 _SAMPLES = {8: (64, 32, 32, 32), 4: (128, 64, 32, 32)}
 # Frames and horizons are sampled alike all along their length, so their errors add up. At this
-# many of the finest scales, the two filters that answer to them get twice the points across.
+# many of the finest scales, the two filters that respond to them get twice the points across.
 _DOUBLED = 2
 _LEAST_GAIN = 0.003
 
@@ -42,22 +42,25 @@ class Bank(NamedTuple):
 
 
 def _filters(orientations: int) -> Iterator[tuple[np.ndarray, int, int]]:
-    """Each filter's gains as (strip, kx, lane), and its points down and across."""
+    """Yield each filter's gains as (strip, kx, lane), and its points down and across."""
     ky, kx = _K.reshape(-1, 1, LANES), _K[:, None]
     radius, angle = np.hypot(ky, kx), np.arctan2(ky, kx)
-    turns = np.pi * np.arange(orientations) / orientations
-    deltas = [np.where(angle + turn < np.pi, turn, turn - 2 * np.pi) + angle for turn in turns]
+    rotations = np.pi * np.arange(orientations) / orientations
+    deltas = [
+        np.where(angle + rotation < np.pi, rotation, rotation - 2 * np.pi) + angle
+        for rotation in rotations
+    ]
     angular = [np.exp(-np.pi * orientations**2 / 32 * delta**2) for delta in deltas]
     for scale, n in enumerate(_SAMPLES[orientations]):
         radial = np.exp(-3.5 * (radius / (0.3 * SIDE / 1.85**scale) - 1) ** 2)
         across_edge = min(2 * n, SIDE) if scale < _DOUBLED else n
-        for turn, gains in enumerate(angular):
-            down = across_edge if turn == orientations // 2 else n
-            yield radial * gains, down, across_edge if turn == 0 else n
+        for rotation, gains in enumerate(angular):
+            down = across_edge if rotation == orientations // 2 else n
+            yield radial * gains, down, across_edge if rotation == 0 else n
 
 
 def _shift(n: int) -> np.ndarray:
-    """The phases that move each of `n` points to the centre of the pixels that it stands for."""
+    """Return the phases that move each of `n` points to the centre of its pixels."""
     return np.exp(1j * np.pi * _K * (1 / n - 1 / SIDE))
 
 
@@ -73,7 +76,7 @@ def _cell_weights(n: int) -> np.ndarray:
 
 @cache
 def bank(orientations: int) -> Bank:
-    """Four scales of `orientations` filters each."""
+    """Build four scales of `orientations` filters each."""
     samples, weights, starts, taps, gains = [], [], [], [], []
     count = 0
     for gain, height, width in _filters(orientations):

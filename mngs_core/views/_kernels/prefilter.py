@@ -1,8 +1,8 @@
 """Gist's prefilter: the logarithm of grey, less its local mean, over its local contrast.
 
-The lowpass keeps so few frequencies that it is quickest as a product with their waves. It maps
-the even and the odd part of an image about its middle row each to itself, and each needs only
-half of the rows and half of the waves; so images are held here as those two parts.
+The lowpass keeps so few frequencies that it is quickest as a product with a Fourier basis.
+It maps the even and the odd part of an image about its middle row each to itself, and each needs
+only half of the rows and half of the basis; so images are held here as those two parts.
 """
 
 from typing import Any, NamedTuple
@@ -24,46 +24,46 @@ from mngs_core.views._kernels.simd import (
 
 _PAD = 5
 _PADDED = SIDE + 2 * _PAD
-# Sizes are rounded up to whole tiles of `_multiply`; the waves are zero over the excess.
+# Sizes are rounded up to whole tiles of `_multiply`; the basis is zero over the excess.
 _WIDTH, _HEIGHT = 144, 72
 _PART = _HEIGHT * _WIDTH
 # From this frequency on, the gain of the lowpass is below 0.002.
-_WAVES = 12
+_FREQUENCIES = 12
 _HALF_LOGS = (np.log1p(np.arange(256)) / 2).astype(np.float32)
 _MIRROR = np.pad(np.arange(SIDE, dtype=np.uint8), (_PAD, _WIDTH - SIDE - _PAD), mode="symmetric")
 
 
 class Whitener(NamedTuple):
-    """The arrays that `whiten` works in. Along one axis, the lowpass is waves' @ waves."""
+    """The arrays that `whiten` works in. Along one axis, the lowpass is basis' @ basis."""
 
-    waves: np.ndarray
-    waves_transposed: np.ndarray
-    half_waves: np.ndarray
-    half_waves_transposed: np.ndarray
+    basis: np.ndarray
+    basis_transposed: np.ndarray
+    half_basis: np.ndarray
+    half_basis_transposed: np.ndarray
     band: np.ndarray
     core: np.ndarray
     detail: np.ndarray
     smooth: np.ndarray
 
 
-def _waves() -> tuple[np.ndarray, ...]:
-    frequencies = np.arange(_WAVES)[:, None]
+def _fourier_basis() -> tuple[np.ndarray, ...]:
+    frequencies = np.arange(_FREQUENCIES)[:, None]
     angles = 2 * np.pi * frequencies * (np.arange(_WIDTH) - (_PADDED - 1) / 2) / _PADDED
     gains = np.where(frequencies, 2, 1) * 2.0 ** (-(frequencies**2) / 16) / _PADDED
-    waves = np.sqrt(gains) * [np.cos(angles), np.sin(angles)]
-    whole = (waves * (np.arange(_WIDTH) < _PADDED)).reshape(-1, _WIDTH)
-    half = np.sqrt(2) * waves[..., :_HEIGHT] * (np.arange(_HEIGHT) < _PADDED // 2)
+    basis = np.sqrt(gains) * [np.cos(angles), np.sin(angles)]
+    whole = (basis * (np.arange(_WIDTH) < _PADDED)).reshape(-1, _WIDTH)
+    half = np.sqrt(2) * basis[..., :_HEIGHT] * (np.arange(_HEIGHT) < _PADDED // 2)
     return tuple(aligned_copy(each) for each in (whole, whole.T, half, half.swapaxes(1, 2)))
 
 
-_TABLES = _waves()
+_TABLES = _fourier_basis()
 
 
 def whitener() -> Whitener:
-    band, core = aligned(2, _WAVES, _WIDTH), aligned(2, _WAVES, 2 * _WAVES)
+    band, core = aligned(2, _FREQUENCIES, _WIDTH), aligned(2, _FREQUENCIES, 2 * _FREQUENCIES)
     detail, smooth = aligned(2, _HEIGHT, _WIDTH), aligned(2, _HEIGHT, _WIDTH)
-    waves, waves_transposed, half, half_transposed = _TABLES
-    return Whitener(waves, waves_transposed, half, half_transposed, band, core, detail, smooth)
+    basis, basis_transposed, half, half_transposed = _TABLES
+    return Whitener(basis, basis_transposed, half, half_transposed, band, core, detail, smooth)
 
 
 @jit_routine
@@ -75,7 +75,7 @@ def _store_three(out: np.ndarray, at: int, first: Any, second: Any, third: Any) 
 
 @jit_routine
 def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """out = left @ right. Unlike BLAS, it adds in one order however many threads there are."""
+    """Write left @ right to `out`. Unlike BLAS, this adds in one order on any thread count."""
     rows, width = out.shape
     for column in range(0, width, 3 * LANES):
         for tile in range(rows // 4):
@@ -104,10 +104,10 @@ def _lowpass(values: np.ndarray, work: Whitener) -> None:
     """Write the lowpass of both parts of `values` to `work.smooth`."""
     for part in range(2):
         band, core = work.band[part], work.core[part]
-        _multiply(work.half_waves[part], values[part], band)
-        _multiply(band, work.waves_transposed, core)
-        _multiply(core, work.waves, band)
-        _multiply(work.half_waves_transposed[part], band, work.smooth[part])
+        _multiply(work.half_basis[part], values[part], band)
+        _multiply(band, work.basis_transposed, core)
+        _multiply(core, work.basis, band)
+        _multiply(work.half_basis_transposed[part], band, work.smooth[part])
 
 
 @jit_routine

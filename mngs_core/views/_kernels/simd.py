@@ -21,29 +21,29 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INDICES = ir.VectorType(ir.IntType(32), LANES)
 
 
-class _LanesType(types.Type):
+class _F32x8Type(types.Type):
     pass
 
 
-_lanes = _LanesType("F32x8")
+_f32x8 = _F32x8Type("F32x8")
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes_type: _LanesType) -> None:
-        super().__init__(manager, lanes_type, _VECTOR)
+@register_model(_F32x8Type)
+class _F32x8Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector_type: _F32x8Type) -> None:
+        super().__init__(manager, vector_type, _VECTOR)
 
 
 def aligned(*shape: int) -> np.ndarray:
-    """An empty float32 array that starts on a cache line, so that no vector straddles two."""
+    """Return an empty float32 array that starts on a cache line, so no vector straddles two."""
     size = math.prod(shape)
-    room = np.empty(size + 16, np.float32)
-    start = -room.ctypes.data % 64 // 4
-    return room[start : start + size].reshape(shape)
+    padded = np.empty(size + 16, np.float32)
+    start = -padded.ctypes.data % 64 // 4
+    return padded[start : start + size].reshape(shape)
 
 
 def aligned_copy(values: np.ndarray) -> np.ndarray:
-    """`values` in an `aligned` array."""
+    """Copy `values` into an `aligned` array."""
     copy = aligned(*values.shape)
     copy[...] = values
     return copy
@@ -52,9 +52,9 @@ def aligned_copy(values: np.ndarray) -> np.ndarray:
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     @type_callable(operation)
     def _type(context: Any) -> Any:
-        return lambda left, right: _lanes if left == right == _lanes else None
+        return lambda left, right: _f32x8 if left == right == _f32x8 else None
 
-    @lower_builtin(operation, _lanes, _lanes)
+    @lower_builtin(operation, _f32x8, _f32x8)
     def _lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return getattr(builder, instruction)(*args)
 
@@ -89,7 +89,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4)
 
-    return (_lanes(array, types.intp), emit) if _is_floats(array) else None
+    return (_f32x8(array, types.intp), emit) if _is_floats(array) else None
 
 
 @intrinsic
@@ -97,23 +97,23 @@ def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args), align=4)
 
-    return (types.none(array, types.intp, _lanes), emit) if _is_floats(array) else None
+    return (types.none(array, types.intp, _f32x8), emit) if _is_floats(array) else None
 
 
 @intrinsic
 def splat(typing: Any, number: Any) -> Any:
-    """One number in every lane."""
+    """Put one number in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, _INDICES(None))
 
-    return _lanes(types.float32), emit
+    return _f32x8(types.float32), emit
 
 
 @intrinsic
 def mul_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
-    """left * right + addend, fused where the processor can.
+    """Return left * right + addend, fused where the processor can.
 
     Left to choose what to fuse, LLVM rounds differently in cached and in freshly compiled code.
     """
@@ -121,13 +121,13 @@ def mul_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _call(builder, "fmuladd", *args)
 
-    return _lanes(_lanes, _lanes, _lanes), emit
+    return _f32x8(_f32x8, _f32x8, _f32x8), emit
 
 
 @intrinsic
 def product(typing: Any, left: Any, right: Any) -> Any:
-    """The product of two complex vectors, each a pair of real and imaginary parts."""
-    pair = types.UniTuple(_lanes, 2)
+    """Multiply two complex vectors, each a pair of real and imaginary parts."""
+    pair = types.UniTuple(_f32x8, 2)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         (a, b), (c, d) = (_unpack(builder, each) for each in args)
@@ -140,18 +140,18 @@ def product(typing: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def root(typing: Any, value: Any) -> Any:
-    """The square root of the absolute value."""
+    """Return the square root of the absolute value."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _call(builder, "sqrt", _call(builder, "fabs", args[0]))
 
-    return _lanes(_lanes), emit
+    return _f32x8(_f32x8), emit
 
 
 @intrinsic
 def transposed(typing: Any, rows: Any) -> Any:
-    """The columns of a tuple of eight vectors."""
-    square = types.UniTuple(_lanes, LANES)
+    """Return the columns of a tuple of eight vectors."""
+    square = types.UniTuple(_f32x8, LANES)
     # Each round pairs the vectors a given distance apart. These are AVX's own three shuffles.
     rounds = (
         (2, [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]),

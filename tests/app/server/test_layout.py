@@ -47,24 +47,24 @@ def test_neighbours_survive_better_than_on_the_principal_plane():
     assert trustworthiness(vectors, points) > max(0.96, trustworthiness(vectors, plane))
 
 
-def test_pictures_beyond_the_landmarks_settle_among_their_like(monkeypatch):
+def test_images_beyond_the_landmarks_settle_among_their_like(monkeypatch):
     monkeypatch.setattr(layout, "LANDMARKS", 256)
     vectors, labels = blobs(5000)
     rng = np.random.default_rng(0)
     rough = layout.snap_to_grid(layout.lay_out(vectors, rng), 165, 97)
-    tidy = layout.refine_grid(vectors, rough, rng)
-    assert min(agreement(rough, labels), agreement(tidy, labels)) > 0.95
-    assert sorted(tidy.tolist()) == sorted(rough.tolist())
+    refined = layout.refine_grid(vectors, rough, rng)
+    assert min(agreement(rough, labels), agreement(refined, labels)) > 0.95
+    assert sorted(refined.tolist()) == sorted(rough.tolist())
     before, after = (
         np.square(vectors - vectors[KDTree(cells).query(cells, 2)[1][:, 1]]).sum()
-        for cells in (rough, tidy)
+        for cells in (rough, refined)
     )
     assert after < 0.9 * before
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 5, 49, 300])
 @pytest.mark.parametrize("spread", [0, 1])
-def test_every_picture_has_a_cell_of_its_own(count, spread):
+def test_every_image_has_a_cell_of_its_own(count, spread):
     rng = np.random.default_rng(0)
     vectors = layout.principal_directions(1 + spread * rng.normal(size=(count, 8)))
     points = layout.lay_out(vectors, rng)
@@ -80,6 +80,6 @@ def test_an_index_is_mapped_whole_or_as_a_sample(gallery, monkeypatch):
     drawn = layout.compute_layout(collection)
     assert drawn.rows.tolist() == np.flatnonzero(collection.live).tolist()
     assert agreement(drawn.cells, collection.clusters[drawn.rows]) > 0.85
-    monkeypatch.setattr(layout, "MAX_PICTURES", 30)
+    monkeypatch.setattr(layout, "MAX_IMAGES", 30)
     sample = layout.compute_layout(collection).rows
     assert len(set(sample) & set(drawn.rows)) == 30

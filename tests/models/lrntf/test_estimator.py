@@ -138,7 +138,7 @@ def test_it_behaves_as_a_scikit_learn_estimator():
         ({}, np.zeros((3, 4, 0)), "zero-size"),
         ({}, pictures() * np.nan, "NaN"),
         ({}, np.zeros((0, 4, 4)), "shape"),
-        ({}, ["a.jpg"], "give nonnegative pictures"),
+        ({}, ["a.jpg"], "give nonnegative images"),
         ({}, [np.ones((2, 2)), np.ones((3, 3))], "of one size"),
         ({"n_clusters": 0}, pictures(), "clusters"),
         ({"n_clusters": 81}, pictures(), "cannot exceed"),
