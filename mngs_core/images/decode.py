@@ -89,6 +89,13 @@ def picture(data: bytes, longest_side: int) -> Image.Image:
         return frame.render(_fit(frame.size, longest_side))
 
 
+def read_frame(data: bytes) -> Frame:
+    """Decode a file's first frame at its full size, and leave its pixels as they are stored."""
+    kind = _identify(data)
+    with _named_errors(f"{kind} file"):
+        return _read(data, kind, lambda size: size)
+
+
 def to_pixels(image: Image.Image | np.ndarray) -> np.ndarray:
     """The uint8 (128, 128, 3) pixels of an image that is already in memory."""
     return from_memory(image).pixels

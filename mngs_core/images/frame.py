@@ -13,7 +13,7 @@ from mngs_core.images.metadata import Metadata
 Needed = Callable[[tuple[int, int]], tuple[int, int]]
 """From an image's stored size to the smallest size at which it may be decoded."""
 
-_TRANSPOSES = {
+TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -56,8 +56,8 @@ class Frame:
         small = color.resizable(self.image).resize(
             self._oriented(size), Image.Resampling.BICUBIC, self.box, reducing_gap=2.0
         )
-        if self.orientation in _TRANSPOSES:
-            small = small.transpose(_TRANSPOSES[self.orientation])
+        if self.orientation in TRANSPOSES:
+            small = small.transpose(TRANSPOSES[self.orientation])
         small = color.to_srgb(small, self.profile)
         small.info = {}  # an inherited orientation tag would be applied a second time
         return small

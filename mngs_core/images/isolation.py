@@ -4,14 +4,17 @@ import math
 import os
 import resource
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from subprocess import DEVNULL
-from typing import Self
+from typing import Self, TypeVar
 from weakref import WeakSet
 
 from mngs_core.child import BUFFER_BYTES, LOST, Channel, Child
 from mngs_core.errors import ImageError, MngsError, TransientError, UsageError
 from mngs_core.images.decode import Decoded, Preprocessor, decode
+
+Result = TypeVar("Result")
 
 DEFAULT_TIMEOUT_S = 120.0
 _START_TIMEOUT_S = 120.0
@@ -57,14 +60,21 @@ class IsolatedDecoder:
         self, blobs: Sequence[bytes], preprocessors: Sequence[Preprocessor] = ()
     ) -> list[Decoded | MngsError]:
         """Return a result or an error for each file, in order. Raise only if no child can start."""
-        results: list[Decoded | MngsError] = []
+        function = partial(decode, thumbnail=True, properties=True, preprocessors=preprocessors)
+        return self.map(function, blobs)
+
+    def map(
+        self, function: Callable[[bytes], Result], blobs: Sequence[bytes]
+    ) -> list[Result | MngsError]:
+        """Like `decode_many`, for any picklable function that decodes a file's bytes."""
+        results: list[Result | MngsError] = []
         crashed_at = None
         with self._lock:
             while len(results) < len(blobs):
                 child = self._ready_child()
                 try:
                     group = _next_group(blobs, len(results))
-                    child.send((group, preprocessors))
+                    child.send((function, group))
                     for _ in group:
                         results.append(child.receive())
                 except TimeoutError:
@@ -118,10 +128,10 @@ def serve(parent: Channel) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     parent.send("ready")
     while True:
-        blobs, preprocessors = parent.receive()
+        function, blobs = parent.receive()
         for data in blobs:
             try:
-                parent.send(decode(data, thumbnail=True, preprocessors=preprocessors))
+                parent.send(function(data))
             except MngsError as error:
                 parent.send(error)
 
