@@ -23,8 +23,7 @@ from benchmarks.measure import median_run, show_table
 from benchmarks.photos import find_photos, variant
 from mngs_core import Index
 from mngs_core.pipeline.encode.calibration import N_QUERIES
-from mngs_core.search.ann import knn_graph
-from mngs_core.search.ann import quantizer as sketches
+from mngs_core.search.ann import knn_graph, quantizer
 from mngs_core.search.query import Features
 from mngs_core.store.manifest import Effort
 
@@ -152,23 +151,23 @@ def time_faiss(index: Index, queries: list[Features], recall: float) -> tuple[li
 
 
 def time_structures(index: Index) -> tuple[float, float]:
-    """Fitting and filling the shortlist, with the exact answers that tune it; and the graph."""
-    collection, fusion, shortlist = index.collection, index.ranker.fusion, index.ranker.ivf
+    """Fitting and filling the IVF index, with the exact answers that tune it; and the graph."""
+    collection, fusion, ivf = index.collection, index.ranker.fusion, index.ranker.ivf
     live = np.random.default_rng(0).permutation(np.flatnonzero(collection.live))
-    started, sample = time.process_time(), live[: sketches.sample_size(len(live))]
+    started, sample = time.process_time(), live[: quantizer.sample_size(len(live))]
     blocks = (
-        fusion.linearise(*fusion.place(collection.features(sample[at : at + sketches.MIN_SAMPLE])))
-        for at in range(0, len(sample), sketches.MIN_SAMPLE)
+        fusion.linearise(*fusion.place(collection.features(sample[at : at + quantizer.MIN_SAMPLE])))
+        for at in range(0, len(sample), quantizer.MIN_SAMPLE)
     )
-    quantizer = sketches.fit_quantizer(blocks, sketches.count_cells(len(live)), 0)
+    pca = quantizer.fit_quantizer(blocks, quantizer.count_lists(len(live)), 0)
     probes = fusion.place(collection.features(live[:N_QUERIES]))
     for _, features in collection.feature_blocks(live):
         placed = fusion.place(features)
-        quantizer.sketch(fusion.linearise(*placed))
+        pca.quantize(fusion.linearise(*placed))
         fusion.placed_scores(probes, placed)
-    sketched, points = time.process_time(), shortlist.points(0, slice(BLOCK))
-    knn_graph.nearest_rows(shortlist, index.ranker.everything, points, 0)
-    return sketched - started, (time.process_time() - sketched) / len(points)
+    quantized, points = time.process_time(), ivf.points(0, slice(BLOCK))
+    knn_graph.nearest_rows(ivf, index.ranker.everything, points, 0)
+    return quantized - started, (time.process_time() - quantized) / len(points)
 
 
 def main() -> None:
@@ -179,20 +178,20 @@ def main() -> None:
     parser.add_argument("--no-faiss", action="store_true", help="HNSW takes minutes on 100,000")
     given = parser.parse_args()
     index, photos = Index.open(given.index), find_photos(given.originals)
-    pictures = [variant(photos, number, QUERY_SEED) for number in range(given.queries)]
+    images = [variant(photos, number, QUERY_SEED) for number in range(given.queries)]
     with tempfile.NamedTemporaryFile(suffix=".jpg") as file:
-        Path(file.name).write_bytes(pictures[0])
+        Path(file.name).write_bytes(images[0])
         whole = median_run("search", file.name, "--index", given.index)
-    queries = [index.describe(picture) for picture in pictures]
+    queries = [index.describe(image) for image in images]
     with threadpool_limits(1):
         table, notes = time_ours(index, queries), []
         if not given.no_faiss:
             theirs, building = time_faiss(index, queries, table[0][2] or 0)
-            sketching, linking = time_structures(index)
+            quantizing, linking = time_structures(index)
             table += theirs
             notes.append(
-                f"Building: shortlist {sketching:.1f} s, HNSW {building:.1f} s "
-                f"({building / sketching:.1f}x); the graph, {linking * 1e3:.3f} ms an image."
+                f"Building: IVF {quantizing:.1f} s, HNSW {building:.1f} s "
+                f"({building / quantizing:.1f}x); the graph, {linking * 1e3:.3f} ms an image."
             )
     show_table(
         (f"{len(index):,} images", "ms a query", "times fused", "recall"),

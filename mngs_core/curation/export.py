@@ -1,6 +1,4 @@
-"""Writing an index's files, with their ids, clusters, metadata and vectors, for other tools.
-
-    export(index, path, vectors=None, mask=None) -> int
+"""Write an index's files, with their ids, clusters, metadata and vectors, for other tools.
 
 The name's ending chooses Parquet, CSV or NumPy. Rows pass through memory a block at a time.
 """
@@ -71,7 +69,7 @@ def export(
 
 
 def file_blocks(index: "Searcher", mask: np.ndarray) -> Iterator[tuple[pa.Table, np.ndarray]]:
-    """The flagged files' own columns, and their positions. There is always a first block."""
+    """Yield the flagged files' own columns, and their positions. There is at least one block."""
     collection, chosen = index.collection, np.flatnonzero(mask)
     roots = source_roots(index.manifest)
     for start in range(0, max(len(chosen), 1), BLOCK_ROWS):
@@ -168,7 +166,7 @@ def _as_text(value: object) -> str | None:
 
 
 def _metadata_types(metadata: pa.ChunkedArray) -> dict[str, pa.DataType]:
-    """The narrowest type that holds every value of each key exactly."""
+    """Return the narrowest type that holds every value of each key exactly."""
     seen: dict[str, set[Any]] = {}
     for start in range(0, len(metadata), BLOCK_ROWS):
         for text in metadata.slice(start, BLOCK_ROWS).unique().drop_null().to_pylist():

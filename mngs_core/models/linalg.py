@@ -1,6 +1,5 @@
 """Randomised PCA and eigendecomposition, for every model and for the search index."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,23 +22,10 @@ def principal_axes(rows: np.ndarray, count: int, rng: np.random.Generator) -> np
     They are orthonormal, largest first. Those beyond the rank of the rows are 0.
     """
     start = rows.T @ rng.standard_normal((len(rows), count + _PCA_OVERSAMPLING), np.float32)
-    basis = subspace_iteration(lambda block: rows.T @ (rows @ block), start, 1)
+    basis = orthonormalize(rows.T @ (rows @ orthonormalize(start)))
     inside = rows @ basis
     axes = basis @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1][:, :count]
     return np.pad(axes, ((0, 0), (0, count - axes.shape[1])))
-
-
-def subspace_iteration(
-    multiply: Callable[[np.ndarray], np.ndarray], start: np.ndarray, steps: int
-) -> np.ndarray:
-    """Return an orthonormal basis for `start` (n, r) after some products with a matrix.
-
-    It has fewer than r columns where the products have a lower rank.
-    """
-    basis = orthonormalize(start)
-    for _ in range(steps):
-        basis = orthonormalize(multiply(basis))
-    return basis
 
 
 def inverse_root(matrix: np.ndarray, floor: float) -> np.ndarray:

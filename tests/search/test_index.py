@@ -8,7 +8,7 @@ from PIL import Image
 from mngs_core import Index, build_index
 from mngs_core.errors import MngsError, UsageError
 from mngs_core.models.mngs.fusion import fit_fusion
-from mngs_core.search.ann import quantizer as sketches
+from mngs_core.search.ann import quantizer
 from tests.photos import photo_bytes, write_photos
 
 
@@ -118,9 +118,9 @@ def test_bad_questions_get_clear_errors(index, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("cells_from", [sketches.CELLS_FROM, 500])
-def test_the_shortlist_recalls_the_exact_top_ten(corel, tmp_path, monkeypatch, cells_from):
-    monkeypatch.setattr(sketches, "CELLS_FROM", cells_from)
+@pytest.mark.parametrize("lists_from", [quantizer.LISTS_FROM, 500])
+def test_the_shortlist_recalls_the_exact_top_ten(corel, tmp_path, monkeypatch, lists_from):
+    monkeypatch.setattr(quantizer, "LISTS_FROM", lists_from)
     monkeypatch.setattr("mngs_core.pipeline.encode.calibration.MIN_SCANNED", 64)
     monkeypatch.setattr("mngs_core.pipeline.execution.executor.WORTH_A_CLUSTER_S", np.inf)
     report = build_index(corel, tmp_path / "index", exclude="*0.jpg")

@@ -9,8 +9,7 @@ import pytest
 from PIL import Image
 
 from mngs_core import Index, build_index
-from mngs_core.search.ann import knn_graph
-from mngs_core.search.ann import quantizer as sketches
+from mngs_core.search.ann import knn_graph, quantizer
 from mngs_core.search.ranking import diffusion, manifold
 from mngs_core.store.manifest import Effort
 from tests.photos import photo_bytes, write_photos
@@ -158,11 +157,11 @@ def test_the_graph_does_not_depend_on_how_the_work_is_cut(small_index, tmp_path,
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("cells_from", [sketches.CELLS_FROM, 500])
-def test_diffusion_beats_the_fused_ranking_on_corel(corel, tmp_path, monkeypatch, cells_from):
+@pytest.mark.parametrize("lists_from", [quantizer.LISTS_FROM, 500])
+def test_diffusion_beats_the_fused_ranking_on_corel(corel, tmp_path, monkeypatch, lists_from):
     from mngs_core.evaluation.retrieval import evaluate
 
-    monkeypatch.setattr(sketches, "CELLS_FROM", cells_from)
+    monkeypatch.setattr(quantizer, "LISTS_FROM", lists_from)
     monkeypatch.setattr(knn_graph, "SCANNED", 200)
     monkeypatch.setattr("mngs_core.pipeline.execution.executor.WORTH_A_CLUSTER_S", np.inf)
     build_index(corel, tmp_path / "index")

@@ -15,7 +15,7 @@ from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.fit import fit_ids
 from mngs_core.pipeline.fit.sampling import HashSampler, gather
 from mngs_core.pipeline.state import Encoded, Modelled
-from mngs_core.search.ann import quantizer as sketches
+from mngs_core.search.ann import quantizer
 from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.bundle import Bundle, Record, fields_of
 from mngs_core.store.manifest import Model, Part, Segment
@@ -70,13 +70,13 @@ def _find_live_rows(workspace: Workspace, parts: tuple[Part, ...], tables: Bundl
 
 def _prepare_search(run: Modelled, executor: Executor) -> Modelled:
     sampler, workspace = HashSampler(run), run.workspace
-    sample = sampler.draw(slice(sketches.sample_size(len(sampler))))
+    sample = sampler.draw(slice(quantizer.sample_size(len(sampler))))
     job = (run.model.pieces["fusion"], *sample[1:], len(sampler), run.settings.seed)
-    [quantizer] = executor.map_checkpointed("encode", workspace, _fit_quantizer, [job], unit=None)
+    [pca] = executor.map_checkpointed("encode", workspace, _fit_quantizer, [job], unit=None)
     # From the other end, so that in a large collection nothing was fitted on them.
     queries = sampler.draw(slice(-calibration.N_QUERIES, None))
     [probes] = executor.map_checkpointed("encode", workspace, gather, [queries], unit=None)
-    pieces = {**run.model.pieces, "sketcher": quantizer, "probes": probes}
+    pieces = {**run.model.pieces, "sketcher": pca, "probes": probes}
     return replace(run, model=run.model.model_copy(update={"pieces": pieces}))
 
 
@@ -93,12 +93,12 @@ def _fit_quantizer(
     reader = SegmentReader(workspace.storage, segments, width)
     blocks = (
         fusion.linearise(
-            *fusion.place(reader.features(places[start : start + sketches.MIN_SAMPLE]))
+            *fusion.place(reader.features(places[start : start + quantizer.MIN_SAMPLE]))
         )
-        for start in range(0, len(places), sketches.MIN_SAMPLE)
+        for start in range(0, len(places), quantizer.MIN_SAMPLE)
     )
-    quantizer = sketches.fit_quantizer(blocks, sketches.count_cells(population), seed)
-    return workspace.write("models", fields_of(quantizer))
+    fitted = quantizer.fit_quantizer(blocks, quantizer.count_lists(population), seed)
+    return workspace.write("models", fields_of(fitted))
 
 
 def _group(
@@ -141,11 +141,11 @@ def _encode(
         table = table.append_column(name, pa.array(values))
 
     fusion = model.pieces["fusion"].fields(storage, Fusion)
-    quantizer = model.pieces["sketcher"].fields(storage, sketches.PCAQuantizer)
+    pca = model.pieces["sketcher"].fields(storage, quantizer.PCAQuantizer)
     placed = fusion.place(features)
-    arrays = {"codes": codes, **quantizer.sketch(fusion.linearise(*placed))}
+    arrays = {"codes": codes, **pca.quantize(fusion.linearise(*placed))}
     segments = [segment for segment, _ in group]
-    part = write_part(workspace.scratch, table, arrays, segments, len(quantizer.centres))
+    part = write_part(workspace.scratch, table, arrays, segments, len(pca.centres))
     scores = fusion.placed_scores(fusion.place(calibration.read_queries(storage, model)), placed)
     answers = calibration.best_answers(scores, id_array(table["id"])[None, :, 0])
     return EncodedPart(part=part, answers=workspace.scratch(answers))

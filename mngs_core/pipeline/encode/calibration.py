@@ -146,7 +146,7 @@ class _Validation:
             enough = SCORED[self.recalls(queries, scanned, SCORED) >= AIMED_RECALL]
             if len(enough) and (cost := scanned + SCANS_PER_SCORE * enough[0]) < least:
                 best, least = Effort(scanned=scanned, scored=int(enough[0])), cost
-            if scanned >= total or len(self._selection.by_cell) == 1:
+            if scanned >= total or len(self._selection.list_sizes) == 1:
                 break
             scanned = scanned * 4 // 3
         return best or Effort(scanned=scanned, scored=int(SCORED[-1]))

@@ -22,7 +22,7 @@ class RowFilter:
     """The flagged rows, rising."""
     starts: list[np.ndarray]
     """For each part, where each of its IVF lists starts in `rows`."""
-    by_cell: np.ndarray
+    list_sizes: np.ndarray
     """The number of flagged rows in each IVF list."""
 
     @property
@@ -82,7 +82,7 @@ class IVFIndex:
         """Return the best `count` of at least `scanned` rows that the filter allows."""
         lists = (self._half_squares - self._quantizer.centres @ point).argsort()
         query, wanted = np.empty(WIDTH, np.int16), max(scanned, count)
-        taken, total, step = kernels.plan_scan(point, lists, row_filter.by_cell, wanted, query)
+        taken, total, step = kernels.plan_scan(point, lists, row_filter.list_sizes, wanted, query)
         lists, entries, filled = lists[:taken], np.empty(total, np.int64), 0
         for part, starts in zip(self._parts, row_filter.starts, strict=True):
             filled = kernels.scan_lists(

@@ -13,10 +13,10 @@ from mngs_core.models.linalg import principal_axes
 WIDTH = 128
 """The dimensions that PCA keeps, and so the bytes in an int8 code."""
 # Below this, comparing a query with every int8 code is as quick as choosing IVF lists.
-CELLS_FROM = 16_384
-MAX_CELLS = 4096
+LISTS_FROM = 16_384
+MAX_LISTS = 4096
 MIN_SAMPLE = 4096
-SAMPLE_PER_CELL = 16
+SAMPLE_PER_LIST = 16
 # PCA discards part of each row. Between neighbours those parts are partly alike, so the best
 # estimate lies between the int8 codes' product (0) and their distance (0.5).
 LENGTH_PENALTY = 0.35
@@ -31,7 +31,7 @@ class PCAQuantizer:
     centres: np.ndarray
     """(n_lists, WIDTH)."""
 
-    def sketch(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def quantize(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Return the int8 codes, their scales and penalties, and their lists, by stored name."""
         points = rows @ self.axes
         steps = np.maximum(np.abs(points).max(axis=1), 1e-20) / 127
@@ -43,13 +43,13 @@ class PCAQuantizer:
         }
 
 
-def count_cells(population: int) -> int:
-    return 1 if population < CELLS_FROM else min(round(3 * math.sqrt(population)), MAX_CELLS)
+def count_lists(population: int) -> int:
+    return 1 if population < LISTS_FROM else min(round(3 * math.sqrt(population)), MAX_LISTS)
 
 
 def sample_size(population: int) -> int:
     """Return how many contents `fit_quantizer` should see."""
-    return min(population, max(MIN_SAMPLE, SAMPLE_PER_CELL * count_cells(population)))
+    return min(population, max(MIN_SAMPLE, SAMPLE_PER_LIST * count_lists(population)))
 
 
 def fit_quantizer(blocks: Iterator[np.ndarray], n_lists: int, seed: int) -> PCAQuantizer:
