@@ -76,7 +76,7 @@ def decode(
             _model_input(_detailed(frame, data, kind, one.detail), one) for one in preprocessors
         )
         pixels = np.asarray(square)
-        found = read_properties(Inspected(data, frame, pixels)) if properties else {}
+        found = read_properties(Inspected(data, frame, pixels)) if properties or thumbnail else {}
         info = (*frame.size, frame.format, frame.metadata.get("captured"))
         return Decoded(pixels, *info, preview, inputs, found)
 

@@ -39,10 +39,6 @@ class Property:
     """Returns None if the file has no such value, and raises if that cannot be told."""
     revision: int = 1
 
-    @property
-    def signature(self) -> str:
-        return f"{self.type}/{self.revision}"
-
 
 def _embedded(name: str) -> Callable[[Inspected], object]:
     return lambda file: file.frame.metadata.require(name)
@@ -97,6 +93,7 @@ PROPERTIES = {
     "title": Property("string", _embedded("title")),
     "keywords": Property("strings", _embedded("keywords")),
 }
+SIGNATURES = {name: f"{entry.type}/{entry.revision}" for name, entry in PROPERTIES.items()}
 
 
 def read_properties(file: Inspected) -> dict[str, Any]:
@@ -109,12 +106,12 @@ def read_properties(file: Inspected) -> dict[str, Any]:
 
 
 def property_schema(names: Iterable[str] = PROPERTIES) -> pa.Schema:
-    """Return the Arrow fields of these properties, each with its ``signature`` as metadata."""
+    """Return the Arrow fields of these properties."""
     import pyarrow as pa  # the decoding process has no other use for it
 
     fields = []
     for name in names:
         entry = PROPERTIES[name]
         kind = pa.list_(pa.string()) if entry.type == "strings" else pa.type_for_alias(entry.type)
-        fields.append(pa.field(name, kind, metadata={"signature": entry.signature}))
+        fields.append(pa.field(name, kind))
     return pa.schema(fields)

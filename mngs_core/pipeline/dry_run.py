@@ -54,14 +54,15 @@ def estimate_run(request: Request) -> DryRunEstimate:
     unchanged = count_status(files, "indexed")
     before = having(earlier, "indexed")["address"]
     gone = int(np.count_nonzero(index_in(before, files["address"]) < 0))
-    total, model = unchanged + len(pending), kept_model(run, len(pending) + gone)
+    new = pending["id"].null_count  # the others are read for their properties
+    total, model = unchanged + len(pending), kept_model(run, new + gone)
     refit = model is None
     fitted = int(model.facts["fitted"]) if model else fit_count(run.settings, total)
-    pairs = fitted * (total - fitted / 2) if refit else fitted * len(pending)
+    pairs = fitted * (total - fitted / 2) if refit else fitted * new
     per_file, thumbnail = _measure(run, pending)
     work = len(pending) * per_file / cores + 2 * pairs * baseline.width / _product_rate()
     row = baseline.width * FEATURE_TYPE.itemsize
-    derived = fitted * (row + 1024) + total * OTHER_BYTES if refit else len(pending) * OTHER_BYTES
+    derived = fitted * (row + 1024) + total * OTHER_BYTES if refit else new * OTHER_BYTES
     return DryRunEstimate(
         seen=len(files),
         unchanged=unchanged,
@@ -71,7 +72,7 @@ def estimate_run(request: Request) -> DryRunEstimate:
         gone=gone,
         refit=refit,
         seconds=round(work + (FIXED_SECONDS if refit else 1), 1),
-        stored_bytes=round(len(pending) * (row + thumbnail) + derived),
+        stored_bytes=round(new * (row + thumbnail) + derived),
         scratch_bytes=BACKENDS[run.settings.model].scratch_bytes(run.settings, fitted) * refit,
     )
 

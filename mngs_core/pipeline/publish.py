@@ -30,6 +30,7 @@ def publish(run: Encoded, executor: Executor) -> Finished:
         model=run.model,
         parts=run.parts,
         tuning=run.tuning,
+        properties=run.properties,
     )
     if run.request.gate:
         check_gate(run, manifest)

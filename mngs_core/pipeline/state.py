@@ -17,7 +17,17 @@ from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Failure, Request
 from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle
-from mngs_core.store.manifest import Counts, Manifest, Model, Part, Segment, Source, Tuning, View
+from mngs_core.store.manifest import (
+    Counts,
+    Manifest,
+    Model,
+    Part,
+    PropertyTable,
+    Segment,
+    Source,
+    Tuning,
+    View,
+)
 from mngs_core.store.runs import Workspace
 from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Storage
@@ -37,6 +47,8 @@ class Baseline:
     """The base's segments that are whole and hold the wanted views."""
     parts: tuple[Part, ...] = ()
     """The base's parts, unless anything that they rest on is lost."""
+    properties: tuple[PropertyTable, ...] = ()
+    """The base's property tables that are whole."""
     files_whole: bool = False
     damaged: bool = False
 
@@ -92,7 +104,7 @@ class Scanned(Listed):
     listing: Bundle
     """The ``files`` table, in which the unread files are pending."""
     known_ids: Bundle
-    """The ``ids`` of the contents whose features are stored."""
+    """The ids whose features are stored: ``complete``, or ``lacking`` properties."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +112,7 @@ class Extracted(Scanned):
     tables: Bundle
     """The next version's ``files``, and its ``contents`` with their places in `segments`."""
     segments: tuple[Segment, ...]
+    properties: tuple[PropertyTable, ...]
     summary: FileSummary
     kept_model: Model | None
     """The base's model, unless a new one has to be fitted."""

@@ -7,14 +7,16 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from mngs_core.errors import UnknownIdError
+from mngs_core.errors import UnknownIdError, UsageError
 from mngs_core.search.id_lookup import IdLookup
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.files import read_files
 from mngs_core.store.manifest import Manifest
 from mngs_core.store.parts import read_parts
-from mngs_core.store.segments import SegmentReader, id_array, places_of
+from mngs_core.store.properties import read_properties
+from mngs_core.store.segments import SegmentReader, id_array, id_column, places_of
 from mngs_core.store.storage.base import Storage
 
 MIN_ID_DIGITS = 8
@@ -52,7 +54,23 @@ class Collection:
     @cached_property
     def contents(self) -> pa.Table:
         """Every column of the contents, by row."""
-        return read_parts(self.storage, self.manifest.parts)
+        table = read_parts(self.storage, self.manifest.parts)
+        # A segment keeps the date that was found when it was written; the property may know more.
+        captured = pc.coalesce(self.properties("captured")["captured"], table["captured"])
+        return table.set_column(table.schema.get_field_index("captured"), "captured", captured)
+
+    def properties(self, *names: str) -> pa.Table:
+        """Return the named properties by row, and a column ``known``.
+
+        Where `known` is true, a null is a value that the file does not have. Where it is false,
+        at least one of the named properties has not been read yet, or could not be.
+        """
+        from mngs_core.images.properties import SIGNATURES, property_schema
+
+        if wrong := [name for name in names if name not in SIGNATURES]:
+            raise UsageError(f"no property {wrong[0]!r}; there are {', '.join(SIGNATURES)}")
+        schema, tables = property_schema(dict.fromkeys(names)), self.manifest.properties
+        return read_properties(self.storage, tables, schema, SIGNATURES, id_column(self.ids))
 
     def codes(self) -> np.ndarray:
         return np.vstack([part.bundle.array(self.storage, "codes") for part in self.manifest.parts])

@@ -11,7 +11,7 @@ from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle, Record
 from mngs_core.store.storage.base import Bytes, checksum
 
-FORMAT = 1
+FORMAT = 2
 
 
 class View(Record):
@@ -34,6 +34,15 @@ class Segment(Record):
 
     bundle: Bundle
     rows: int
+
+
+class PropertyTable(Record):
+    """The properties of some contents."""
+
+    bundle: Bundle
+    rows: int
+    signatures: dict[str, str]
+    """What decided the values of each of its properties."""
 
 
 class Part(Record):
@@ -110,6 +119,7 @@ class Manifest(Record):
     model: Model
     parts: tuple[Part, ...]
     tuning: Tuning
+    properties: tuple[PropertyTable, ...] = ()
 
     @property
     def segments(self) -> list[Segment]:

@@ -14,7 +14,7 @@ from mngs_core.store.versions import PRUNED, list_versions, read_version, versio
 DEFAULT_KEEP = 5
 DEFAULT_GRACE_S = 3600.0
 ABANDONED_AFTER_S = 7 * 86400.0
-FOLDERS = ("files", "models", "parts", "runs", "segments")
+FOLDERS = ("files", "models", "parts", "properties", "runs", "segments")
 
 
 @dataclass(frozen=True)

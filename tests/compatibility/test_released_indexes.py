@@ -118,3 +118,17 @@ def test_an_index_follows_its_renamed_source(name, recorded):
     assert (update.images, update.moved, update.added, update.removed) == (IMAGES, IMAGES, 0, 0)
     assert best_path(name, "known.jpg") == str(Path("photos/kind1/4.jpg").absolute())
     assert not verify(name, every=True).damage
+
+
+def test_an_index_gains_its_properties_without_new_views(name, recorded):
+    relocate(Path(name), recorded["folder"], os.getcwd())
+    before = Index.open(name)
+    assert not any(before.collection.properties("bands")["known"].to_pylist())
+    update = build_index(None, name)
+    assert (update.published, update.extracted, update.refitted) == (True, 0, False)
+    after = Index.open(name)
+    assert (before.manifest.format, after.manifest.format) == (1, 2)
+    assert after.manifest.parts == before.manifest.parts
+    found = after.collection.properties("bands", "camera").take(after.collection.rows_of_files)
+    assert found.to_pylist() == [{"bands": 3, "camera": None, "known": True}] * IMAGES
+    assert not build_index(None, name).published

@@ -1,11 +1,13 @@
 """The extract stage: read the pending files on the workers, and give every file its status."""
 
+import functools
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from mngs_core.errors import CorruptionError, MngsError
+from mngs_core.images.properties import SIGNATURES
 from mngs_core.pipeline.checks import check_losses, check_not_empty
 from mngs_core.pipeline.events import Notice
 from mngs_core.pipeline.execution.executor import Executor
@@ -19,6 +21,7 @@ from mngs_core.pipeline.state import Extracted, Finished, Listed, Scanned
 from mngs_core.store.arrow_ops import index_in, is_first, set_where, take_or_null, texts, to_mask
 from mngs_core.store.files import FILES, PENDING, count_status, having, is_status
 from mngs_core.store.manifest import Model
+from mngs_core.store.properties import merge_properties
 
 # The model is refitted once this share of the contents that it knew has come or gone.
 REFIT_DRIFT = 0.3
@@ -33,6 +36,8 @@ def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
     pending = having(files, PENDING)
     if len(pending) < unread:
         executor.observer(Notice(f"{unread - len(pending):,} files were read by an earlier run"))
+    if lacking := len(pending) - pending["id"].null_count:
+        executor.observer(Notice(f"reading {lacking:,} files for properties that the index lacks"))
     extracted = read_pending(run, executor, pending) if len(pending) else 0
     files = shards.settle(files, final=True)
     if count_status(files, PENDING):
@@ -43,7 +48,7 @@ def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
     check_losses(run, earlier, files)
     check_not_empty(run, files)
     summary = summarize(run, earlier, files, extracted)
-    if current := unchanged_base(run, earlier, files):
+    if (current := unchanged_base(run, earlier, files)) and not shards.fills_in(files["id"]):
         # The checkpoints of touched files stay, so that the next run need not read them again.
         if not shards.has_new_outcomes:
             run.workspace.discard()
@@ -57,8 +62,17 @@ def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
         check_fit(run, len(contents))
     tables = run.workspace.scratch({"files": files, "contents": contents})
     segments = (*baseline.segments, *shards.segments)
+    write = functools.partial(run.workspace.write, "properties")
+    properties = merge_properties(
+        storage, write, baseline.properties, shards.properties, SIGNATURES, contents["id"]
+    )
     return Extracted(
-        **vars(run), tables=tables, segments=segments, summary=summary, kept_model=model
+        **vars(run),
+        tables=tables,
+        segments=segments,
+        properties=properties,
+        summary=summary,
+        kept_model=model,
     )
 
 

@@ -1,11 +1,13 @@
 """Collect the outcomes of finished shards from their checkpoints."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from mngs_core.errors import CorruptionError
+from mngs_core.images.properties import SIGNATURES, property_schema
 from mngs_core.pipeline.extract.task import ShardCheckpoint
 from mngs_core.pipeline.scan.baseline import STORED_CONTENTS
 from mngs_core.pipeline.scan.change_detection import take_outcomes
@@ -13,6 +15,15 @@ from mngs_core.pipeline.state import Scanned
 from mngs_core.store.arrow_ops import index_in, to_mask
 from mngs_core.store.files import is_status
 from mngs_core.store.manifest import Segment
+from mngs_core.store.properties import to_table
+from mngs_core.store.segments import id_column
+
+
+class _Loaded(NamedTuple):
+    segment: Segment | None
+    contents: pa.Table | None
+    outcomes: pa.Table
+    properties: pa.Table
 
 
 class FinishedShards:
@@ -22,7 +33,14 @@ class FinishedShards:
         self._run, self._seen = run, set[str]()
         self.contents = contents
         self.segments: list[Segment] = []
+        self.properties = to_table(property_schema(), {})
         self.has_new_outcomes = False
+        self._lacking = id_column(run.known_ids.array(run.storage, "lacking").T)
+
+    def fills_in(self, ids: pa.ChunkedArray) -> bool:
+        """Whether the shards have properties that the base lacks for any of these contents."""
+        read = self.properties["id"]
+        return bool(((index_in(read, self._lacking) >= 0) & (index_in(read, ids) >= 0)).any())
 
     def settle(self, files: pa.Table, *, final: bool) -> pa.Table:
         """Apply the shards that are new since the last call. Only `final` accepts any failure."""
@@ -36,15 +54,20 @@ class FinishedShards:
         if not loaded:
             return files
         tables = [self.contents]
-        for shard, _, new in loaded:
-            if shard.segment and new is not None:
+        for shard in loaded:
+            if shard.segment and (new := shard.contents) is not None:
                 number = len(self._run.baseline.segments) + len(self.segments)
                 columns = [*new.columns, np.full(len(new), number), range(len(new))]
                 tables.append(pa.table(columns, schema=STORED_CONTENTS))
                 self.segments.append(shard.segment)
         self.contents = pa.concat_tables(tables).combine_chunks()
-        outcomes = pa.concat_tables([outcomes for _, outcomes, _ in loaded])
-        usable = index_in(outcomes["id"], self.contents["id"]) >= 0
+        outcomes = pa.concat_tables([shard.outcomes for shard in loaded])
+        self.properties = pa.concat_tables(
+            [self.properties, *(shard.properties for shard in loaded)]
+        )
+        ids = outcomes["id"]
+        complete = (index_in(ids, self._lacking) < 0) | (index_in(ids, self.properties["id"]) >= 0)
+        usable = complete & (index_in(ids, self.contents["id"]) >= 0)
         lasting = ~is_status(outcomes, "indexed") & ~to_mask(outcomes["retry"])
         self.has_new_outcomes |= final and bool(usable.any() or lasting.any())
         usable |= lasting & (final or not self._run.request.retry_failed)
@@ -54,10 +77,13 @@ class FinishedShards:
             order = np.concatenate([order, np.flatnonzero(to_mask(outcomes["retry"]))])
         return take_outcomes(files, outcomes.take(order), "address")
 
-    def _load(self, key: str) -> tuple[ShardCheckpoint, pa.Table, pa.Table | None] | None:
+    def _load(self, key: str) -> _Loaded | None:
         workspace = self._run.workspace
         shard = workspace.load_checkpoint(key, ShardCheckpoint)
-        if shard is None or shard.views != self._run.baseline.views:
+        if shard is None or (shard.views, shard.signatures) != (
+            self._run.baseline.views,
+            SIGNATURES,
+        ):
             return None
         try:
             contents = None
@@ -66,6 +92,9 @@ class FinishedShards:
                 contents = bundle.table(workspace.storage, "contents", ("id", "checksum"))
                 for name in () if workspace.skip_verify else bundle.objects:
                     bundle.bytes(workspace.storage, name)
-            return shard, shard.outcomes.table(workspace.storage, "files"), contents
+            tables = (
+                shard.outcomes.table(workspace.storage, name) for name in ("files", "properties")
+            )
+            return _Loaded(shard.segment, contents, *tables)
         except CorruptionError:
             return None

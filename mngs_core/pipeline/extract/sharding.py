@@ -32,9 +32,9 @@ def read_pending(run: Scanned, executor: Executor, pending: pa.Table) -> int:
     entries = pending.select([*ENTRIES.names, "address", "source"])
     entries, previous = add_earlier(run.storage, baseline.base, baseline.views, entries)
     entries = add_vectors(run, entries)
-    models = [
-        view for view in left_to_compute(baseline.views, previous.views) if is_learned(view.name)
-    ]
+    # A pending file that has an id is read only for its properties.
+    computed = left_to_compute(baseline.views, previous.views) if pending["id"].null_count else ()
+    models = [view for view in computed if is_learned(view.name)]
     least = MIN_MODEL_SHARD_FILES if models else MIN_SHARD_FILES
     # A task waits for its first answer and its last write, which on S3 are worth sharing out.
     remote = any(map(s3.is_s3, (run.request.index, *(source.root for source in run.sources))))

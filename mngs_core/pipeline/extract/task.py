@@ -1,4 +1,4 @@
-"""One task of the extract stage: read some files, and store the features of the new ones."""
+"""One task of the extract stage: read some files, and store their features and properties."""
 
 import functools
 import secrets
@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,14 @@ from mngs_core.encoding.features import FeatureExtractor
 from mngs_core.errors import ImageError, MissingExtraError, MngsError
 from mngs_core.images import sources
 from mngs_core.images.isolation import IsolatedDecoder
+from mngs_core.images.properties import SIGNATURES, property_schema
 from mngs_core.pipeline.extract.reuse import PrecomputedFeatures, PreviousFeatures
 from mngs_core.pipeline.scan.change_detection import OUTCOME
 from mngs_core.pipeline.scan.listing import describe_error
 from mngs_core.store.bundle import Bundle, Record
 from mngs_core.store.files import FILES
 from mngs_core.store.manifest import Segment, View
+from mngs_core.store.properties import to_table
 from mngs_core.store.runs import Workspace
 from mngs_core.store.segments import IMAGE_INFO, content_id, write_segment
 
@@ -39,7 +41,7 @@ class ExtractConfig:
     views: tuple[View, ...]
     rooted: bool
     known: Bundle
-    """The ids that need no decoding, as two rows of integers sorted by the first."""
+    """The ``complete`` and the ``lacking`` ids, as two rows of integers sorted by the first."""
     previous: PreviousFeatures
     threads: int
     """How many cores a model may use."""
@@ -54,12 +56,15 @@ class ShardCheckpoint(Record):
     """The checkpoint of a finished shard, by which a later run resumes."""
 
     views: tuple[View, ...]
+    signatures: dict[str, str]
+    """Those of the properties."""
     outcomes: Bundle
+    """The tables ``files`` and ``properties``."""
     segment: Segment | None
 
 
 def extract_files(config: ExtractConfig, root: str, entries: pa.Table) -> int:
-    """Store a shard for every `SHARD_FILES` of these files. Returns how many were decoded."""
+    """Store a shard for every `SHARD_FILES` of these files. Returns how many got features."""
     decoder().start()
     stream, decoded = sources.read(root, entries), 0
     # Storing is mostly waiting, so it goes on beside the next shard's work.
@@ -81,7 +86,8 @@ def decoder() -> IsolatedDecoder:
 
 class _Waiting(NamedTuple):
     data: bytes
-    row: np.ndarray
+    row: np.ndarray | None
+    """None if the features are stored already, and only the properties are wanted."""
     left: tuple[View, ...]
     """The views that are still 0 in the row."""
 
@@ -98,15 +104,19 @@ class _Contents:
         self._waiting_bytes = 0
         self.errors: dict[bytes, MngsError] = {}
         self.info: dict[bytes, tuple[object, ...]] = {}
+        self.properties: dict[bytes, dict[str, Any]] = {}
         self._features: list[np.ndarray] = []
         self._thumbnails: list[bytes] = []
 
-    def offer(self, number: int, id: bytes, data: bytes) -> bytes | MngsError:
-        """Returns the id, or why this file cannot have features."""
-        if id in self._waiting or id in self.info or id in self.errors:
+    def offer(
+        self, number: int, id: bytes, data: bytes, *, has_features: bool
+    ) -> bytes | MngsError:
+        """Return the id, or why this file cannot have features."""
+        if id in self._waiting or id in self.properties or id in self.errors:
             return id
         try:
-            self._waiting[id] = _Waiting(data, *self._given.row(number, id))
+            row, left = (None, ()) if has_features else self._given.row(number, id)
+            self._waiting[id] = _Waiting(data, row, left)
         except MngsError as error:
             return error
         self._waiting_bytes += len(data)
@@ -134,11 +144,17 @@ class _Contents:
             [one.data for one in batch.values()], extractor.preprocessors
         )
         for id, result in zip(batch, results, strict=True):
-            if isinstance(result, MngsError):
+            row = batch[id].row
+            if isinstance(result, ImageError) and row is None:
+                self.properties[id] = {}  # all unreadable; the image itself stays indexed
+            elif isinstance(result, MngsError):
                 self.errors[id] = result
+            elif row is None:
+                self.properties[id] = result.properties
             else:
                 images.append(result)
-                rows.append(batch[id].row)
+                rows.append(row)
+                self.properties[id] = result.properties
                 self.info[id] = (id, result.width, result.height, result.format, result.captured)
                 self._thumbnails.append(result.thumbnail)
         if images:
@@ -158,10 +174,9 @@ def _extract_shard(
             results.append(data)
             continue
         results.append(id := content_id(data))
-        first, second = np.frombuffer(id, np.uint64)
-        alike = slice(known[0].searchsorted(first), known[0].searchsorted(first, "right"))
-        if second not in known[1, alike]:
-            results[-1] = contents.offer(number, id, data)
+        if not _is_among(known["complete"], id):
+            has_features = _is_among(known["lacking"], id)
+            results[-1] = contents.offer(number, id, data, has_features=has_features)
     contents.decode()
     rows = [
         _outcome(contents.errors.get(one, one) if isinstance(one, bytes) else one)
@@ -175,10 +190,14 @@ def _extract_shard(
 
 def _store_shard(config: ExtractConfig, contents: _Contents, outcomes: pa.Table) -> int:
     workspace = config.workspace
+    tables = {"files": outcomes, "properties": to_table(property_schema(), contents.properties)}
     with ThreadPoolExecutor(1) as aside:
-        writing = aside.submit(workspace.scratch, {"files": outcomes}, durable=True)
+        writing = aside.submit(workspace.scratch, tables, durable=True)
         shard = ShardCheckpoint(
-            views=config.views, segment=contents.store(), outcomes=writing.result()
+            views=config.views,
+            signatures=SIGNATURES,
+            segment=contents.store(),
+            outcomes=writing.result(),
         )
     workspace.save_checkpoint("shards", secrets.token_hex(8), shard)
     return len(contents.info)
@@ -192,9 +211,14 @@ def _outcome(result: bytes | Exception) -> tuple[bytes | None, str, str | None, 
     return None, status, describe_error(result), not isinstance(result, ImageError)
 
 
-def _known_ids(config: ExtractConfig) -> np.ndarray:
+def _is_among(ids: np.ndarray, id: bytes) -> bool:
+    first, second = np.frombuffer(id, np.uint64)
+    return second in ids[1, ids[0].searchsorted(first) : ids[0].searchsorted(first, "right")]
+
+
+def _known_ids(config: ExtractConfig) -> dict[str, np.ndarray]:
     """Kept from task to task: on S3 it would otherwise be fetched for each."""
     if getattr(_threads, "known_from", None) != config.known.folder:
-        _threads.known = config.known.array(config.workspace.storage, "ids")
+        _threads.known = config.known.arrays(config.workspace.storage)
         _threads.known_from = config.known.folder
     return _threads.known

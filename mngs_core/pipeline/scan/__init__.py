@@ -10,6 +10,7 @@ from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.fit.backends import check_fit
 from mngs_core.pipeline.scan.baseline import earlier_files, find_baseline, read_stored_contents
 from mngs_core.pipeline.scan.change_detection import detect_changes
+from mngs_core.pipeline.scan.properties import is_complete, lacks_any, with_earlier_ids
 from mngs_core.pipeline.scan.summary import summarize, unchanged_base
 from mngs_core.pipeline.state import Finished, Listed, RunState, Scanned
 from mngs_core.store.files import PENDING, count_status
@@ -27,8 +28,11 @@ def scan(start: RunState, executor: Executor) -> Scanned | Finished:
     workspace = open_workspace(run.storage, [one.location for one in run.sources], needed)
     workspace = replace(workspace, skip_verify=not request.repair)
     ids = id_array(stored["id"])
+    complete = is_complete(run.storage, run.baseline, stored["id"])
     listing = workspace.scratch({"files": files})
-    known_ids = workspace.scratch({"ids": np.ascontiguousarray(ids[np.argsort(ids[:, 0])].T)})
+    known_ids = workspace.scratch(
+        {"complete": _sorted(ids[complete]), "lacking": _sorted(ids[~complete])}
+    )
     if request.scheduler:
         executor.check(request.index, [source.root for source in run.sources])
     return Scanned(**vars(run), workspace=workspace, listing=listing, known_ids=known_ids)
@@ -39,7 +43,12 @@ def list_files(start: RunState, executor: Executor) -> tuple[Listed, pa.Table, p
     storage, request = start.storage, start.request
     baseline = find_baseline(storage, request, executor.observer)
     earlier, stored = earlier_files(storage, baseline), read_stored_contents(storage, baseline)
-    run, files = detect_changes(request, baseline, earlier, stored, executor)
+    if lacks_any(baseline):
+        complete = stored.filter(is_complete(storage, baseline, stored["id"]))
+        run, files = detect_changes(request, baseline, earlier, complete, executor)
+        files = with_earlier_ids(files, earlier, stored)
+    else:
+        run, files = detect_changes(request, baseline, earlier, stored, executor)
     unread = count_status(files, PENDING)
     check_losses(run, earlier, files, unread)
     if not unread:
@@ -47,3 +56,8 @@ def list_files(start: RunState, executor: Executor) -> tuple[Listed, pa.Table, p
     if request.refit or not baseline.model_is_current:
         check_fit(run, unread + count_status(files, "indexed"))
     return run, earlier, stored, files
+
+
+def _sorted(ids: np.ndarray) -> np.ndarray:
+    """Return (n, 2) ids as two rows of integers, sorted by the first."""
+    return np.ascontiguousarray(ids[np.argsort(ids[:, 0])].T)

@@ -48,6 +48,8 @@ def find_baseline(storage: Storage, request: Request, observer: Observer) -> Bas
         observer(Notice(f"rebuilding: {damage[0]} ({len(damage)} damaged objects in all)"))
     lost = {"/".join(found.key.split("/")[:2]) for found in damage}
     files_lost = {bundle.folder for bundle in bundles_in(base.files)} & lost
+    properties = tuple(one for one in base.properties if one.bundle.folder not in lost)
+    model_lost = lost - files_lost - {one.bundle.folder for one in base.properties}
     same_views = wanted == base.views
     segments = (one for one in base.segments if same_views and one.bundle.folder not in lost)
     return Baseline(
@@ -57,7 +59,8 @@ def find_baseline(storage: Storage, request: Request, observer: Observer) -> Bas
         wanted,
         exclude,
         segments=tuple(segments),
-        parts=base.parts if same_views and lost == files_lost else (),
+        parts=base.parts if same_views and not model_lost else (),
+        properties=properties,
         files_whole=not files_lost,
         damaged=bool(damage) or manifest_lost,
     )
