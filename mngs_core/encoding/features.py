@@ -38,18 +38,18 @@ class FeatureExtractor:
             for view, spec in self._models.items()
         ]
 
-    def describe(self, pictures: Sequence[decode.Decoded], among: Sequence[View]) -> np.ndarray:
-        """Rows of the views `among`, with zeros for those that are not this describer's."""
+    def describe(self, images: Sequence[decode.Decoded], among: Sequence[View]) -> np.ndarray:
+        """Return rows of the views `among`, with zeros for those that are not this extractor's."""
         columns = columns_of(among)
-        rows = np.zeros((len(pictures), sum(view.width for view in among)), FEATURE_TYPE)
+        rows = np.zeros((len(images), sum(view.width for view in among)), FEATURE_TYPE)
         if self._classic:
-            pixels = np.stack([picture.pixels for picture in pictures])
+            pixels = np.stack([image.pixels for image in images])
             values = views.describe(pixels, [view.name for view in self._classic], root=self._root)
             for view, span in columns_of(self._classic).items():
                 rows[:, columns[view]] = values[:, span]
         for number, (view, spec) in enumerate(self._models.items()):
-            pixels = np.stack([picture.inputs[number] for picture in pictures])
-            vectors = runtime.encoder(spec, bulk=self._bulk).pictures(pixels, self._threads)
+            pixels = np.stack([image.inputs[number] for image in images])
+            vectors = runtime.encoder(spec, bulk=self._bulk).embed_images(pixels, self._threads)
             if not np.isfinite(vectors).all():
                 raise MngsError(f"the model {spec.model} gives values that are not numbers")
             rows[:, columns[view]] = vectors

@@ -1,4 +1,4 @@
-"""Images and words on which a faster form of a model is tuned and checked.
+"""Images and sentences on which a faster form of a model is tuned and checked.
 
 They come with scikit-image and scikit-learn, so the outcome never depends on a collection.
 """
@@ -15,8 +15,8 @@ SENTENCES = ("a red bus", "two dogs running on a beach at sunset", "x")
 
 def for_tuning(preprocessing: Preprocessing) -> np.ndarray:
     names = ("astronaut.png", "coffee.png", "camera.png", "motorcycle_left.png", "page.png")
-    pictures = [*map(_skimage, names), _sklearn("china.jpg"), _sklearn("flower.jpg")]
-    return _with_icons(preprocessing, pictures, len(pictures))
+    images = [*map(_skimage, names), _sklearn("china.jpg"), _sklearn("flower.jpg")]
+    return _with_icons(preprocessing, images, len(images))
 
 
 def for_checking(preprocessing: Preprocessing) -> np.ndarray:
@@ -28,12 +28,10 @@ def landscape() -> Image.Image:
     return _skimage("coffee.png")
 
 
-def _with_icons(
-    preprocessing: Preprocessing, pictures: list[Image.Image], count: int
-) -> np.ndarray:
+def _with_icons(preprocessing: Preprocessing, images: list[Image.Image], count: int) -> np.ndarray:
     """Enlarged icons are smooth, and excite other channels than photographs do."""
-    icons = [picture.resize((32, 32)) for picture in pictures[:count]]
-    return np.stack([preprocessing.resize_and_crop(picture) for picture in (*pictures, *icons)])
+    icons = [image.resize((32, 32)) for image in images[:count]]
+    return np.stack([preprocessing.resize_and_crop(image) for image in (*images, *icons)])
 
 
 def _skimage(name: str) -> Image.Image:

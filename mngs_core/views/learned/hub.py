@@ -2,11 +2,17 @@
 
 import json
 import logging
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 import xxhash
 
 from mngs_core.errors import MngsError, TransientError
+from mngs_core.views.learned.presets import DOWNLOADS
+
+# How long the Hub has to answer, where there is a way to go on without it.
+PATIENCE_S = 5
 
 # No code and no pickle is ever fetched.
 _FILES = (
@@ -24,12 +30,12 @@ log = logging.getLogger(__name__)
 
 
 def current_revision(model: str) -> str:
-    """A folder's hash, or the commit of the cached copy, which is downloaded if there is none."""
+    """Return a folder's hash, or the commit of the cached copy, downloading one if need be."""
     return _hash(_complete(model, Path(model))) if is_folder(model) else _snapshot(model, None).name
 
 
 def locate(model: str, revision: str) -> Path:
-    """The folder that holds exactly this revision."""
+    """Return the folder that holds exactly this revision."""
     if not is_folder(model):
         return _snapshot(model, revision)
     if current_revision(model) != revision:
@@ -40,18 +46,46 @@ def locate(model: str, revision: str) -> Path:
     return Path(model)
 
 
+def is_within_reach(model: str, revision: str) -> bool:
+    """Whether a model is in Hugging Face's cache, or the Hub offers it within `PATIENCE_S`."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    if _cached(model, revision):
+        return True
+    answered = threading.Event()
+
+    def ask() -> None:
+        with suppress(Exception):  # the client passes on those of whichever HTTP library it uses
+            get_hf_file_metadata(hf_hub_url(model, "config.json", revision=revision))
+            answered.set()
+
+    # The client's own time-outs do not cover a name server that never answers.
+    thread = threading.Thread(target=ask, daemon=True)
+    thread.start()
+    thread.join(PATIENCE_S)
+    return answered.is_set()
+
+
 def is_folder(model: str) -> bool:
     return Path(model).is_absolute()
 
 
+def _cached(model: str, revision: str | None) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(model, "config.json", revision=revision)
+    folder = Path(config).parent if isinstance(config, str) else None
+    return folder if folder and _is_whole(folder) else None
+
+
 def _snapshot(model: str, revision: str | None) -> Path:
-    from huggingface_hub import errors, snapshot_download, try_to_load_from_cache
+    from huggingface_hub import errors, snapshot_download
 
     try:
-        cached = try_to_load_from_cache(model, "config.json", revision=revision)
-        if isinstance(cached, str) and _is_whole(Path(cached).parent):
-            return Path(cached).parent
-        log.warning("fetching %s from the Hugging Face Hub, once", model)
+        if cached := _cached(model, revision):
+            return cached
+        about = " ({} MB, {})".format(*DOWNLOADS[model]) if model in DOWNLOADS else ""
+        log.warning("fetching %s%s from the Hugging Face Hub, once", model, about)
         folder = snapshot_download(model, revision=revision, allow_patterns=list(_FILES))
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
         raise MngsError(

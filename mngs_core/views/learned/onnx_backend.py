@@ -1,8 +1,9 @@
 """Running a compiled graph. This is all that a query needs, and it never imports PyTorch."""
 
-import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import onnxruntime
@@ -10,16 +11,18 @@ import onnxruntime
 from mngs_core.errors import CorruptionError
 from mngs_core.views.learned.spec import Preprocessing, unit
 
+Result = TypeVar("Result")
+
 
 class OnnxBackend:
     def __init__(
-        self, path: Path, preprocessing: Preprocessing, precision: str, *, words: bool = False
+        self, path: Path, preprocessing: Preprocessing, precision: str, *, text: bool = False
     ) -> None:
         self.preprocessing, self.runtime = preprocessing, f"ONNX Runtime {precision} on cpu"
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # an image for each thread scales better
         options.log_severity_level = 4
-        if words:  # rearranging the weights takes longer than a few sentences do
+        if text:  # rearranging the weights takes longer than a few sentences do
             options.add_session_config_entry("session.disable_prepacking", "1")
         try:
             self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
@@ -28,17 +31,30 @@ class OnnxBackend:
                 f"the compiled model cannot be loaded: delete {path.parent} to have it made again"
             ) from None
 
-    def pictures(self, pixels: np.ndarray, threads: int | None = None) -> np.ndarray:
-        def vector(picture: np.ndarray) -> np.ndarray:
-            return self._run(self.preprocessing.normalise(picture[None]))
+    def embed_images(self, pixels: np.ndarray, threads: int | None = None) -> np.ndarray:
+        return unit(np.stack(self.map_images(lambda outputs: outputs[0][0], pixels, threads)))
+
+    def embed_text(self, tokens: np.ndarray) -> np.ndarray:
+        return unit(self._session.run(None, {"input": tokens})[0][0])
+
+    def map_images(
+        self,
+        reduce: Callable[[list[np.ndarray]], Result],
+        pixels: np.ndarray,
+        threads: int | None = None,
+    ) -> list[Result]:
+        """Return what `reduce` makes of the graph's outputs for each image.
+
+        `pixels` is uint8 (n, height, width, 3). By default every core is used.
+        """
+
+        def run(image: np.ndarray) -> Result:
+            planes = self.preprocessing.normalise(image[None])
+            return reduce(self._session.run(None, {"input": planes}))
 
         if threads == 1 or len(pixels) == 1:
-            return np.stack([vector(picture) for picture in pixels])
-        with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
-            return np.stack(list(pool.map(vector, pixels)))
+            return [run(image) for image in pixels]
+        from mngs_core.executor import usable_cores
 
-    def words(self, tokens: np.ndarray) -> np.ndarray:
-        return self._run(tokens)
-
-    def _run(self, values: np.ndarray) -> np.ndarray:
-        return unit(self._session.run(None, {"input": values})[0][0])
+        with ThreadPoolExecutor(threads or usable_cores()) as pool:
+            return list(pool.map(run, pixels))

@@ -1,7 +1,7 @@
-"""What ties a view to one model: its name, its revision and its preprocessing."""
+"""The spec of a learned view: its model, that model's revision and its preprocessing."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import xxhash
 from PIL import Image
 
 REVISION = 1
-"""Raised whenever the same binding would give other vectors: stored features are keyed by it."""
+"""Raised whenever the same spec would give other vectors: stored features are keyed by it."""
 _PREFIX = f"model-{REVISION}:"
 
 MIN_COSINE = 0.99
@@ -35,12 +35,22 @@ class Preprocessing:
     @property
     def detail(self) -> int:
         """The shorter side beyond which a larger image adds nothing."""
-        # Twice the size leaves the antialiasing to this recipe's filter, which models notice.
+        # Twice the size leaves the antialiasing to this filter, which models notice.
         return 2 * int(np.max(self.resize))
 
-    def resize_and_crop(self, picture: Image.Image) -> np.ndarray:
-        """An RGB image's uint8 pixels, (height, width, 3)."""
-        full = np.array(picture.size)
+    def at_side(self, side: int | None) -> Self:
+        """Return these steps scaled to an input whose shorter side is `side`, if one is given."""
+        if side is None:
+            return self
+        scale = side / min(self.size)
+        width, height = (round(length * scale) for length in self.size)
+        resize = np.rint(np.multiply(self.resize, scale)).astype(int).tolist()
+        resize = resize if isinstance(resize, int) else tuple(resize)
+        return replace(self, size=(width, height), resize=resize)
+
+    def resize_and_crop(self, image: Image.Image) -> np.ndarray:
+        """Return an RGB image's uint8 pixels, (height, width, 3)."""
+        full = np.array(image.size)
         if isinstance(self.resize, int):
             resized = self.resize * full // full.min()
         else:
@@ -49,7 +59,7 @@ class Preprocessing:
         corner = (np.rint if self.rounded else np.floor)(np.maximum(resized - self.size, 0) / 2)
         edges = np.array([corner, np.minimum(corner + self.size, resized)]) * full / resized
         left, top, right, bottom = edges.ravel().tolist()
-        return np.asarray(picture.resize(self.size, self.resample, (left, top, right, bottom)))
+        return np.asarray(image.resize(self.size, self.resample, (left, top, right, bottom)))
 
     def normalise(self, pixels: np.ndarray) -> np.ndarray:
         """From uint8 (..., height, width, 3) to float32 (..., 3, height, width)."""
@@ -70,13 +80,13 @@ class ModelSpec:
     preprocessing: Preprocessing
     width: int
     text: bool
-    """Whether the model also places words among its images."""
+    """Whether the model also embeds text in the same space."""
 
     @property
     def signature(self) -> str:
         """What a version stores: it changes whenever the vectors would."""
-        facts = {"revision": self.revision, "text": self.text, **asdict(self.preprocessing)}
-        return _PREFIX + json.dumps(facts, separators=(",", ":"))
+        fields = {"revision": self.revision, "text": self.text, **asdict(self.preprocessing)}
+        return _PREFIX + json.dumps(fields, separators=(",", ":"))
 
     @property
     def key(self) -> str:
@@ -85,19 +95,19 @@ class ModelSpec:
 
     @classmethod
     def from_signature(cls, model: str, width: int, signature: str) -> Self | None:
-        """None for the signature of another release."""
+        """Parse a signature. Returns None for the signature of another release."""
         if not (signature.startswith(_PREFIX) and signature.endswith("}")):
             return None
-        facts: dict[str, Any] = {
+        fields: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value
             for name, value in json.loads(signature.removeprefix(_PREFIX)).items()
         }
-        revision, text = facts.pop("revision"), facts.pop("text")
-        return cls(model, revision, Preprocessing(**facts), width, text)
+        revision, text = fields.pop("revision"), fields.pop("text")
+        return cls(model, revision, Preprocessing(**fields), width, text)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """Rows of length 1, in float32; a row of zeros stays."""
+    """Scale rows to length 1, in float32; a row of zeros stays."""
     lengths = np.linalg.norm(vectors.astype(np.float64), axis=-1, keepdims=True)
     return (vectors / np.where(lengths > 0, lengths, 1)).astype(np.float32)
 

@@ -2,9 +2,9 @@
 
 import logging
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +58,12 @@ class TorchBackend:
             self.device = torch.device(device)
             self.module.to(self.device)
         if half := _half_precision(self.device):
-            exact = self.pictures(pixels)
+            exact = self.embed_images(pixels)
             self._half = half
-            if not agree(exact, self.pictures(pixels)):
+            if not agree(exact, self.embed_images(pixels)):
                 self._half = None
 
-    def pictures(self, pixels: np.ndarray, threads: int | None = None) -> np.ndarray:
+    def embed_images(self, pixels: np.ndarray, threads: int | None = None) -> np.ndarray:
         step = _BATCH.get(self.device.type, 32)
         rows = []
         with self._running(threads):
@@ -72,14 +72,22 @@ class TorchBackend:
                 rows.append(self.forward(torch.from_numpy(planes).to(self.device)).float().cpu())
         return unit(torch.cat(rows).numpy())
 
-    def words(self, tokens: np.ndarray) -> np.ndarray:
+    def embed_text(self, tokens: np.ndarray) -> np.ndarray:
         with self._running(None):
             ids = torch.from_numpy(tokens[None]).to(self.device)
             vector = self.module.get_text_features(input_ids=ids).pooler_output[0]
         return unit(vector.float().cpu().numpy())
 
+    def trace(self, path: Path) -> None:
+        """Write the image side as an ONNX graph, with PyTorch's own exporter."""
+        example = torch.zeros(1, 3, *self.preprocessing.size[::-1])
+        with warnings.catch_warnings(), torch.no_grad():
+            warnings.simplefilter("ignore")  # they ask whether the trace is right, which is checked
+            model = _Traced(self).eval()
+            torch.onnx.export(model, (example,), str(path), input_names=["input"], dynamo=False)
+
     def forward(self, planes: torch.Tensor) -> torch.Tensor:
-        """One vector for each image, from whatever the architecture offers."""
+        """Return one vector for each image, from whatever the architecture offers."""
         trained = getattr(self.vision_config, "image_size", None)
         resized = isinstance(trained, int) and planes.shape[2:] != (trained, trained)
         patched = hasattr(self.vision_config, "patch_size")
@@ -107,36 +115,41 @@ class TorchBackend:
                 torch.set_num_threads(before)
 
 
+class _Traced(torch.nn.Module):
+    def __init__(self, backend: TorchBackend) -> None:
+        super().__init__()
+        self.module, self._forward = backend.module, backend.forward
+
+    def forward(self, planes: torch.Tensor) -> torch.Tensor:
+        return self._forward(planes)
+
+
 def read_preprocessing(name: str, folder: Path, side: int | None) -> Preprocessing:
-    """The model's own preprocessing; `side` scales it to another input size."""
+    """Return the model's own preprocessing; `side` scales it to another input size."""
     with _named_errors(name):
         processor = AutoImageProcessor.from_pretrained(folder, backend="pil", **_LOCAL)
-        picture = calibration.landscape()
-        theirs = processor(images=picture, return_tensors="pt")["pixel_values"][0].numpy()
+        image = calibration.landscape()
+        theirs = processor(images=image, return_tensors="pt")["pixel_values"][0].numpy()
         steps = processor.to_dict()
         preprocessing = (
-            _timm_recipe(steps["data_config"]) if "data_config" in steps else _recipe(steps)
+            _timm_preprocessing(steps["data_config"])
+            if "data_config" in steps
+            else _hf_preprocessing(steps)
         )
-    ours = preprocessing.normalise(preprocessing.resize_and_crop(picture))
+    ours = preprocessing.normalise(preprocessing.resize_and_crop(image))
     if ours.shape != theirs.shape or np.abs(ours - theirs).mean() > 0.01 * theirs.std():
         log.warning("%s has unusual preprocessing; the nearest is used: %s", name, preprocessing)
-    if side is None:
-        return preprocessing
-    scale = side / min(preprocessing.size)
-    width, height = (round(length * scale) for length in preprocessing.size)
-    resize = np.rint(np.multiply(preprocessing.resize, scale)).astype(int).tolist()
-    resize = resize if isinstance(resize, int) else tuple(resize)
-    return replace(preprocessing, size=(width, height), resize=resize)
+    return preprocessing.at_side(side)
 
 
 def best_device(number: int) -> str:
-    """A GPU if PyTorch sees one; `number` spreads processes over several."""
+    """Return a GPU if PyTorch sees one; `number` spreads processes over several."""
     if torch.cuda.is_available():
         return f"cuda:{number % torch.cuda.device_count()}"
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
-def _recipe(steps: dict[str, Any]) -> Preprocessing:
+def _hf_preprocessing(steps: dict[str, Any]) -> Preprocessing:
     sides, crop = steps["size"], steps.get("crop_size")
     if resize := sides.get("shortest_edge"):
         size = (resize, resize)
@@ -156,7 +169,7 @@ def _recipe(steps: dict[str, Any]) -> Preprocessing:
     return Preprocessing(size, resize, int(steps["resample"]), mean, deviation, bgr)
 
 
-def _timm_recipe(steps: dict[str, Any]) -> Preprocessing:
+def _timm_preprocessing(steps: dict[str, Any]) -> Preprocessing:
     _, height, width = steps["input_size"]
     scaled = (int(width / steps["crop_pct"]), int(height / steps["crop_pct"]))
     resize = scaled if steps["crop_mode"] == "squash" else min(scaled)

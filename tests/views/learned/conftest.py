@@ -59,7 +59,7 @@ def save_model(family, folder, seed=0):
 def extra():
     from importlib.util import find_spec
 
-    if not all(map(find_spec, ("torch", "transformers", "onnx", "onnxruntime"))):
+    if not all(map(find_spec, ("torch", "transformers"))):
         pytest.skip("the 'learned' extra is not installed")
     from mngs_core.views.learned import export as compiler
     from mngs_core.views.learned import torch_backend

@@ -11,16 +11,16 @@ def photos():
 
     portrait = Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False))
     others = [Image.fromarray(pixels) for pixels in (data.horse(), data.gravel(), data.clock())]
-    return [picture.convert("RGB") for picture in (portrait, portrait.resize((40, 30)), *others)]
+    return [image.convert("RGB") for image in (portrait, portrait.resize((40, 30)), *others)]
 
 
-def stock_vectors(model, pictures, **steps):
+def stock_vectors(model, images, **steps):
     import torch
     from transformers import AutoModel
     from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
     network = AutoModel.from_pretrained(model)
-    inputs = AutoImageProcessor.from_pretrained(model, **steps)(pictures, return_tensors="pt")
+    inputs = AutoImageProcessor.from_pretrained(model, **steps)(images, return_tensors="pt")
     with torch.inference_mode():
         if hasattr(network, "get_image_features"):
             vectors = network.get_image_features(**inputs).pooler_output
@@ -31,5 +31,5 @@ def stock_vectors(model, pictures, **steps):
     return torch.nn.functional.normalize(vectors).numpy()
 
 
-def cut(spec, pictures):
-    return np.stack([spec.preprocessing.resize_and_crop(picture) for picture in pictures])
+def cut(spec, images):
+    return np.stack([spec.preprocessing.resize_and_crop(image) for image in images])

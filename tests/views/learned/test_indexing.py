@@ -82,9 +82,13 @@ def test_a_models_input_is_upright_detailed_and_changes_no_other_pixels():
     exif, file = Image.Exif(), io.BytesIO()
     exif[0x0112] = 6
     upright.transpose(Image.Transpose.ROTATE_90).save(file, "JPEG", exif=exif, quality=95)
-    recipe = Preprocessing((224, 224), 256, Image.Resampling.BICUBIC.value, (0,) * 3, (1,) * 3)
-    decoded = decode(file.getvalue(), preprocessors=[recipe])
-    assert np.abs(decoded.inputs[0] - recipe.resize_and_crop(upright).astype(int)).mean() < 1.5
+    preprocessing = Preprocessing(
+        (224, 224), 256, Image.Resampling.BICUBIC.value, (0,) * 3, (1,) * 3
+    )
+    decoded = decode(file.getvalue(), preprocessors=[preprocessing])
+    assert (
+        np.abs(decoded.inputs[0] - preprocessing.resize_and_crop(upright).astype(int)).mean() < 1.5
+    )
     assert np.array_equal(decoded.pixels, decode(file.getvalue()).pixels)
 
 

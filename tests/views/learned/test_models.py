@@ -25,11 +25,11 @@ HALVED = {"size": {"shortest_edge": 128}, "crop_size": {"height": 112, "width": 
 def test_vectors_are_those_of_transformers(model, side, steps):
     spec = runtime.bind(model, side)
     assert len(spec.revision) == 40
-    vectors = runtime.encoder(spec).pictures(cut(spec, photos()))
+    vectors = runtime.encoder(spec).embed_images(cut(spec, photos()))
     assert np.vecdot(vectors, stock_vectors(model, photos(), **steps)).min() >= 0.99
 
 
-def test_the_commands_find_pictures_by_words_and_by_example(tmp_path, capsys):
+def test_the_commands_find_images_by_words_and_by_example(tmp_path, capsys):
     from skimage import data
 
     named = {"A cat!": data.chelsea(), "a cup of coffee": data.coffee(), "rocket": data.rocket()}

@@ -5,50 +5,46 @@ although the activations' 8-bit scales are chosen as the graph runs.
 """
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto
 
+from mngs_core.views.learned.export.builder import GraphBuilder
 from mngs_core.views.learned.export.quantize import Block, Linear, Norm, Tower
 
 # AVX2 adds two products in 16 bits, which saturates unless weights stay within 64. Up to 90 that
 # is too rare to outweigh the finer steps; after the activation most inputs are near 0 anyway.
 _LIMIT, _SPARSE_LIMIT = 90, 127
-_CONTRIBUTED = {"DynamicQuantizeMatMul", "FusedMatMul", "QAttention", "QuickGelu"}
 
 
-def write(tower: Tower, size: tuple[int, int] | None, path: Path, *, integer: bool) -> None:
-    """`size` is an image's width and height. The first and last blocks are in float32."""
-    graph = _Graph(tower)
+def write(tower: Tower, size: tuple[int, int] | None, path: Path, *, ranges: bool = False) -> None:
+    """Write the graph for an image of this width and height, or for tokens if `size` is None.
+
+    A calibrated tower is written in int8, but for its first and last blocks. With `ranges`, the
+    vector is followed by the inputs of the linear layers, in the order of `Tower.calibrated`.
+    """
+    graph = _TowerGraph(tower, size)
     states = graph.embed(size)
     for number, block in enumerate(tower.blocks[:-1]):
         # Flat and hard-edged patches drive the first block far past its usual ranges.
-        states = graph.block(block, states, integer and number > 0)
+        states = graph.block(block, states, integer=block.qkv.seen is not None and number > 0)
+    observed = list(graph.linear_inputs) if ranges else []
     vector = graph.norm(tower.last_norm, graph.pooling_block(tower.blocks[-1], states))
     if tower.projection:
         vector = graph.linear(tower.projection, vector)
-    kind, shape = (TensorProto.FLOAT, [1, 3, *size[::-1]]) if size else (TensorProto.INT64, [None])
-    whole = helper.make_graph(
-        graph.nodes,
-        "tower",
-        [helper.make_tensor_value_info("input", kind, shape)],
-        [helper.make_tensor_value_info(vector, TensorProto.FLOAT, None)],
-        graph.constants,
-    )
-    operators = [helper.make_opsetid("", 20), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(whole, opset_imports=operators, ir_version=10)
-    onnx.save_model(model, path, save_as_external_data=True, location=f"{path.stem}.weights")
+    graph.save(path, [vector, *observed])
 
 
-class _Graph:
-    def __init__(self, tower: Tower) -> None:
+class _TowerGraph(GraphBuilder):
+    def __init__(self, tower: Tower, size: tuple[int, int] | None) -> None:
+        if size:
+            super().__init__(TensorProto.FLOAT, [1, 3, *size[::-1]])
+        else:
+            super().__init__(TensorProto.INT64, [None])
         self.tower = tower
         self.tokens, self.width = tower.constants.shape
         self.depth = self.width // tower.heads
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
+        self.linear_inputs: list[str] = []
 
     def embed(self, size: tuple[int, int] | None) -> str:
         weights = self.tower.embedding
@@ -73,7 +69,7 @@ class _Graph:
         return self._feed_forward(block, states, integer)
 
     def pooling_block(self, block: Block, states: str) -> str:
-        """The last block for the one token that is kept.
+        """Add the last block for the one token that is kept.
 
         With one query, no token needs its key or its value: the query goes back through the
         keys' weights, and the values' weights apply after the averaging.
@@ -82,8 +78,10 @@ class _Graph:
         normed = self.norm(block.first, states)
         to_query, to_key, to_value = np.hsplit(block.qkv.weight, 3)
         query_bias, _, value_bias = np.split(block.qkv.bias, 3)
-        asking = self.op("Gather", normed, [pooled]) if isinstance(pooled, int) else pooled
-        query = self.op("Reshape", self.op("Gemm", asking, to_query, query_bias), [heads, 1, -1])
+        query_token = self.op("Gather", normed, [pooled]) if isinstance(pooled, int) else pooled
+        query = self.op(
+            "Reshape", self.op("Gemm", query_token, to_query, query_bias), [heads, 1, -1]
+        )
         wanted = self.op("MatMul", query, to_key.T.reshape(heads, depth, -1) * depth**-0.5)
         scores = self.op("Gemm", self.op("Reshape", wanted, [heads, -1]), normed, transB=1)
         means = self.op(
@@ -103,26 +101,24 @@ class _Graph:
 
     def linear(self, layer: Linear, states: str, integer: bool = False, limit: int = _LIMIT) -> str:
         if not integer:
+            self.linear_inputs.append(states)
             return self.op("Gemm", states, layer.weight, layer.bias)
-        integers, steps, bias = layer.rounded(limit)
+        integers, steps, bias = layer.quantized(limit)
         return self.op("DynamicQuantizeMatMul", states, integers, steps, "", bias)
-
-    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
-        return self._node(kind, inputs, 1, attributes)[0]
 
     def _attention(self, qkv: Linear, normed: str) -> str:
         shaped = self.op("Reshape", self.linear(qkv, normed), [self.tokens, -1, self.depth])
         by_head = self.op("Transpose", shaped, perm=[1, 0, 2])
-        queries, keys, values = self._node("Split", [by_head], 3, {"num_outputs": 3})
+        queries, keys, values = self.node("Split", [by_head], 3, num_outputs=3)
         scores = self.op("FusedMatMul", queries, keys, transB=1, alpha=self.depth**-0.5)
         mixed = self.op("MatMul", self.op("Softmax", scores), values)
         return self.op("Reshape", self.op("Transpose", mixed, perm=[1, 0, 2]), [self.tokens, -1])
 
     def _integer_attention(self, qkv: Linear, normed: str) -> str:
-        """One operator, which writes each head's product where it is needed."""
+        """Use one operator, which writes each head's product where it is needed."""
         batch = self.op("Reshape", normed, [1, self.tokens, -1])
-        inputs, step, zero = self._node("DynamicQuantizeLinear", [batch], 3, {})
-        integers, steps, bias = qkv.rounded(_LIMIT)
+        inputs, step, zero = self.node("DynamicQuantizeLinear", [batch], 3)
+        integers, steps, bias = qkv.quantized(_LIMIT)
         mixed = self.op(
             "QAttention", inputs, integers, bias, step, steps, "", zero, num_heads=self.tower.heads
         )
@@ -140,15 +136,3 @@ class _Graph:
             hidden = self.op("Mul", hidden, block.gains)
         change = self.linear(block.down, hidden, integer, _SPARSE_LIMIT)
         return self.op("Add", states, change)
-
-    def _node(self, kind: str, inputs: Any, outputs: int, attributes: dict[str, Any]) -> list[str]:
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        results = [f"{kind}{len(self.nodes)}.{number}" for number in range(outputs)]
-        domain = "com.microsoft" if kind in _CONTRIBUTED else ""
-        self.nodes.append(helper.make_node(kind, names, results, domain=domain, **attributes))
-        return results
-
-    def _constant(self, value: Any) -> str:
-        name = f"constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.ascontiguousarray(value), name))
-        return name
