@@ -1,4 +1,4 @@
-"""Printing: results on standard output, everything else on standard error."""
+"""Print results on standard output, and everything else on standard error."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from typing import TextIO
 
 
 def printable(value: object) -> str:
-    """Text that cannot move a terminal's cursor or break a line, whatever a file is called."""
+    """Escape text, so that no file name can move a terminal's cursor or break a line."""
     text = str(value)
     if text.isprintable():
         return text
@@ -23,7 +23,7 @@ def say(text: str) -> None:
 
 
 def silence(stream: TextIO) -> None:
-    """For a stream that has lost its reader: Python would flush it again at the exit."""
+    """Silence a stream that has lost its reader: Python would flush it again at exit."""
     with open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), stream.fileno())
 
@@ -37,7 +37,7 @@ def show_json(value: object) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Columns of plain text. The last is not padded, so a long path stays whole on its line."""
+    """Print columns. The last is not padded, so a long path stays whole on its line."""
     lines = [list(header), *([printable(cell) for cell in row] for row in rows)]
     widths = [max(len(line[column]) for line in lines) for column in range(len(header) - 1)]
     for line in lines:

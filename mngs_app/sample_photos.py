@@ -45,10 +45,10 @@ def _write_variant(original: Image.Image, path: Path) -> None:
     rng = random.Random(path.name)
     width, height = (round(side * rng.uniform(0.55, 0.95)) for side in original.size)
     left, top = rng.randint(0, original.width - width), rng.randint(0, original.height - height)
-    picture = original.crop((left, top, left + width, top + height))
-    picture.thumbnail((320, 320))
-    picture = ImageOps.mirror(picture) if rng.random() < 0.3 else picture
+    image = original.crop((left, top, left + width, top + height))
+    image.thumbnail((320, 320))
+    image = ImageOps.mirror(image) if rng.random() < 0.3 else image
     for enhancer in (ImageEnhance.Brightness, ImageEnhance.Color):
-        picture = enhancer(picture).enhance(rng.uniform(0.8, 1.2))
+        image = enhancer(image).enhance(rng.uniform(0.8, 1.2))
     path.parent.mkdir(parents=True, exist_ok=True)
-    picture.save(path, quality=88)
+    image.save(path, quality=88)

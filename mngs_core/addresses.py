@@ -10,7 +10,7 @@ URL = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 
 
 def address(root: str, path: bytes) -> str:
-    """The full name of a file, as users see it."""
+    """Return the full name of a file, as users see it."""
     name = os.fsdecode(path)
     if name.startswith("/") or URL.match(name):
         return name

@@ -1,4 +1,4 @@
-"""Where downloaded and compiled things are kept between runs."""
+"""The folder that caches downloads and compiled models between runs."""
 
 import os
 from pathlib import Path

@@ -58,7 +58,7 @@ _LONGEST_INTERVAL = timedelta(days=366)
 
 
 def _locate(location: str, info: ValidationInfo) -> str:
-    """An S3 address as it is; anything else as an absolute path, from the catalogue's folder."""
+    """Resolve a path against the catalogue's folder; leave an S3 address as it is."""
     if address := _SCHEME.match(location):
         if "@" in address[2] or "X-Amz-" in location:
             raise ValueError("an address takes no credentials: set the AWS_* variables")
@@ -234,21 +234,21 @@ class Catalog:
     datasets: dict[str, Dataset]
 
     def dataset(self, name: str) -> Dataset:
-        """The entry of this name; an unknown name raises `UsageError`."""
+        """Return the entry of this name; an unknown name raises `UsageError`."""
         if name not in self.datasets:
             raise UsageError(f"{self.path} has no data set {name!r}{_suggest(name, self.datasets)}")
         return self.datasets[name]
 
 
 def find_catalog(explicit: Path | None = None) -> Path | None:
-    """The path given, else $MNGS_CATALOG, else the current folder's catalogue if it has one."""
+    """Return the path given, else $MNGS_CATALOG, else the current folder's catalogue if any."""
     if named := explicit or os.environ.get("MNGS_CATALOG"):
         return Path(os.path.expanduser(named))
     return Path(DEFAULT_NAME) if os.path.lexists(DEFAULT_NAME) else None
 
 
 def load_catalog(path: str | os.PathLike[str]) -> Catalog:
-    """Read and validate a catalogue. Any fault raises a `UsageError` with the file and the key."""
+    """Read and validate a catalogue. An error raises `UsageError` with the file and the key."""
     file = Path(os.path.abspath(path))
     try:
         content = _read(file)
@@ -269,7 +269,7 @@ def load_catalog(path: str | os.PathLike[str]) -> Catalog:
 
 
 def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
-    """The line and the parser's words, with the remedy for slips that are hard to see."""
+    """Describe a syntax error by its line, with the remedy for slips that are hard to see."""
     mark = error.problem_mark
     if mark is None:
         return str(error)
@@ -295,7 +295,7 @@ def _read(file: Path) -> Any:
 
 
 def _plain(node: yaml.Node, keys: tuple[str, ...], budget: Iterator[int]) -> Any:
-    """Lists, dictionaries and text. The models give values their types.
+    """Convert YAML to lists, dictionaries and text. The models give values their types.
 
     YAML's own guesses would turn the folder `007` into 7, the class `no` into False and the
     interval `1:30` into 90, and would let the later of two equal keys win.
@@ -346,7 +346,7 @@ def _suggest(word: str, known: Iterable[str]) -> str:
 
 
 def _problem(keys: tuple[str, ...], message: str) -> ValidationError:
-    """An error at a key below the one being validated."""
+    """Return an error at a key below the one being validated."""
     return ValidationError.from_exception_data(
         "catalogue",
         [{"type": "value_error", "loc": keys, "input": None, "ctx": {"error": message}}],

@@ -1,4 +1,4 @@
-"""Reaching S3, for sources and indexes alike. Credentials come from the environment alone."""
+"""The S3 client for sources and indexes. Credentials come from the environment alone."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def is_s3(location: str) -> bool:
 
 
 def split(location: str) -> tuple[str, str]:
-    """The bucket and the key of ``s3://bucket/key``."""
+    """Return the bucket and the key of ``s3://bucket/key``."""
     bucket, _, key = location.removeprefix(SCHEME).partition("/")
     if "@" in bucket or ":" in bucket:
         raise UsageError("an S3 address takes no credentials or port: set the AWS_* variables")
@@ -56,18 +56,18 @@ def split(location: str) -> tuple[str, str]:
 
 
 def is_addressable(key: str) -> bool:
-    """The client refuses keys with control characters, or with empty, "." or ".." parts."""
+    """Check a key: the client refuses control characters, and empty, "." or ".." parts."""
     return not _UNADDRESSABLE.search(key)
 
 
 def open_bucket(bucket: str) -> S3Store:
-    """A client that retries for long enough to outlast a restart of the server."""
+    """Return a client that retries for long enough to outlast a restart of the server."""
     return _client(bucket, frozenset(v for v in os.environ.items() if v[0].startswith("AWS_")))
 
 
 @functools.lru_cache(64)
 def _client(bucket: str, variables: frozenset[tuple[str, str]]) -> S3Store:
-    """One for each state of the variables, so that renewed credentials take effect."""
+    """Make one client for each state of the variables, so that renewed credentials apply."""
     try:
         from obstore.store import S3Store
     except ImportError:
@@ -95,7 +95,7 @@ def _client(bucket: str, variables: frozenset[tuple[str, str]]) -> S3Store:
 
 
 def endpoint() -> str:
-    """The server's address, or "" for Amazon's own."""
+    """Return the server's address, or "" for Amazon's own."""
     return os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
 
 

@@ -42,7 +42,7 @@ MAX_COMPONENTS = 4096
 
 
 class Settings(BaseModel):
-    """What shapes an index. ``None`` leaves a size to be chosen from the data."""
+    """The settings of an index. ``None`` leaves a size to be chosen from the data."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -106,7 +106,7 @@ class Settings(BaseModel):
         return self
 
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
-        """These settings with some replaced; an impossible value raises `UsageError`."""
+        """Return these settings with some replaced; an impossible value raises `UsageError`."""
         try:
             values = {**self.model_dump(), **changes}
             context = {"folder": os.curdir} if "views" in changes else None
@@ -116,19 +116,19 @@ class Settings(BaseModel):
 
 
 def model_of(view: str) -> tuple[str, int | None]:
-    """A model view's Hub name or folder, and its input size unless that is the model's own."""
+    """Return a model view's Hub name or folder, and its input size if one is given."""
     parts = _MODEL.fullmatch(MODELS.get(view, view))
     assert parts, f"{view} is no model"
     return parts[1], int(parts[2]) if parts[2] else None
 
 
 def vectors_of(view: str) -> str | None:
-    """The file of a view that the user brings."""
+    """Return the file of a ``vectors:FILE`` view, or None for any other view."""
     return view.removeprefix("vectors:") if view.startswith("vectors:") else None
 
 
 def _view_names(word: str, folder: str | os.PathLike[str] | None) -> tuple[str, ...]:
-    """What one word stands for. Paths start from `folder`; a stored name has none, and stays."""
+    """Expand one word into view names. Paths start from `folder`; a stored name has none."""
 
     def place(path: str) -> str:
         return os.path.abspath(os.path.join(folder or "", os.path.expanduser(path)))
@@ -155,7 +155,7 @@ def _view_names(word: str, folder: str | os.PathLike[str] | None) -> tuple[str, 
 
 
 def parse_weights(text: str) -> dict[str, float]:
-    """``color=3,gist=1`` as a mapping."""
+    """Parse ``color=3,gist=1`` into a mapping."""
     pairs = [item.rpartition("=") for item in text.split(",") if item.strip()]
     try:
         weights = {name.strip(): float(number) for name, _, number in pairs}
@@ -167,7 +167,7 @@ def parse_weights(text: str) -> dict[str, float]:
 
 
 def explain(error: ValidationError) -> str:
-    """The first problem of a failed validation, as one line that starts with its key."""
+    """Return the first problem of a failed validation, as one line that starts with its key."""
     problem = error.errors()[0]
     # Pydantic adds the branch of a union, such as "constrained-int", to the location.
     keys = [str(key) for key in problem["loc"] if not str(key).startswith(("constrained-", "lit"))]

@@ -34,7 +34,7 @@ def add_json(parser: ArgumentParser) -> None:
 
 
 def add_cluster(add: Callable[..., object]) -> None:
-    """`add` is the ``add_argument`` of a parser, or of one of its groups."""
+    """Add the cluster options. `add` is the ``add_argument`` of a parser or of a group."""
     add("--workers", type=positive, metavar="N", help="local Dask workers (one a core)")
     add("--scheduler", metavar="ADDRESS", help="use this Dask cluster")
 
@@ -57,7 +57,7 @@ def positive(text: str) -> int:
 
 
 def find_dataset(name: str, catalog: Path | None) -> "Dataset | None":
-    """The catalogue's entry of this name. A name with a slash, such as ./photos, is a path."""
+    """Return the catalogue's entry of this name. A name with a slash is a path."""
     if "/" in name or "." in name[:1]:
         return None
     from mngs_core.catalog import find_catalog, load_catalog
@@ -67,7 +67,7 @@ def find_dataset(name: str, catalog: Path | None) -> "Dataset | None":
 
 
 def named_dataset(arguments: Namespace) -> "Dataset | None":
-    """The data set that --index names, unless an index of that name lies right here."""
+    """Return the data set that --index names, unless an index of that name is here."""
     from mngs_core.store.versions import MARKER
 
     if not arguments.index:
@@ -89,7 +89,7 @@ def open_index(arguments: Namespace) -> "Index":
 
 
 def check_drawing(path: Path | None, index: "Index") -> None:
-    """Refuse the place for an image before the work that it is to show."""
+    """Refuse a figure's path before the work that it is to show."""
     if path:
         from mngs_core.curation.atomic_write import check_ending, check_output
 

@@ -38,4 +38,4 @@ def _outliers(arguments: Namespace) -> None:
         )
         show_table(("score", *shown, "id", "path"), lines)
     else:
-        show("No label is contradicted by its picture's neighbours.")
+        show("No label is contradicted by its image's neighbours.")

@@ -1,4 +1,4 @@
-"""Showing a run's events: bars on a terminal, and occasional lines in a log."""
+"""Show a run's events: bars on a terminal, and occasional lines in a log."""
 
 import sys
 import time

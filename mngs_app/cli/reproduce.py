@@ -19,7 +19,7 @@ def reproduce(parser: ArgumentParser) -> None:
         "experiments",
         nargs="*",
         metavar="EXPERIMENT",
-        help=f"{', '.join(papers.EXPERIMENTS)} (all that have a data set at hand)",
+        help=f"{', '.join(papers.EXPERIMENTS)} (all whose data is available)",
     )
     add(
         "--out", type=Path, default=Path("results"), metavar="DIR", help="for the results (results)"
@@ -38,7 +38,7 @@ def _reproduce(arguments: Namespace) -> None:
     if arguments.list:
         _show_experiments(study, arguments.json)
         return
-    # A fault is named here, before a server is started for nothing.
+    # An error is reported here, before a server is started for nothing.
     papers.plan(study, arguments.experiments)
     result = _run(catalog, arguments)
     if arguments.json:
@@ -50,7 +50,7 @@ def _reproduce(arguments: Namespace) -> None:
             show()
     for line in result.missing:
         say(line)
-    say(f"Wrote {result.summary}, and each experiment's tables and pictures beside it")
+    say(f"Wrote {result.summary}, and each experiment's tables and images beside it")
 
 
 def _run(catalog: Catalog, arguments: Namespace) -> papers.Reproduction:

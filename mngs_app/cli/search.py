@@ -36,13 +36,13 @@ def search(parser: ArgumentParser) -> None:
     add("--min-score", type=float, metavar="S", help="leave out hits that score less")
     add("--collapse", action="store_true", help="fold edited copies into their best hit")
     add("--ranking", metavar="NAME", help="manifold (the default), fused, cluster or paper")
-    add("--exact", action="store_true", help="score every image instead of a shortlist")
+    add("--exact", action="store_true", help="score every image without the IVF index")
     add("--view-scores", action="store_true", help="show each view's score, as --json does")
     add("--sheet", type=Path, metavar="PNG", help="also draw the hits on a contact sheet")
 
 
 def _search(arguments: Namespace) -> int:
-    """A query of a batch that cannot be read fails alone, and keeps its line among the others."""
+    """Answer each query. One that cannot be read fails alone, and keeps its line."""
     if not (arguments.queries or arguments.listing or arguments.like or arguments.text):
         raise UsageError("give an image to search for, or --text (see `mngs search --help`)")
     index, status, answers = options.open_index(arguments), 0, []

@@ -86,7 +86,7 @@ def _listen(host: str, port: int, token: str | None) -> socket.socket:
         family, *_, address = min(found, key=lambda one: one[0] != socket.AF_INET)
         if not (token or ipaddress.ip_address(address[0]).is_loopback):
             raise UsageError(
-                f"--host {host} lets other machines see the pictures: set ${TOKEN} to a secret, "
+                f"--host {host} lets other machines see the images: set ${TOKEN} to a secret, "
                 "such as the output of `openssl rand -hex 16`"
             )
         listener = socket.create_server(address, family=family)
@@ -106,7 +106,7 @@ def _url(listener: socket.socket) -> str:
 
 
 def _name(location: str) -> str:
-    """``photos`` for photos.index, and for photos/index."""
+    """Return ``photos`` for photos.index, and for photos/index."""
     from mngs_core.store.storage import locate_index
 
     path = PurePosixPath(locate_index(location))

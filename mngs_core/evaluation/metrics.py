@@ -12,7 +12,7 @@ from mngs_core.errors import UsageError
 
 
 def retrieval_length(fraction: float, n_images: int) -> int:
-    """How many images make up this fraction of a collection: rounded down, at least one."""
+    """Count the images in this fraction of a collection: rounded down, at least one."""
     if not 0 < fraction <= 1:
         raise UsageError(f"a fraction of the collection lies above 0 and up to 1, not {fraction}")
     # Without the margin, 0.29 of 100 images would be 28.
@@ -20,29 +20,29 @@ def retrieval_length(fraction: float, n_images: int) -> int:
 
 
 def precision_at(relevant: ArrayLike, k: int) -> np.ndarray:
-    """The relevant share of the first `k` images, or of all if there are fewer (eq. 53)."""
+    """Return the relevant share of the first `k` images, or of all if there are fewer (eq. 53)."""
     first = _first(relevant, k)
     return _share(first.sum(-1), first.shape[-1])
 
 
 def recall_at(relevant: ArrayLike, k: int, n_relevant: ArrayLike | None = None) -> np.ndarray:
-    """The share of the relevant images that is among the first `k` (eq. 54); 0 if none exists."""
+    """Return the share of relevant images among the first `k` (eq. 54); 0 if none exists."""
     total = np.count_nonzero(relevant, axis=-1) if n_relevant is None else n_relevant
     return _share(_first(relevant, k).sum(-1), total)
 
 
 def precision_at_fraction(relevant: ArrayLike, fraction: float) -> np.ndarray:
-    """Eq. 53 at the paper's retrieval length, for rankings of the whole collection."""
+    """Compute eq. 53 at the paper's retrieval length, for rankings of the whole collection."""
     return precision_at(relevant, retrieval_length(fraction, np.shape(relevant)[-1]))
 
 
 def recall_at_fraction(relevant: ArrayLike, fraction: float) -> np.ndarray:
-    """Eq. 54 at the paper's retrieval length, for rankings of the whole collection."""
+    """Compute eq. 54 at the paper's retrieval length, for rankings of the whole collection."""
     return recall_at(relevant, retrieval_length(fraction, np.shape(relevant)[-1]))
 
 
 def average_precision(relevant: ArrayLike, n_relevant: ArrayLike | None = None) -> np.ndarray:
-    """The mean precision at the rank of each relevant image; one that is not listed counts as 0."""
+    """Return the mean precision at each relevant image's rank; an unlisted one counts as 0."""
     hits = np.asarray(relevant, dtype=bool)
     precisions = hits.cumsum(-1) / np.arange(1, hits.shape[-1] + 1)
     return _share(
@@ -51,7 +51,7 @@ def average_precision(relevant: ArrayLike, n_relevant: ArrayLike | None = None) 
 
 
 def cluster_accuracy(labels: ArrayLike, clusters: ArrayLike) -> float:
-    """The share of images that are right under the best one-to-one naming of the clusters."""
+    """Return the accuracy under the best one-to-one matching of clusters and labels."""
     from scipy.optimize import linear_sum_assignment
 
     counts = _contingency(labels, clusters)
@@ -59,7 +59,7 @@ def cluster_accuracy(labels: ArrayLike, clusters: ArrayLike) -> float:
 
 
 def normalized_mutual_information(labels: ArrayLike, clusters: ArrayLike) -> float:
-    """Mutual information over the larger of the two entropies, as in Cai et al. (2011)."""
+    """Return mutual information over the larger entropy, as in Cai et al. (2011)."""
     counts = _contingency(labels, clusters)
     if counts.size == 1:
         return 1.0

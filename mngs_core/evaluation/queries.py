@@ -25,7 +25,7 @@ class Probe:
 def indexed_probes(
     index: Index, labels: np.ndarray, sample: int, rng: np.random.Generator
 ) -> tuple[list[Probe], int]:
-    """A sample of the contents that share their label with another, and how many there are."""
+    """Sample the contents that share their label with another, and count them all."""
     collection, rows = index.collection, np.flatnonzero(labels >= 0)
     rows = rows[np.bincount(labels[rows])[labels[rows]] > 1]
     if not len(rows):
@@ -44,7 +44,7 @@ def outside_probes(
     rng: np.random.Generator,
     notes: list[str],
 ) -> tuple[list[Probe], int]:
-    """A sample of a source's images whose labels the index has, and how many there are."""
+    """Sample a source's images whose labels the index has, and count them all."""
     root, entries = _list_images(source)
     addresses = [os.fsencode(sources.address(root, path)) for path in entries["path"].to_pylist()]
     entries = entries.append_column("address", pa.array(addresses, pa.large_binary()))

@@ -117,7 +117,7 @@ def evaluate(
 
 
 def measure_precision(index: Index, labels: str | None) -> float:
-    """Leave-one-out precision at 10 of the default ranking, from top-ten searches alone."""
+    """Measure the default ranking's leave-one-out precision at 10, by top-ten searches."""
     truth = _Truth(index, labels or FOLDER)
     probes, _ = indexed_probes(index, truth.labels, DEFAULT_SAMPLE, np.random.default_rng(0))
     mask = truth.mask(truth.rows)
@@ -159,7 +159,7 @@ class _Truth:
     def relevant(
         self, probe: Probe, ranking: str | None, count: int, mask: np.ndarray | None
     ) -> np.ndarray:
-        """Whether each of the best `count` images, the query's own aside, has its label."""
+        """Flag which of the best `count` images, the query's own aside, have its label."""
         rows = self._index.rank(probe.features, count + 1, ranking=ranking, mask=mask).rows
         return self.labels[rows[rows != probe.row][:count]] == probe.label
 
@@ -171,7 +171,7 @@ class _Truth:
 def _measure(
     whole: np.ndarray, head: np.ndarray, relevant: int, k: int, fraction: float
 ) -> np.ndarray:
-    """One query's `Scores` but for the count, then its two curves."""
+    """Return one query's `Scores` but for the count, then its two curves."""
     lengths = np.array([metrics.retrieval_length(share, len(whole)) for share in CURVE])
     hits = np.cumsum(whole)[lengths - 1]
     scores = [

@@ -9,29 +9,29 @@ import pyarrow.compute as pc
 
 
 def to_mask(column: pa.ChunkedArray) -> np.ndarray:
-    """A boolean column as a writable array, with null as false."""
+    """Return a boolean column as a writable array, with null as false."""
     return np.array(pc.fill_null(column, False), bool)
 
 
 def index_in(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
-    """The first row of `among` that holds each value, or -1. Null matches nothing."""
+    """Return the first row of `among` that holds each value, or -1. Null matches nothing."""
     return np.asarray(pc.fill_null(pc.index_in(values, among, skip_nulls=True), -1))
 
 
 def is_first(values: pa.ChunkedArray) -> np.ndarray:
-    """Whether each row is the first with its value."""
+    """Return whether each row is the first with its value."""
     return index_in(values, values) == np.arange(len(values))
 
 
 def take_or_null(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    """The rows that `index_in` gave, with nulls for -1."""
+    """Return the rows that `index_in` gave, with nulls for -1."""
     return table.take(pa.array(rows, mask=rows < 0))
 
 
 def same_rows(
     table: pa.Table, other: pa.Table, rows: np.ndarray, columns: Sequence[str]
 ) -> np.ndarray:
-    """Whether each row equals its row of `other` in these columns; null equals null."""
+    """Return whether each row equals its row of `other` in these columns; null equals null."""
     matched = take_or_null(other.select(columns), rows)
     same = rows >= 0
     for name in columns:
@@ -43,7 +43,7 @@ def same_rows(
 
 
 def set_where(table: pa.Table, where: np.ndarray, values: Mapping[str, Any]) -> pa.Table:
-    """The table with some cells replaced, by a constant or from a column of its length."""
+    """Return the table with some cells replaced, by a constant or from a column of its length."""
     for name, value in values.items():
         field = table.schema.field(name)
         if not isinstance(value, pa.ChunkedArray | pa.Array):
@@ -54,7 +54,7 @@ def set_where(table: pa.Table, where: np.ndarray, values: Mapping[str, Any]) -> 
 
 
 def joined_keys(table: pa.Table, columns: Sequence[str]) -> pa.ChunkedArray:
-    """Several columns as one value to look up; null where any is."""
+    """Join several columns into one lookup key; null where any of them is."""
     pieces = [
         (column.cast(pa.string()) if pa.types.is_integer(column.type) else column).cast(
             pa.large_binary()
@@ -65,5 +65,5 @@ def joined_keys(table: pa.Table, columns: Sequence[str]) -> pa.ChunkedArray:
 
 
 def texts(column: pa.ChunkedArray) -> list[str]:
-    """Paths as `os.fsdecode` gives them."""
+    """Return paths as `os.fsdecode` gives them."""
     return [value.decode(errors="surrogateescape") for value in column.to_pylist()]

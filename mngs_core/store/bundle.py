@@ -16,7 +16,7 @@ from mngs_core.store.storage.base import Bytes, Storage, checksum
 
 Fields = TypeVar("Fields")
 
-# No step of a key starts with a dot, so a manifest cannot lead outside its index.
+# No segment of a key starts with a dot, so a manifest cannot lead outside its index.
 Key = Annotated[str, StringConstraints(pattern=r"^[\w-][\w.-]*(/[\w-][\w.-]*)*$")]
 
 
@@ -33,7 +33,7 @@ class Bundle(Record):
     """Each object's size in bytes and XXH3-64 checksum."""
 
     def contents(self) -> Iterator[tuple[str, int, int]]:
-        """The key, size and checksum of each object."""
+        """Yield the key, size and checksum of each object."""
         for name, (size, digest) in self.objects.items():
             yield f"{self.folder}/{name}", size, int(digest, 16)
 
@@ -41,14 +41,14 @@ class Bundle(Record):
         return [f"{self.folder}/{name}" for name in self.objects]
 
     def chunk_key(self, name: str) -> str:
-        """Where the raw, row-major values of a matrix lie."""
+        """Return the key of a matrix's raw, row-major values."""
         return f"{self.folder}/{_chunk_name(name, 2)}"
 
     def bytes(self, storage: Storage, name: str) -> Bytes:
         return storage.load(f"{self.folder}/{name}", int(self.objects[name][1], 16))
 
     def array(self, storage: Storage, name: str) -> np.ndarray:
-        """A read-only array, mapped where the storage allows."""
+        """Return a read-only array, memory-mapped where the storage allows."""
         header = json.loads(bytes(self.bytes(storage, f"{name}.zarr/zarr.json")))
         data = self.bytes(storage, _chunk_name(name, len(header["shape"])))
         return np.frombuffer(data, header["data_type"]).reshape(header["shape"])
@@ -66,7 +66,7 @@ class Bundle(Record):
         return pq.ParquetFile(pa.BufferReader(copy)).read(columns).combine_chunks()
 
     def fields(self, storage: Storage, kind: type[Fields]) -> Fields:
-        """The dataclass that `fields_of` took apart."""
+        """Rebuild the dataclass that `fields_of` stored."""
         plain = json.loads(bytes(self.bytes(storage, "fields.json")))
         values = {name: tuple(v) if isinstance(v, list) else v for name, v in plain.items()}
         for field in dataclasses.fields(kind):  # type: ignore[arg-type]
@@ -76,7 +76,7 @@ class Bundle(Record):
 
 
 def fields_of(instance: Any) -> dict[str, Any]:
-    """A dataclass of arrays and plain values, as the items of a bundle."""
+    """Return a dataclass of arrays and plain values, as the items of a bundle."""
     values = {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     plain = {name: value for name, value in values.items() if name not in arrays}
@@ -106,10 +106,10 @@ def _chunk_name(name: str, dimensions: int) -> str:
 
 
 def _zarr_header(array: np.ndarray) -> bytes:
-    """Zarr v3 with one uncompressed chunk, which a reader can map.
+    """Describe a Zarr v3 array with one uncompressed chunk, which a reader can map.
 
-    The zarr package is not used to write it: it neither flushes nor refuses to overwrite, and
-    it reads a missing chunk as zeros.
+    The zarr package is not used to write it: it does not fsync, its create-only write is not safe
+    against a race, and it reads a missing chunk as zeros.
     """
     chunk_shape = [max(length, 1) for length in array.shape]
     header = {

@@ -1,4 +1,4 @@
-"""What happened to the indexed files between two files tables."""
+"""Compare the indexed files of two files tables."""
 
 from collections import defaultdict, deque
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ def compare_files(old: pa.Table, new: pa.Table) -> Changes:
 
 
 def _pair(gone: pa.ChunkedArray, came: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows with equal ids, each used once."""
+    """Pair rows with equal ids, and use each row once."""
     groups = index_in(came, gone)
     waiting: defaultdict[int, deque[int]] = defaultdict(deque)
     for row, group in enumerate(index_in(gone, gone).tolist()):

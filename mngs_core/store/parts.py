@@ -16,7 +16,7 @@ PLACE_COLUMNS = ("id", "segment", "row", "checksum")
 def read_parts(
     storage: Storage, parts: Sequence[Part], columns: Sequence[str] | None = None
 ) -> pa.Table:
-    """The parts' tables end to end, with ``segment`` counting through all their segments.
+    """Concatenate the parts' tables, with ``segment`` indexing all their segments.
 
     A content that no file refers to any more stays until its part is rewritten.
     """

@@ -31,12 +31,12 @@ PLACE = np.dtype([("segment", np.int32), ("row", np.int32), ("checksum", np.uint
 
 
 def content_id(data: bytes) -> bytes:
-    """The first half of the bytes' SHA-256."""
+    """Return the first half of the bytes' SHA-256."""
     return hashlib.sha256(data).digest()[:16]
 
 
 def id_array(ids: pa.ChunkedArray) -> np.ndarray:
-    """Ids as (n, 2) integers."""
+    """Return ids as (n, 2) integers."""
     column = ids.combine_chunks()
     if not len(column):
         return np.empty((0, 2), np.uint64)
@@ -45,7 +45,7 @@ def id_array(ids: pa.ChunkedArray) -> np.ndarray:
 
 
 def id_column(ids: np.ndarray) -> pa.Array:
-    """The inverse of `id_array`."""
+    """Invert `id_array`."""
     return pa.Array.from_buffers(ID, ids.size // 2, [None, pa.py_buffer(ids.tobytes())])
 
 
@@ -78,14 +78,14 @@ def write_segment(
 def read_contents(
     storage: Storage, segment: Segment, number: int, columns: Sequence[str] | None = None
 ) -> pa.Table:
-    """A segment's table, with each row's place if this is segment `number` of a list."""
+    """Return a segment's table, with each row's place if this is segment `number` of a list."""
     table = segment.bundle.table(storage, "contents", columns)
     table = table.append_column("segment", pa.array(np.full(segment.rows, number, np.int32)))
     return table.append_column("row", pa.array(np.arange(segment.rows, dtype=np.int32)))
 
 
 class SegmentReader:
-    """Single rows from a list of segments, each verified by its own checksum."""
+    """Reads single rows from a list of segments, and verifies each by its own checksum."""
 
     def __init__(self, storage: Storage, segments: Sequence[Segment], width: int) -> None:
         self._storage, self._width = storage, width
@@ -107,7 +107,7 @@ def thumbnail_keys(segments: Sequence[Segment]) -> list[str]:
 
 
 def read_thumbnails(storage: Storage, keys: Sequence[str], contents: pa.Table) -> list[Bytes]:
-    """The thumbnails of some contents, whose ``segment`` column counts through `keys`."""
+    """Return the thumbnails of some contents, whose ``segment`` column indexes `keys`."""
     names = ("segment", "thumbnail_start", "thumbnail_size", "thumbnail_checksum")
     rows = zip(*(contents[name].to_pylist() for name in names), strict=True)
     return storage.load_spans([Span(keys[key], *rest) for key, *rest in rows])

@@ -1,4 +1,4 @@
-"""Finding, reading and publishing the numbered versions of an index."""
+"""List, read and publish the numbered versions of an index."""
 
 import contextlib
 import logging
@@ -28,7 +28,7 @@ def version_key(number: int) -> str:
 
 
 def list_versions(storage: Storage) -> dict[int, Stat]:
-    """The versions that have not been pruned, oldest first."""
+    """Return the versions that have not been pruned, oldest first."""
     found = {
         int(match[1]): stat
         for key, stat in storage.listing("versions").items()
@@ -39,12 +39,12 @@ def list_versions(storage: Storage) -> dict[int, Stat]:
 
 
 def newest_version(storage: Storage) -> int:
-    """The highest number in use; 0 before the first version."""
+    """Return the highest number in use; 0 before the first version."""
     return max(list_versions(storage), default=0)
 
 
 def read_version(storage: Storage, number: int | None = None) -> Manifest:
-    """A version's manifest; by default the newest."""
+    """Return a version's manifest; by default the newest."""
     wanted = newest_version(storage) if number is None else number
     key = version_key(wanted)
     try:

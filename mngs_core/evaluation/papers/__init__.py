@@ -1,6 +1,6 @@
 """The two papers' experiments, run again. docs/results/papers.md gives the results.
 
-    reproduce(catalog, "results")                       # everything whose data is at hand
+    reproduce(catalog, "results")                       # everything whose data is available
 
 Or one at a time, as a flow does:
 

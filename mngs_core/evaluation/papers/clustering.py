@@ -47,8 +47,8 @@ def noise(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
             for method in methods
         }
         tables.append(Table(f"{TITLES[name]}, accuracy by share of noise", "method", rows, 1))
-    picture = figures.curves([tables], "share of pixels made black or white", ["accuracy, %"])
-    return Findings(tables, [_RECONSTRUCTION, "The noise is salt and pepper."], picture)
+    figure = figures.curves([tables], "share of pixels made black or white", ["accuracy, %"])
+    return Findings(tables, [_RECONSTRUCTION, "The noise is salt and pepper."], figure)
 
 
 def few(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
@@ -60,16 +60,16 @@ def few(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
 def bases(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     sheets = {}
     for name in datasets:
-        pictures, labels = _aligned(study, name)
-        bench = ClusteringBaselines(pictures, len(np.unique(labels)), seed=0)
+        images, labels = _aligned(study, name)
+        fits = ClusteringBaselines(images, len(np.unique(labels)), seed=0)
         learned = {
-            "NMF": bench.factors(flat=True, graph=False).bases,
-            "GNMF": bench.factors(flat=True, graph=True).bases,
-            "NTF": bench.factors(flat=False, graph=False).bases,
-            "LRNTF": bench.lrntf.bases,
+            "NMF": fits.factors(flat=True, graph=False).bases,
+            "GNMF": fits.factors(flat=True, graph=True).bases,
+            "NTF": fits.factors(flat=False, graph=False).bases,
+            "LRNTF": fits.lrntf.bases,
         }
-        sheets[TITLES[name]] = {"pictures": pictures[np.unique(labels, return_index=True)[1]]} | {
-            method: ntf.basis_images(found).T.reshape(-1, *pictures.shape[1:])
+        sheets[TITLES[name]] = {"images": images[np.unique(labels, return_index=True)[1]]} | {
+            method: ntf.basis_images(found).T.reshape(-1, *images.shape[1:])
             for method, found in learned.items()
         }
     note = "The first basis images of the first seed, each scaled to its own brightest pixel."
@@ -87,10 +87,10 @@ def jnmf(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
     return Findings([_table({name: {"JNMF": scores}}, published.CLUSTERING)], [note])
 
 
-def salt_and_pepper(pictures: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
-    """Images from 0 to 1, with this share of their pixels made black or white."""
-    dice = rng.random(pictures.shape)
-    return np.where(dice < share, dice < share / 2, pictures)
+def salt_and_pepper(images: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """Make this share of the pixels black or white, in images from 0 to 1."""
+    dice = rng.random(images.shape)
+    return np.where(dice < share, dice < share / 2, images)
 
 
 def _aligned(study: ExperimentContext, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -104,7 +104,7 @@ def _scores(
     share: float = 0,
     per_class: int | None = None,
 ) -> dict[str, list[Score]]:
-    pictures, labels = _aligned(study, name)
+    images, labels = _aligned(study, name)
     classes = np.unique(labels)
     scores: dict[str, list[Score]] = {method: [] for method in methods}
     for seed in study.each_seed(f"clustering: {name}" + (f", noise {share}" if share else "")):
@@ -114,10 +114,10 @@ def _scores(
             [rng.permutation(np.flatnonzero(labels == c))[:per_class] for c in classes]
         )
         rng.shuffle(rows)
-        bench = ClusteringBaselines(salt_and_pepper(pictures[rows], share, rng), len(classes), seed)
+        fits = ClusteringBaselines(salt_and_pepper(images[rows], share, rng), len(classes), seed)
         for method, results in scores.items():
             key = ("clusters", name, share, per_class, seed, method)
-            results.append(_score(labels[rows], study.once(key, partial(METHODS[method], bench))))
+            results.append(_score(labels[rows], study.once(key, partial(METHODS[method], fits))))
     return scores
 
 

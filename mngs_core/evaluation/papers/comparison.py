@@ -1,4 +1,4 @@
-"""Figures 2 and 3 and Table 5 of the MNGS paper: its rivals, the times, and the compact views."""
+"""Figures 2 and 3 and Table 5 of the MNGS paper: baselines, times, and the compact views."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -46,8 +46,8 @@ def figure2(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
             curves[measure, name] = Table(f"{TITLES[name]}, {measure} by length", "method", rows)
     grid = [[curves[measure, name] for name in datasets] for measure in ("recall", "precision")]
     notes = [corpus_of(study, name).note for name in datasets]
-    picture = figures.curves(grid, "retrieval length", ["recall", "precision"])
-    return Findings([*tables, *curves.values()], notes, picture)
+    figure = figures.curves(grid, "retrieval length", ["recall", "precision"])
+    return Findings([*tables, *curves.values()], notes, figure)
 
 
 def figure3(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
@@ -85,7 +85,7 @@ def _times(trials: Sequence[Trial]) -> dict[str, Cell]:
 
 def _compare(study: ExperimentContext, name: str) -> dict[str, list[Trial]]:
     corpus, trials = corpus_of(study, name), defaultdict(list)
-    for seed in study.each_seed(f"rivals: {name}"):
+    for seed in study.each_seed(f"baselines: {name}"):
         trials[_PAPER].append(mngs_trial(study, name, seed, seed, chosen(name)))
         defaults = MNGS(n_clusters=corpus.n_classes, random_state=seed)
         methods: dict[str, tuple[Retriever, str]] = {
@@ -98,5 +98,5 @@ def _compare(study: ExperimentContext, name: str) -> dict[str, list[Trial]]:
         }
         for label, method in methods.items():
             run = partial(run_trial, corpus, seed, *method)
-            trials[label].append(study.once(("rival", name, seed, label), run))
+            trials[label].append(study.once(("baseline", name, seed, label), run))
     return trials

@@ -65,12 +65,12 @@ class Corpus:
 
 
 def corpus_of(study: ExperimentContext, name: str) -> Corpus:
-    """The data set's corpus, built on first use."""
+    """Return the data set's corpus, built on first use."""
     return study.once(("corpus", name), lambda: _build(study, name))
 
 
 def choose_classes(labels: np.ndarray, protocol: Protocol, given: Sequence[str] = ()) -> list[str]:
-    """The catalogue's classes; else those of the paper that are there, filled up by name."""
+    """Return the catalogue's classes, else the paper's that exist, filled up by name."""
     present = sorted(set(labels.tolist()))
     if given:
         return list(dict.fromkeys(class_name(name) for name in given))
@@ -82,7 +82,7 @@ def choose_classes(labels: np.ndarray, protocol: Protocol, given: Sequence[str] 
 def draw(
     labels: np.ndarray, classes: Sequence[str], n_images: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `n_images` rows of these classes, and ten queries of each that are not among them."""
+    """Draw up to `n_images` rows of these classes, and ten further queries of each."""
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(np.isin(labels, classes)))
     queries = np.hstack([shuffled[labels[shuffled] == c][:QUERIES_PER_CLASS] for c in classes])
     return shuffled[~np.isin(shuffled, queries)][:n_images], queries
@@ -119,9 +119,9 @@ def _build(study: ExperimentContext, name: str) -> Corpus:
 
 
 def _describe(
-    pictures: Iterator[tuple[int, np.ndarray]], count: int
+    images: Iterator[tuple[int, np.ndarray]], count: int
 ) -> tuple[dict[str, list[np.ndarray]], dict[str, float]]:
-    """Each kind of views, by rising row, and its cost an image."""
+    """Return each kind of views, by rising row, and its CPU time for one image."""
     for describe in _DESCRIBERS.values():  # compiled before the clock starts
         describe(np.zeros((1, views.SIDE, views.SIDE, 3), np.uint8))
     order: list[int] = []
@@ -129,7 +129,7 @@ def _describe(
     seconds = dict.fromkeys(_DESCRIBERS, 0.0)
     while len(order) < count:
         started = time.process_time()
-        rows, decoded = zip(*islice(pictures, _BATCH), strict=True)
+        rows, decoded = zip(*islice(images, _BATCH), strict=True)
         order += rows
         pixels, decoding = np.stack(decoded), time.process_time() - started
         for kind, describe in _DESCRIBERS.items():

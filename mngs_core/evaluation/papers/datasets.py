@@ -52,7 +52,7 @@ class Photos:
     unreadable: tuple[str, ...]
 
     def pixels(self, rows: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """These images' rows and pixels, in the order in which an archive is read in one pass."""
+        """Yield these images' rows and pixels, in the order that reads an archive in one pass."""
         first = 0
         for root, entries in self.parts:
             own = rows[(first <= rows) & (rows < first + len(entries))]
@@ -69,7 +69,7 @@ class Photos:
 
 
 def absence(catalog: Catalog, name: str) -> str | None:
-    """A line on where to get the data set and where to put it; None if it is at hand."""
+    """Say where to get a missing data set and where to put it; None if it is there."""
     advice = f"{TITLES[name]} is missing: get {_ORIGINS[name]}, and"
     if name not in catalog.datasets:
         return f"{advice} add `{name}: {{sources: PATH}}` under `datasets:` in {catalog.path}"
@@ -104,14 +104,14 @@ def list_photos(catalog: Catalog, name: str) -> Photos:
 
 
 def class_name(folder: str) -> str:
-    """The class that a folder's name stands for."""
+    """Return the class that a folder's name stands for."""
     return _NUMBER.sub("", folder).lower()
 
 
 def load_matrices(
     catalog: Catalog, name: str, keys: Sequence[str]
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    """These matrices of a MATLAB file, a row for each sample, and its labels ``gnd``."""
+    """Load these matrices of a MATLAB file, a row for each sample, and its labels ``gnd``."""
     from scipy.io import loadmat
 
     source = catalog.dataset(name).sources[0]
@@ -132,11 +132,11 @@ def load_matrices(
 
 
 def load_aligned(catalog: Catalog, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Square grey images (n, side, side) from 0 to 1, and their labels."""
+    """Load square grey images (n, side, side) from 0 to 1, and their labels."""
     (rows,), labels = load_matrices(catalog, name, ["fea"])
     side = round(rows.shape[1] ** 0.5)
     if side * side != rows.shape[1]:
-        raise MngsError(f"{name}: rows of {rows.shape[1]} values are not square pictures")
+        raise MngsError(f"{name}: rows of {rows.shape[1]} values are not square images")
     # MATLAB flattens an image by columns.
     return rows.reshape(-1, side, side).mT / (rows.max() or 1), labels
 

@@ -1,4 +1,4 @@
-"""The experiments' images, as PNG bytes. Bands and whiskers are one standard deviation."""
+"""The experiments' figures, as PNG bytes. Bands and whiskers are one standard deviation."""
 
 import io
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,7 +14,7 @@ _SHEET_COLUMNS = 8
 
 
 def sweep(tables: Sequence[Table]) -> bytes:
-    """Measured and published precision against each table's setting."""
+    """Plot measured and published precision against each table's setting."""
     figure, axes = _panels(1, len(tables))
     for ax, table in zip(axes[0], tables, strict=True):
         cells = {label: row["precision"] for label, row in table.rows.items()}
@@ -26,7 +26,7 @@ def sweep(tables: Sequence[Table]) -> bytes:
 
 
 def curves(grid: Sequence[Sequence[Table]], x_label: str, y_labels: Sequence[str]) -> bytes:
-    """A panel for each table, and a line for each of its rows. Its columns are numbers."""
+    """Plot a panel for each table, and a line for each of its rows. Columns are numbers."""
     figure, axes = _panels(len(grid), len(grid[0]))
     for panels, tables, y_label in zip(axes, grid, y_labels, strict=True):
         for ax, table in zip(panels, tables, strict=True):
@@ -37,7 +37,7 @@ def curves(grid: Sequence[Sequence[Table]], x_label: str, y_labels: Sequence[str
 
 
 def bars(tables: Sequence[Table]) -> bytes:
-    """A panel for each column, a group for each table, and a bar for each row."""
+    """Plot a panel for each column, a group for each table, and a bar for each row."""
     methods = list(tables[0].rows)
     columns = list(tables[0].rows[methods[0]])
     figure, axes = _panels(1, len(columns))
@@ -52,7 +52,7 @@ def bars(tables: Sequence[Table]) -> bytes:
 
 
 def sheets(stacks: Mapping[str, Mapping[str, np.ndarray]]) -> bytes:
-    """For each title, a labelled row of the first images of each (n, h, w) stack."""
+    """Draw, for each title, a labelled row of the first images of each (n, h, w) stack."""
     figure, axes = _panels(1, len(stacks), height=2.3)
     for ax, (title, rows) in zip(axes[0], stacks.items(), strict=True):
         tiles = np.stack([stack[:_SHEET_COLUMNS] for stack in rows.values()])

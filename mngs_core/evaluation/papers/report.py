@@ -85,7 +85,7 @@ class PaperReport:
         return "\n\n".join(parts) + "\n"
 
     def to_json(self) -> dict[str, Any]:
-        """Plain values, with every seed's."""
+        """Return plain values, with every seed's."""
         tables = [
             {
                 "title": table.title,

@@ -37,10 +37,10 @@ EXPERIMENTS = {
     "table4": Experiment("MNGS, Table 4: the orthogonality weight beta", "sweeps", _PHOTOS),
     "table5": Experiment("MNGS, Table 5: full and compact views", "comparison", _PHOTOS),
     "starts": Experiment("MNGS: the same images from other random starts", "sweeps", _PHOTOS),
-    "figure2": Experiment("MNGS, Figure 2: retrieval against its rivals", "comparison", _PHOTOS),
-    "figure3": Experiment("MNGS, Figure 3: time against its rivals", "comparison", _PHOTOS),
+    "figure2": Experiment("MNGS, Figure 2: retrieval against its baselines", "comparison", _PHOTOS),
+    "figure3": Experiment("MNGS, Figure 3: time against its baselines", "comparison", _PHOTOS),
     "jnmf": Experiment("JNMF on its own paper's digits", "clustering", ("handwritten",)),
-    "lrntf": Experiment("LRNTF: clustering against its rivals", "clustering", _ALIGNED),
+    "lrntf": Experiment("LRNTF: clustering against its baselines", "clustering", _ALIGNED),
     "noise": Experiment("LRNTF: clustering under noise", "clustering", _ALIGNED),
     "few": Experiment("LRNTF: clustering five images a class", "clustering", _ALIGNED),
     "bases": Experiment("LRNTF: basis images", "clustering", _ALIGNED),
@@ -77,7 +77,7 @@ def reproduce(
 
 
 def plan(study: ExperimentContext, experiments: Sequence[str] | None = None) -> list[str]:
-    """The experiments to run: those named, or else all that have a data set at hand.
+    """Return the experiments to run: those named, or else all that have a data set available.
 
     An unknown name, or a named experiment without any of its data, raises before any work is done.
     """
@@ -90,7 +90,7 @@ def plan(study: ExperimentContext, experiments: Sequence[str] | None = None) -> 
         raise MngsError(f"{lacking[0]} has no data. {'; '.join(_missing(study, lacking[:1]))}")
     if not ready:
         raise MngsError(
-            "none of the papers' data sets is at hand; `mngs reproduce --list` names them all. "
+            "none of the papers' data sets is available; `mngs reproduce --list` names them all. "
             f"For example, {study.absence('cifar10')}"
         )
     return ready
@@ -99,7 +99,7 @@ def plan(study: ExperimentContext, experiments: Sequence[str] | None = None) -> 
 def run_experiment(
     study: ExperimentContext, name: str, out_dir: str | os.PathLike[str]
 ) -> PaperReport:
-    """Run one experiment on one thread, with those of its data sets that are at hand."""
+    """Run one experiment on one thread, with those of its data sets that are available."""
     from threadpoolctl import threadpool_limits
 
     (name,) = plan(study, [name])

@@ -26,20 +26,20 @@ class ExperimentContext:
         self._absences: dict[str, str | None] = {}
 
     def once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """The result of `compute`, which runs only the first time that `key` is seen."""
+        """Return the result of `compute`, which runs only the first time that `key` is seen."""
         if key not in self._results:
             self._results[key] = compute()
         return self._results[key]
 
     def each_seed(self, label: str) -> Iterable[int]:
-        """The seeds, reporting progress."""
+        """Yield the seeds, reporting progress."""
         self._progress(label, 0, self.seeds)
         for seed in range(self.seeds):
             yield seed
             self._progress(label, seed + 1, self.seeds)
 
     def absence(self, name: str) -> str | None:
-        """Why a data set cannot be had, and where to get it; None if it is at hand."""
+        """Say why a data set is missing, and where to get it; None if it is there."""
         from mngs_core.evaluation.papers.datasets import absence
 
         if name not in self._absences:
@@ -52,5 +52,5 @@ class ExperimentContext:
         return tuple(filter(None, self._absences.values()))
 
     def at_hand(self, names: Iterable[str]) -> list[str]:
-        """Those of the data sets that can be had."""
+        """Return those of the data sets that are available."""
         return [name for name in names if self.absence(name) is None]

@@ -36,7 +36,7 @@ def table4(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
 
 
 def starts(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
-    """A cell of the paper's tables is one run on one draw, so cells differ by this much anyway."""
+    """Measure how much single runs differ, as each cell of the paper's tables is one run."""
     rows, notes = {}, []
     for name in datasets:
         seeds = study.each_seed(f"starts: {name}")
@@ -56,7 +56,7 @@ def starts(study: ExperimentContext, datasets: Sequence[str]) -> Findings:
 def recall_and_precision(
     trials: Sequence[Trial], printed: Sequence[float | None] = (None, None)
 ) -> dict[str, Cell]:
-    """The two measures of the paper's tables."""
+    """Return the two measures of the paper's tables."""
     return {
         "recall": Cell.of((trial.recall[TABLE_LENGTH] for trial in trials), printed[0]),
         "precision": Cell.of((trial.precision[TABLE_LENGTH] for trial in trials), printed[1]),

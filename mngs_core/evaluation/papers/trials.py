@@ -44,7 +44,7 @@ class Parameters:
 
 
 def chosen(name: str) -> Parameters:
-    """The paper's choice for a data set."""
+    """Return the paper's choice for a data set."""
     return Parameters(PROTOCOLS[name].rank, PROTOCOLS[name].gaussians)
 
 
@@ -65,7 +65,7 @@ def run_trial(corpus: Corpus, draw: int, method: Retriever, views: str) -> Trial
 def mngs_trial(
     study: ExperimentContext, name: str, draw: int, seed: int, given: Parameters
 ) -> Trial:
-    """MNGS by the paper. Another K than the chosen one reuses its factorisation, and is untimed."""
+    """Run MNGS by the paper. Another K reuses the chosen one's factorisation, untimed."""
     corpus, usual = corpus_of(study, name), replace(given, gaussians=chosen(name).gaussians)
     fit = study.once(("mngs", name, draw, seed, usual), lambda: _fit(corpus, draw, seed, usual))
     if given == usual:
@@ -104,7 +104,7 @@ def _fit(corpus: Corpus, draw: int, seed: int, given: Parameters) -> _Fit:
 
 
 def _group_sizes(corpus: Corpus, given: Parameters) -> tuple[int, int]:
-    """K and C, lowered where a catalogue has fewer images or more classes than the paper."""
+    """Return K and C, lowered where a catalogue has fewer images or more classes."""
     gaussians = min(given.gaussians, len(corpus.draws[0][0]))
     return gaussians, min(corpus.n_classes, gaussians)
 

@@ -1,4 +1,4 @@
-"""Which column of a table names its files, and how the other columns become metadata."""
+"""Find a table's column of paths, and turn its other columns into metadata."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ _USUAL_NAMES = (
 
 
 class ManifestError(Exception):
-    """Why a manifest cannot be understood, without its name."""
+    """A table cannot be understood. The caller adds the file's name."""
 
 
 def path_rank(column: str) -> int | None:
-    """How usual this is as the name of a column of paths, from 0; None if it is not."""
+    """Rank a name for a column of paths, from 0 for the most usual; None if it is none."""
     letters = re.sub(r"[\W_]", "", column.lower())
     return next((rank for rank, usual in enumerate(_USUAL_NAMES) if usual.fullmatch(letters)), None)
 
@@ -44,7 +44,7 @@ def looks_like_path(value: object) -> bool:
 
 
 def path_column(names: Sequence[str], samples: Sequence[Sequence[object]]) -> int:
-    """The column of paths, given the first values of each column."""
+    """Return the column of paths, given the first values of each column."""
     ranks = [path_rank(name) for name in names]
     usual = [i for i, rank in enumerate(ranks) if rank is not None]
     plausible = [i for i, values in enumerate(samples) if any(map(looks_like_path, values))]
@@ -73,12 +73,12 @@ def is_binary(kind: pa.DataType) -> bool:
 
 
 def holds_bytes(kind: pa.DataType) -> bool:
-    """Whether there is binary data anywhere in this type: masks and files are no metadata."""
+    """Tell whether a type holds binary data at any depth: masks and files are no metadata."""
     return is_binary(kind) or any(holds_bytes(kind.field(i).type) for i in range(kind.num_fields))
 
 
 def plain_values(column: pa.Array) -> list[object]:
-    """The column as values that JSON can hold."""
+    """Return the column as values that JSON can hold."""
     kind = column.type
     if pa.types.is_timestamp(kind) and kind.unit == "ns":
         column = column.cast(pa.timestamp("us", kind.tz), safe=False)

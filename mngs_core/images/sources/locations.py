@@ -17,7 +17,7 @@ _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
 def locate(source: str | os.PathLike[str]) -> str:
-    """The absolute form of what the user typed. Links stay, so a source keeps its name offline."""
+    """Return a location's absolute form. Links stay, so a source keeps its name offline."""
     text = os.fsdecode(source)
     if not text or "\0" in text:
         raise UsageError(f"{text!r} names no source")
@@ -36,7 +36,7 @@ def locate(source: str | os.PathLike[str]) -> str:
 
 
 def split_glob(location: str, exists: Callable[[str], bool]) -> tuple[str, str | None]:
-    """The folder before the first wildcard and the pattern after it, or (location, None)."""
+    """Return the folder before the first wildcard and the pattern after it, or (location, None)."""
     parts = location.split("/")
     for i in range(3 if s3.is_s3(location) else 1, len(parts)):
         if _WILDCARD.search(parts[i]) and not exists("/".join(parts[: i + 1])):
@@ -52,7 +52,7 @@ def names_a_file(location: str) -> bool:
 
 
 def root_of(location: str) -> str:
-    """The folder or prefix that a source's paths are relative to.
+    """Return the folder or prefix that a source's paths are relative to.
 
     Where the location is on S3 or missing, only its text decides; `Listing.root` is certain.
     """

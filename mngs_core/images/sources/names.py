@@ -1,4 +1,4 @@
-"""What the name of a file or folder says about it."""
+"""Classify files and folders by their names."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _CLUTTER_REASONS = {
 
 
 def container_kind(name: str) -> str | None:
-    """One of tar, zip, parquet and cifar, or None for a file that holds no others."""
+    """Return tar, zip, parquet or cifar, or None for a file that is no container."""
     name = name.lower()
     if name.endswith((".tar", *_COMPRESSED_TAR)):
         return "tar"
@@ -48,7 +48,7 @@ def container_kind(name: str) -> str | None:
 
 
 def is_sequential(container: bytes) -> bool:
-    """Whether members can only be reached by reading the container from its start."""
+    """Return whether members can only be reached by reading the container from its start."""
     return os.fsdecode(container).lower().endswith(_COMPRESSED_TAR)
 
 
@@ -57,13 +57,13 @@ def is_csv_name(name: str) -> bool:
 
 
 def clutter_reason(folder_name: str) -> str | None:
-    """Why a folder of this name is not entered, or None for an ordinary one."""
+    """Return why a folder of this name is skipped, or None for an ordinary one."""
     match = _CLUTTER.fullmatch(folder_name)
     return _CLUTTER_REASONS[str(match.lastgroup)] if match else None
 
 
-def judge_name(name: str, size: int) -> Verdict:
-    """What becomes of a regular file."""
+def classify_name(name: str, size: int) -> Verdict:
+    """Return the status of a regular file."""
     if name.startswith("."):
         if name.startswith("._"):
             return SKIPPED, "macOS resource fork"

@@ -1,4 +1,4 @@
-"""The bytes of a container or a manifest, on disk or on S3."""
+"""Read the bytes of a container or a file list, on disk or on S3."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from mngs_core.images.sources.s3 import reader as objects
 
 
 def open_file(location: str, stamp: str) -> BinaryIO:
-    """A seekable file; it is a transient error if it no longer gives its members this stamp."""
+    """Open a seekable file. Raise a transient error if it no longer has this stamp."""
     return (objects if s3.is_s3(location) else folder).open_file(location, stamp)
 
 
 def read_ranges(file: BinaryIO, ranges: Sequence[tuple[int, int]]) -> Iterator[bytes | Exception]:
-    """The bytes at each (offset, length); fewer where the file ends first."""
+    """Yield the bytes at each (offset, length); fewer where the file ends first."""
     if isinstance(file, objects.ObjectFile):
         yield from file.read_ranges(ranges)
         return

@@ -1,4 +1,4 @@
-"""Which files of a tree are wanted: a source's glob, the user's exclusions, and clutter.
+"""Select the files of a tree by a source's glob, the user's exclusions, and clutter.
 
 Patterns are matched a name at a time on the way down, so a folder that cannot hold a match is
 never entered, and no pattern takes more than linear time.
@@ -15,7 +15,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from mngs_core.images.sources.entries import SKIPPED, Verdict
-from mngs_core.images.sources.names import clutter_reason, judge_name
+from mngs_core.images.sources.names import classify_name, clutter_reason
 
 EXCLUDED = "excluded"
 
@@ -29,12 +29,12 @@ def _parse(text: str) -> Pattern:
 
 @functools.lru_cache(4096)
 def _compile(part: str) -> re.Pattern[str]:
-    """A name such as ``scans [old]`` matches itself, whatever it would mean as a pattern."""
+    """Compile a pattern. A name such as ``scans [old]`` also matches itself."""
     return re.compile(rf"{re.escape(part)}\Z|{fnmatch.translate(part)}", re.IGNORECASE)
 
 
 def _advance(patterns: Iterable[Pattern], name: str) -> frozenset[Pattern]:
-    """What remains of the patterns below this name."""
+    """Return what remains of the patterns below this name."""
     name = unicodedata.normalize("NFC", name)
     remaining = set()
     for pattern in patterns:
@@ -72,7 +72,7 @@ class FileSelection:
         return cls(frozenset([_parse(glob)]) if glob else None, parse(False), parse(True))
 
     def enter(self, name: str, *, tidy: bool = True) -> FileSelection | str | None:
-        """The rules inside a folder; or why it is skipped; or None if the glob leaves it out."""
+        """Return a folder's rules, or why it is skipped, or None if the glob leaves it out."""
         wanted = None if self.wanted is None else _advance(self.wanted, name)
         if wanted is not None and not wanted:
             return None
@@ -92,15 +92,15 @@ class FileSelection:
         return bool(self.excluded) and () in _advance(self.excluded, name)
 
     def classify(self, name: str, size: int) -> Verdict | None:
-        """What becomes of a regular file here, or None if the glob leaves it out."""
+        """Return the status of a regular file here, or None if the glob leaves it out."""
         if self.wanted is not None and () not in _advance(self.wanted, name):
             return None
         if self.excluded and self.excludes(name):
             return SKIPPED, EXCLUDED
-        return judge_name(name, size)
+        return classify_name(name, size)
 
     def inside(self, container: bytes) -> FileSelection:
-        """The rules in a container, whose members match by their own path or by the full one."""
+        """Return a container's rules: members match by their own path or by the full one."""
         excluded, folders = self.excluded, self.excluded_folders
         for name in os.fsdecode(container).split("/"):
             excluded, folders = _advance(excluded, name) - {()}, _advance(folders, name) - {()}
@@ -112,28 +112,28 @@ class FileSelection:
 
 
 class FlatTree:
-    """Applies a scope to whole paths, as a bucket, an archive or a manifest gives them."""
+    """Applies a rules to whole paths, as a bucket, an archive or a file list gives them."""
 
-    def __init__(self, scope: FileSelection, *, tidy: bool = True) -> None:
-        self._scopes: dict[bytes, FileSelection | None] = {b"": scope}
+    def __init__(self, rules: FileSelection, *, tidy: bool = True) -> None:
+        self._by_folder: dict[bytes, FileSelection | None] = {b"": rules}
         self._tidy = tidy
         self.skipped_folders: dict[bytes, str] = {}
 
-    def scope_of(self, folder: bytes) -> FileSelection | None:
-        """The rules in a folder, or None where it or one above it is not entered."""
-        if folder not in self._scopes:
-            scope, names = self._scopes[b""], folder.split(b"/")
+    def rules_of(self, folder: bytes) -> FileSelection | None:
+        """Return the rules in a folder, or None where it or one above it is not entered."""
+        if folder not in self._by_folder:
+            rules, names = self._by_folder[b""], folder.split(b"/")
             for depth, name in enumerate(names, 1):
-                if scope is None:
+                if rules is None:
                     break
-                inner = scope.enter(os.fsdecode(name), tidy=self._tidy)
+                inner = rules.enter(os.fsdecode(name), tidy=self._tidy)
                 if isinstance(inner, str):
                     self.skipped_folders[b"/".join(names[:depth])] = inner
-                scope = inner if isinstance(inner, FileSelection) else None
-            self._scopes[folder] = scope
-        return self._scopes[folder]
+                rules = inner if isinstance(inner, FileSelection) else None
+            self._by_folder[folder] = rules
+        return self._by_folder[folder]
 
     def classify(self, path: bytes, size: int) -> Verdict | None:
         folder, _, name = path.rpartition(b"/")
-        scope = self.scope_of(folder)
-        return scope.classify(os.fsdecode(name), size) if scope else None
+        rules = self.rules_of(folder)
+        return rules.classify(os.fsdecode(name), size) if rules else None

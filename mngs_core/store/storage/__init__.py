@@ -7,7 +7,7 @@ from mngs_core.store.storage.base import Location, Storage
 
 
 def locate_index(location: Location) -> str:
-    """The form of an index's location that means the same to every process."""
+    """Return an index's location in a form that means the same to every process."""
     text = os.fspath(location)
     if is_s3(text):
         split(text)
@@ -16,7 +16,7 @@ def locate_index(location: Location) -> str:
 
 
 def open_storage(location: Location, *, cached: bool = False) -> Storage:
-    """The storage at a folder or an ``s3://`` address; `cached` keeps S3 reads on disk."""
+    """Open a folder or an ``s3://`` address; `cached` keeps S3 reads on disk."""
     location = locate_index(location)
     if is_s3(location):
         from mngs_core.store.storage.s3 import CachedS3Storage, S3Storage

@@ -1,4 +1,4 @@
-"""Objects under keys: what the store needs of a disk or a bucket."""
+"""The object storage interface that a disk and a bucket both provide."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Stat(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A stretch of an object with a checksum of its own, so that it can be read alone."""
+    """A byte range of an object with a checksum of its own, so that it can be read alone."""
 
     key: str
     start: int
@@ -50,15 +50,15 @@ class Storage(ABC):
 
     @abstractmethod
     def get(self, key: str) -> Bytes:
-        """An object's bytes, unchecked; `FileNotFoundError` if there is none."""
+        """Return an object's bytes, unchecked; `FileNotFoundError` if there is none."""
 
     @abstractmethod
     def listing(self, folder: str) -> dict[str, Stat]:
-        """Every object under a folder, at any depth, by key."""
+        """Return every object under a folder, at any depth, by key."""
 
     @abstractmethod
     def names(self, folder: str = "") -> list[str]:
-        """The objects and folders that lie directly in a folder."""
+        """Return the objects and folders that lie directly in a folder."""
 
     @abstractmethod
     def delete(self, keys: Iterable[str]) -> None:
@@ -71,11 +71,11 @@ class Storage(ABC):
         """Keep objects readable through this handle even if they are deleted, where possible."""
 
     def free_bytes(self) -> int | None:
-        """The room that is left, where the storage can tell."""
+        """Return the room that is left, where the storage can tell."""
         return None
 
     def load(self, key: str, expected: int) -> Bytes:
-        """An object's bytes, proved by their checksum."""
+        """Return an object's bytes, verified by their checksum."""
         try:
             data = self.get(key)
         except FileNotFoundError:
@@ -85,7 +85,7 @@ class Storage(ABC):
         return data
 
     def load_spans(self, spans: Sequence[Span]) -> list[Bytes]:
-        """Stretches of objects, each proved by its checksum."""
+        """Return byte ranges of objects, each verified by its checksum."""
         pieces = self._get_spans(spans)
         for span, piece in zip(spans, pieces, strict=True):
             if checksum(piece) != span.checksum:

@@ -71,17 +71,17 @@ class LocalStorage(Storage):
                 self._held[key] = self.get(key)
 
     def _get_spans(self, spans: Sequence[Span]) -> list[Bytes]:
-        held, passing = self._held, {}
+        held, mapped = self._held, {}
         pieces = []
         for key, start, size, _ in spans:
             data = held.get(key)
             if data is None:
-                if key not in passing:
+                if key not in mapped:
                     try:
-                        passing[key] = self.get(key)
+                        mapped[key] = self.get(key)
                     except FileNotFoundError:
                         self.raise_damaged(key, "is missing")
-                data = passing[key]
+                data = mapped[key]
             pieces.append(data[start : start + size])
         return pieces
 
@@ -126,7 +126,7 @@ class LocalStorage(Storage):
 
     @contextlib.contextmanager
     def _draft(self, path: str, data: Bytes) -> Iterator[str]:
-        """A durable temporary file beside `path`, for the caller to give its real name."""
+        """Yield a durable temporary file beside `path`, for the caller to give its real name."""
         draft = f"{path}.{secrets.token_hex(6)}.draft"
         with self._named_errors():
             try:
@@ -139,7 +139,7 @@ class LocalStorage(Storage):
             self._sync([path])
 
     def _rename_if_free(self, draft: str, path: str) -> None:
-        """For file systems without hard links, such as exFAT."""
+        """Create a file under a lock, for file systems without hard links, such as exFAT."""
         with open(self._path(".lock"), "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if os.path.exists(path):
@@ -168,7 +168,7 @@ class LocalStorage(Storage):
 
 
 def _raise_unless_absent(error: OSError) -> None:
-    """A listing with a hole in it would make `prune` take objects in use for garbage."""
+    """Fail the listing: were it incomplete, `prune` would take objects in use for garbage."""
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         raise MngsError(f"cannot list {error.filename}: {error.strerror}")
 

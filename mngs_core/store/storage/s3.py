@@ -25,7 +25,7 @@ PARALLEL_REQUESTS = 32
 JOINED_GAP = 64 << 10
 DEFAULT_CACHE_BYTES = 10 << 30
 # A request that fails later than this has been repeated by the client already.
-BROKEN_OFF_S = s3.RETRY_SECONDS / 2
+RETRY_WINDOW_S = s3.RETRY_SECONDS / 2
 
 
 class S3Storage(Storage):
@@ -51,7 +51,7 @@ class S3Storage(Storage):
             list(pool.map(self.create, objects.keys(), objects.values()))
 
     def get(self, key: str) -> Bytes:
-        return memoryview(self._ask(lambda: self._bucket.get(self._prefix + key).bytes()))
+        return memoryview(self._retrying(lambda: self._bucket.get(self._prefix + key).bytes()))
 
     def _get_spans(self, spans: Sequence[Span]) -> list[Bytes]:
         by_key = defaultdict(list)
@@ -66,7 +66,7 @@ class S3Storage(Storage):
     def _get_from_one(self, spans: list[Span]) -> dict[Span, Bytes]:
         key = spans[0].key
         try:
-            pieces = self._ask(
+            pieces = self._retrying(
                 lambda: self._bucket.get_ranges(
                     self._prefix + key,
                     starts=[span.start for span in spans],
@@ -79,7 +79,7 @@ class S3Storage(Storage):
         return {span: bytes(piece) for span, piece in zip(spans, pieces, strict=True)}
 
     def listing(self, folder: str) -> dict[str, Stat]:
-        items = self._ask(lambda: self._bucket.list(self._prefix + folder or None).collect())
+        items = self._retrying(lambda: self._bucket.list(self._prefix + folder or None).collect())
         return {
             item["path"].removeprefix(self._prefix): Stat(
                 item["size"], item["last_modified"].timestamp()
@@ -88,21 +88,23 @@ class S3Storage(Storage):
         }
 
     def names(self, folder: str = "") -> list[str]:
-        found = self._ask(lambda: self._bucket.list_with_delimiter(self._prefix + folder or None))
+        found = self._retrying(
+            lambda: self._bucket.list_with_delimiter(self._prefix + folder or None)
+        )
         paths = [*found["common_prefixes"], *(item["path"] for item in found["objects"])]
         return [path.rpartition("/")[2] for path in paths]
 
     def delete(self, keys: Iterable[str]) -> None:
         if paths := [self._prefix + key for key in keys]:
-            self._ask(lambda: self._bucket.delete(paths))
+            self._retrying(lambda: self._bucket.delete(paths))
 
     def _put(self, key: str, data: Bytes, mode: str) -> None:
         path, body = self._prefix + key, bytes(data)
-        self._ask(lambda: self._bucket.put(path, body, mode=mode, use_multipart=False))  # type: ignore[arg-type]
+        self._retrying(lambda: self._bucket.put(path, body, mode=mode, use_multipart=False))  # type: ignore[arg-type]
 
-    def _ask(self, request: Callable[[], Result]) -> Result:
-        """The client does not repeat every request that broke off midway; ours are all safe to."""
-        deadline = time.monotonic() + BROKEN_OFF_S
+    def _retrying(self, request: Callable[[], Result]) -> Result:
+        """Retry a request that broke off midway. The client may not, but ours are idempotent."""
+        deadline = time.monotonic() + RETRY_WINDOW_S
         while True:
             try:
                 with s3.named_errors(self.location):
@@ -128,32 +130,32 @@ class CachedS3Storage(S3Storage):
         self._limit = int(limit)
 
     def load(self, key: str, expected: int) -> Bytes:
-        data = self._recall(key, expected)
+        data = self._read_cache(key, expected)
         if data is None:
             data = super().load(key, expected)
-            self._keep(key, expected, data)
+            self._write_cache(key, expected, data)
         return data
 
     def load_spans(self, spans: Sequence[Span]) -> list[Bytes]:
         found = {
             span: data
             for span in spans
-            if (data := self._recall(span.key, span.checksum)) is not None
+            if (data := self._read_cache(span.key, span.checksum)) is not None
         }
         wanted = [span for span in spans if span not in found]
         for span, data in zip(wanted, super().load_spans(wanted), strict=True):
-            self._keep(span.key, span.checksum, data)
+            self._write_cache(span.key, span.checksum, data)
             found[span] = data
         return [found[span] for span in spans]
 
-    def _recall(self, key: str, expected: int) -> Bytes | None:
+    def _read_cache(self, key: str, expected: int) -> Bytes | None:
         try:
             data = self._cache.get(_cache_name(key, expected))
         except OSError:
             return None
         return data if checksum(data) == expected else None
 
-    def _keep(self, key: str, expected: int, data: Bytes) -> None:
+    def _write_cache(self, key: str, expected: int, data: Bytes) -> None:
         path = Path(self._cache.location, _cache_name(key, expected))
         draft = path.with_suffix(f".{secrets.token_hex(6)}")
         if len(data) > self._limit:

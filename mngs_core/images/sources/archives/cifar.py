@@ -52,7 +52,7 @@ def _png_chunk(body: bytes) -> bytes:
 
 
 def to_png(planes: bytes) -> bytes:
-    """An uncompressed PNG, whose bytes (and so the image's id) depend on no library's version."""
+    """Return an uncompressed PNG, so that the image's id depends on no library's version."""
     pixels, area, line = bytearray(PIXEL_BYTES), _SIDE * _SIDE, 3 * _SIDE
     for channel in range(3):
         pixels[channel::3] = planes[channel * area : (channel + 1) * area]
@@ -71,7 +71,7 @@ PNG_BYTES = len(to_png(bytes(PIXEL_BYTES)))
 
 @functools.cache
 def _describe(labels: bytes) -> tuple[bytes, str | None]:
-    """The class and the metadata of a record; IndexError for a label that does not exist."""
+    """Return the class and the metadata of a record; IndexError for a label that does not exist."""
     if len(labels) == 1:
         values = {"label": TEN[labels[0]]}
     else:
@@ -80,7 +80,7 @@ def _describe(labels: bytes) -> tuple[bytes, str | None]:
 
 
 def is_batch(members: Members, name: bytes) -> bool:
-    """Whether this member of an archive is named like a batch, and not excluded."""
+    """Return whether this member of an archive is named like a batch, and not excluded."""
     return container_kind(os.fsdecode(name)) == "cifar" and members.tree.classify(name, 0) != (
         SKIPPED,
         EXCLUDED,

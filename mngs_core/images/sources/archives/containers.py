@@ -23,12 +23,12 @@ from mngs_core.images.sources.s3 import reader as objects
 
 
 def _format(container: bytes) -> ModuleType:
-    """The module with this container's `expand` and `read`, imported only when one is met."""
+    """Import the module with this container's `expand` and `read` on first use."""
     return importlib.import_module(f"{__package__}.{container_kind(os.fsdecode(container))}")
 
 
 def expand(root: str, container: Mapping[str, Any], *, exclude: Sequence[str] = ()) -> pa.Table:
-    """The entries inside a container, given its own row; never an empty table.
+    """Return the entries inside a container, given its own row; never an empty table.
 
     Damage ends the list with a failed row for the container. What may pass is raised.
     """
@@ -42,7 +42,7 @@ def expand(root: str, container: Mapping[str, Any], *, exclude: Sequence[str] = 
 
 
 def read(root: str, entries: pa.Table) -> Iterator[bytes | Exception]:
-    """For each row in turn, its bytes or the error that it met.
+    """Yield each row's bytes, or the error that reading it raised.
 
     An ImageError will come again; an OSError or a TransientError may pass.
     """

@@ -49,7 +49,7 @@ class Members:
         self._seen = self._unpacked = 0
 
     def count(self, size: int) -> None:
-        """Note one more member, and stop at a container that was built to exhaust us."""
+        """Count one more member, and stop at a container that exceeds the limits."""
         self._seen += 1
         self._unpacked += size
         if self._seen > MAX_MEMBERS:
@@ -58,7 +58,7 @@ class Members:
             raise ImageError(f"unpacks to more than {MAX_RATIO} times its size")
 
     def classify(self, name: bytes, size: int) -> Verdict | None:
-        """What becomes of a member; None inside a folder that is skipped as a whole."""
+        """Return a member's status, or None inside a folder that is skipped as a whole."""
         verdict = self.tree.classify(name, size)
         if verdict and verdict[0] == CONTAINER:
             return SKIPPED, "an archive or table inside an archive is not opened"
@@ -80,7 +80,7 @@ class Members:
         )
 
     def finish(self, own: Verdict | None = None) -> pa.Table:
-        """The table, with a row for the container itself where there is something to say."""
+        """Return the table, with a row for the container itself if it failed or was skipped."""
         for name, reason in self.tree.skipped_folders.items():
             self.add(name, (SKIPPED, reason))
         if own is None and not any(row[-2] in (IMAGE, FAILED) for row in self.rows):
@@ -91,7 +91,7 @@ class Members:
 
 
 def member_name(raw: bytes) -> bytes:
-    """A stored name as a path that stays inside its container."""
+    """Return a stored name as a path that stays inside its container."""
     if len(raw) > MAX_NAME_BYTES:
         raise ImageError(f"a member's name is longer than {MAX_NAME_BYTES} bytes")
     return b"/".join([p for p in raw.split(b"/") if p not in (b"", b".", b"..")]) or b"unnamed"

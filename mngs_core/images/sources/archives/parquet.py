@@ -42,7 +42,7 @@ def open_table(file: BinaryIO) -> pq.ParquetFile:
 
 
 def batches(table: pq.ParquetFile, group: int, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    """A row group in pieces of bounded size."""
+    """Yield a row group in pieces of bounded size."""
     info = table.metadata.row_group(group)
     rows = _BATCH_BYTES * info.num_rows // max(info.total_byte_size, 1)
     size = max(1, min(rows, _BATCH_ROWS))
@@ -59,7 +59,7 @@ def _data(column: pa.Array) -> pa.Array:
 
 
 def image_column(table: pq.ParquetFile) -> str | None:
-    """A column with a usual name, or else the first whose values start as images do."""
+    """Return a column with a usual name, or else the first whose values start as images do."""
 
     def can_hold_files(kind: pa.DataType) -> bool:
         if pa.types.is_struct(kind):
@@ -79,7 +79,7 @@ def image_column(table: pq.ParquetFile) -> str | None:
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    """Hugging Face stores a label as a number, and the names beside the schema."""
+    """Read the class names: Hugging Face stores a label as a number, and names in the schema."""
     with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {
@@ -93,7 +93,7 @@ def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
 def metadata_rows(
     batch: pa.RecordBatch, columns: Sequence[str], schema: pa.Schema
 ) -> list[dict[str, object]]:
-    """The values of these columns in each row, without the missing ones."""
+    """Return the values of these columns in each row, without the missing ones."""
     values = {name: plain_values(batch[name]) for name in columns}
     for name, classes in _class_names(schema).items():
         if name in values and pa.types.is_integer(batch[name].type):

@@ -42,7 +42,7 @@ class _Header(NamedTuple):
 
 
 def _unpacked(file: BinaryIO) -> BinaryIO:
-    """The first bytes decide, because browsers unpack a download and keep its name."""
+    """Decompress by the first bytes, because browsers unpack a download and keep its name."""
     (start,) = read_ranges(file, [(0, 10)])
     if isinstance(start, Exception):
         raise start
@@ -91,7 +91,7 @@ def _pax_records(data: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _headers(stream: BinaryIO, members: Members) -> Iterator[_Header]:
-    """Each file's header, with the stream at its data. Archives joined by `cat` read as one."""
+    """Yield each header, with the stream at its data. Concatenated archives read as one."""
     offset, ended = 0, False
     extended: dict[bytes, bytes] = {}
     while block := read_at(stream, offset, _BLOCK):
@@ -191,7 +191,7 @@ def expand(file: BinaryIO, members: Members) -> None:
 
 
 def _add_links(links: list[_Header], files: dict[bytes, _Header], members: Members) -> None:
-    """A link to a file in the archive is one more name for that file's bytes."""
+    """Add each link as one more name for its target's bytes."""
     for link in links:
         data = link
         if link.kind == _SYMBOLIC_LINK:

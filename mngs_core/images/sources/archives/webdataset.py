@@ -26,7 +26,7 @@ def _values(kind: bytes, data: bytes) -> dict[str, object]:
 
 
 def _keys(image: bytes) -> list[bytes]:
-    """From the sample to the very file: ``a``, ``a.left`` and ``a.left.jpg``."""
+    """Return the keys from the sample to the file: ``a``, ``a.left`` and ``a.left.jpg``."""
     first_dot = image.find(b".", image.rfind(b"/") + 1)
     return list(dict.fromkeys([image[:first_dot], image.rpartition(b".")[0], image]))
 

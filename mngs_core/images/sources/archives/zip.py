@@ -101,7 +101,7 @@ def expand(file: BinaryIO, members: Members) -> None:
 
 
 def _walk(file: BinaryIO, members: Members) -> Iterator[zipfile.ZipInfo]:
-    """The whole members from the start of the file on, for as long as their ends can be found."""
+    """Yield the intact members from the start of the file, while their ends can be found."""
     offset = 0
     while (fixed := read_at(file, offset, _FIELDS.size)).startswith(_SIGNATURE):
         header = _Local.parse(fixed)
@@ -137,7 +137,7 @@ def _zip64_sizes(extra: bytes) -> tuple[int, ...]:
 
 
 def _measure_deflated(file: BinaryIO) -> tuple[int, int]:
-    """The unpacked and the packed size of the data at which the file stands."""
+    """Return the unpacked and the packed size of the data at which the file stands."""
     inflater, size, packed = zlib.decompressobj(-zlib.MAX_WBITS), 0, 0
     while not inflater.eof:
         if not (chunk := file.read(_STEP)):
@@ -170,7 +170,7 @@ def read(file: BinaryIO, wanted: Sequence[Wanted]) -> Iterator[bytes | Exception
 
 
 def _unpack(header: _Local, packed: memoryview, size: int) -> bytes:
-    """Never more than the size that was listed, whatever the data would expand to."""
+    """Decompress at most the size that was listed, whatever the data would expand to."""
     if obstacle := _obstacle(header.flags, header.method):
         raise ImageError(obstacle)
     crc, follows = header.crc, header.flags & _SIZES_FOLLOW

@@ -51,7 +51,7 @@ def stat_object(location: str) -> FileStat | None:
 
 
 def exists(location: str) -> bool:
-    """Whether this is a key or a prefix, taken literally."""
+    """Return whether this is a key or a prefix, taken literally."""
     try:
         return any(_pages(location, 1)) or stat_object(location) is not None
     except s3.OddKeyError:
@@ -59,7 +59,7 @@ def exists(location: str) -> bool:
 
 
 def _objects(root: str) -> Iterator[tuple[str, FileStat]]:
-    """Every key under a prefix, some perhaps twice."""
+    """Yield every key under a prefix, some perhaps twice."""
     seen = set()
     with contextlib.suppress(s3.OddKeyError):
         for meta in itertools.chain.from_iterable(_pages(root)):
@@ -103,7 +103,7 @@ def _sizes_by_arrow(root: str) -> dict[str, int]:
     return {info.path.partition("/")[2]: info.size for info in found if info.is_file}
 
 
-def list_prefix(root: str, scope: FileSelection, ignore: Sequence[str]) -> Listing:
+def list_prefix(root: str, rules: FileSelection, ignore: Sequence[str]) -> Listing:
     prefix = os.fsencode(s3.split(root)[1])
     start = len(prefix) + 1 if prefix else 0
     found: dict[bytes, FileStat] = {}
@@ -124,7 +124,7 @@ def list_prefix(root: str, scope: FileSelection, ignore: Sequence[str]) -> Listi
         while (path := path.rpartition(b"/")[0]) and path not in folders:
             folders.add(path)
 
-    tree, rows = FlatTree(scope), []
+    tree, rows = FlatTree(rules), []
     for path, info in found.items():
         # Consoles mark a folder with an empty object.
         if (path + b"/").startswith(hidden) or (path in folders and not info.size):

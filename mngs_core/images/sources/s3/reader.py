@@ -1,4 +1,4 @@
-"""Reading objects on S3, with many requests under way."""
+"""Read objects on S3, with many requests in flight."""
 
 from __future__ import annotations
 
@@ -60,13 +60,13 @@ def _fetch(location: str, open_bucket: Callable[[str], S3Store]) -> bytes:
 
 
 def read_files(files: Sequence[tuple[str, int]]) -> Iterator[bytes | Exception]:
-    """The bytes of each (location, expected size), by one GET each."""
+    """Return the bytes of each (location, expected size), by one GET each."""
     opened = cache(s3.open_bucket)  # looking through the environment costs a tenth of a GET
     return concurrently((partial(_fetch, location, opened), size) for location, size in files)
 
 
 def concurrently(jobs: Iterable[tuple[Callable[[], T], int]]) -> Iterator[T | Exception]:
-    """The outcome of each (request, expected bytes) in order, with a bounded number under way."""
+    """Yield the outcome of each (request, expected bytes) in order; bound those in flight."""
     pool = _pool(os.getpid())
     pending: deque[tuple[Future[T], int]] = deque()
     held = failures = 0
@@ -112,7 +112,7 @@ def concurrently(jobs: Iterable[tuple[Callable[[], T], int]]) -> Iterator[T | Ex
 
 @cache
 def _pool(pid: int) -> ThreadPoolExecutor:
-    """Kept from task to task, since its threads are slow to start. A fork gets its own."""
+    """Return the shared pool, since threads are slow to start. A fork gets its own."""
     return ThreadPoolExecutor(REQUESTS_IN_FLIGHT, "s3-source")
 
 
@@ -166,7 +166,7 @@ class ObjectFile(io.BufferedReader):
         super().__init__(self._object, REQUEST_BYTES)
 
     def read_ranges(self, ranges: Sequence[tuple[int, int]]) -> Iterator[bytes | Exception]:
-        """The bytes at each (offset, length), with neighbours fetched together."""
+        """Yield the bytes at each (offset, length), with neighbours fetched together."""
         spans: list[tuple[int, int, int]] = []  # start, end, number of ranges
         for offset, length in ranges:
             start, end, count = spans[-1] if spans else (0, 0, 0)

@@ -1,4 +1,4 @@
-"""The text in a manifest's columns as numbers, dates and truth values, a whole column at a time."""
+"""Parse the text of a file list's columns as numbers, dates and booleans."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def _as_numbers(texts: Collection[str], point: str) -> Meaning | None:
 
 
 def _as_dates(texts: Collection[str], form: str) -> Meaning | None:
-    """As ISO 8601, which sorts and compares as text."""
+    """Convert to ISO 8601, which sorts and compares as text."""
     meaning, days = {}, {}
     for text in texts:
         if not (match := _DATE_AND_TIME.fullmatch(text)):
@@ -88,7 +88,7 @@ def _agreed(
 def typed_columns(
     names: Sequence[str], columns: Sequence[Sequence[str]], lines: Sequence[int], delimiter: str
 ) -> list[list[object]]:
-    """Each column as one type if all its cells have it, and else as text; None where empty."""
+    """Give each column a type if all its cells have it, else text; None where empty."""
     present = [{text for text in set(column) if not _MISSING.fullmatch(text)} for column in columns]
     # Between commas, "1,2" is more likely a list than a fraction.
     points = "." if delimiter == "," else ".,"

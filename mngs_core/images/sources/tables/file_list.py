@@ -1,4 +1,4 @@
-"""Manifests: tables that name the files of a source, and whose other columns describe them."""
+"""File lists: tables that name a source's files, and whose other columns describe them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ from mngs_core.images.sources.entries import (
     member_stamp,
     to_table,
 )
-from mngs_core.images.sources.names import is_csv_name, judge_name
+from mngs_core.images.sources.names import classify_name, is_csv_name
 from mngs_core.images.sources.ranges import open_file
 from mngs_core.images.sources.s3 import listing as bucket
 from mngs_core.images.sources.selection import EXCLUDED, FileSelection, FlatTree
@@ -50,11 +50,11 @@ _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
 
 class _HoldsImages(Exception):
-    """The Parquet file is a container, and no manifest."""
+    """The Parquet file is a container, and no file list."""
 
 
-def list_manifest(location: str, info: FileStat, scope: FileSelection) -> Listing | None:
-    """The files that a manifest names; None for a Parquet file that holds the images itself."""
+def list_manifest(location: str, info: FileStat, rules: FileSelection) -> Listing | None:
+    """List the files that a table names; None for a Parquet file that holds images itself."""
     root = posixpath.dirname(location)
     described: dict[bytes, str | None] = {}
     repeats: list[bytes] = []
@@ -81,7 +81,7 @@ def list_manifest(location: str, info: FileStat, scope: FileSelection) -> Listin
     except (ManifestError, ImageError) as error:
         raise MngsError(f"manifest {location}: {error}") from None
 
-    rows, unreachable = _account(root, described, FlatTree(scope, tidy=False))
+    rows, unreachable = _account(root, described, FlatTree(rules, tidy=False))
     for i, row in enumerate(rows if notes else ()):
         if row[0] in notes and row[-2:] == _MISSING:
             rows[i] = loose_row(row[0], FileStat(), (SKIPPED, "a note under the manifest's rows"))
@@ -127,7 +127,7 @@ def _records(location: str, info: FileStat) -> Iterator[Record]:
 
 
 def _normalize(root: str, written: str) -> bytes:
-    """One spelling for each file: relative to the manifest where it lies below it."""
+    """Return one spelling for each file: relative to the manifest where it lies below it."""
     if "\0" in written:
         raise ValueError("the path holds a NUL character")
     if url := URL.match(written):
@@ -149,7 +149,7 @@ def _normalize(root: str, written: str) -> bytes:
 
 
 def _existing_spelling(root: str, written: str) -> str:
-    """Windows writes other separators, and macOS writes accents as characters of their own."""
+    """Find the file's spelling: Windows writes other separators, and macOS decomposes accents."""
     usual = written.replace("\\", "/")
     if s3.is_s3(root) or (usual == written and written.isascii()):
         return usual
@@ -170,25 +170,25 @@ def _refusal(root: str, name: str, location: str) -> str | None:
 
 
 def _classify(name: str, size: int) -> Verdict:
-    verdict = judge_name(name, size)
+    verdict = classify_name(name, size)
     if verdict[0] == CONTAINER:
         return SKIPPED, "an archive in a manifest is not opened; give it as a source"
     # Stores that name files by a hash or a number often leave out the extension.
-    return judge_name(name + ".jpg", size) if "." not in name else verdict
+    return classify_name(name + ".jpg", size) if "." not in name else verdict
 
 
 def _account(
     root: str, described: dict[bytes, str | None], tree: FlatTree
 ) -> tuple[list[Row], dict[bytes, str]]:
-    """A row for each path, or the reason why its file is out of reach."""
+    """Return a row for each path, or the reason why its file is out of reach."""
     rows: list[Row] = []
     unreachable: dict[bytes, str] = {}
     remote: dict[bytes, str] = {}
     has_files = functools.cache(_has_files)
     for path, metadata in described.items():
         parent, _, raw_name = path.rpartition(b"/")
-        name, scope, location = os.fsdecode(raw_name), tree.scope_of(parent), address(root, path)
-        if scope is None or scope.excludes(name):
+        name, rules, location = os.fsdecode(raw_name), tree.rules_of(parent), address(root, path)
+        if rules is None or rules.excludes(name):
             rows.append(loose_row(path, FileStat(), (SKIPPED, EXCLUDED)))
         elif refusal := _refusal(root, os.fsdecode(path), location):
             rows.append(loose_row(path, FileStat(), (FAILED, refusal)))
@@ -220,7 +220,7 @@ def _account(
 
 
 def _outage(error: OSError, location: str, has_files: Callable[[str], bool]) -> str | None:
-    """Why a file may only seem to be missing, or None if it is missing for certain."""
+    """Return why a file may only seem to be missing, or None if it is missing for certain."""
     if error.errno in (errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP):
         return None
     if error.errno != errno.ENOENT:
