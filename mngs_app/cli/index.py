@@ -48,7 +48,12 @@ def index(parser: ArgumentParser) -> None:
     )
     options.add_index(parser, required=False)
     add = parser.add_argument_group("which files").add_argument
-    add("--exclude", action="append", metavar="GLOB", help="remembered until given again")
+    add(
+        "--exclude",
+        action="append",
+        metavar="GLOB",
+        help="adds to those remembered; '' clears them",
+    )
     add("--limit", type=options.positive, metavar="N", help="take in files until there are N")
     add("--forget", action="append", metavar="SOURCE", help="drop a source and its files")
     add = parser.add_argument_group("settings, which the index remembers").add_argument

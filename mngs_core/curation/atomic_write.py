@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from mngs_core import s3
 from mngs_core.addresses import address
 from mngs_core.errors import MngsError, UsageError
 from mngs_core.images.formats import is_image_name
+from mngs_core.settings import vectors_of
 from mngs_core.store.files import source_name
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ def check_output(path: str | os.PathLike[str], index: "Searcher") -> None:
     if real.is_relative_to(os.path.realpath(index.location)):
         raise UsageError(f"{name} lies inside the index: choose another place")
     if real.exists() and (_is_users_picture(real) or _is_source(real, index)):
-        raise UsageError(f"{name} is a source of images, and is never overwritten")
+        raise UsageError(f"{name} is a source of the index, and is never overwritten")
 
 
 @contextmanager
@@ -49,8 +51,13 @@ def replacing(path: str | os.PathLike[str], index: "Searcher") -> Iterator[Binar
     check_output(path, index)
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".mngs-{secrets.token_hex(6)}.partial")
+    # A new result is no more open than the index; one that replaces a file takes that file's mode.
+    mode = 0o666 if s3.is_s3(index.location) else 0o600 | os.stat(index.location).st_mode & 0o066
+    mode = 0o600 if target.exists() else mode
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -88,4 +95,6 @@ def _is_source(file: Path, index: "Searcher") -> bool:
         own = files["container"].filter(pc.equal(files["source"], source_name(source.location)))
         containers = own.unique().drop_null().to_pylist()
         sources += [source.location, *(address(source.root, name) for name in containers)]
+    for vectors in filter(None, map(vectors_of, index.views)):
+        sources += [vectors, str(Path(vectors).with_suffix(".txt"))]
     return any(os.path.exists(source) and file.samefile(source) for source in sources)

@@ -43,7 +43,7 @@ def publish(run: Encoded, executor: Executor) -> Finished:
     publish_version(storage, manifest)
 
     # A run over no other sources has nothing left to resume. If it is alive, it starts again.
-    mine = {*(source.location for source in run.sources), *run.vanished}
+    mine = {*(source.location for source in run.sources), *run.vanished, *run.request.forget}
     for other in workspace.adopted:
         if other in leases and leases[other].sources and mine.issuperset(leases[other].sources):
             discard_run(storage, other)

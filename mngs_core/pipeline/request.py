@@ -26,7 +26,7 @@ class Request(BaseModel):
     """Remembered sources that are not named count as vanished."""
     forget: tuple[str, ...] = ()
     exclude: tuple[str, ...] | None = None
-    """``None`` keeps the remembered patterns."""
+    """These join the remembered patterns. An empty list or pattern clears those first."""
     limit: Annotated[int, Field(ge=1)] | None = None
     settings: dict[str, Any] = {}
     """Only those that are to change; the index remembers the others."""

@@ -179,3 +179,7 @@ class ModelBackend(Protocol):
 
     def merge(self, run: Modelled) -> np.ndarray:
         """Return each component's cluster."""
+
+    @staticmethod
+    def restrict(run: Modelled, kept: np.ndarray) -> Modelled:
+        """Cut the fitted arrays down to the `kept` rows, which `model.fit_set` already is."""

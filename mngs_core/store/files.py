@@ -69,7 +69,9 @@ def write_files(
         same = same_rows(table, base, rows, FILES.names)
         dropped = np.ones(len(base), bool)
         dropped[rows[same]] = False
-        if np.count_nonzero(~same) + np.count_nonzero(dropped) <= MAX_DELTA_SHARE * len(base):
+        small = np.count_nonzero(~same) + np.count_nonzero(dropped) <= MAX_DELTA_SHARE * len(base)
+        # The base must not keep the name or the id of a file that has left.
+        if small and np.count_nonzero(same_rows(table, base, rows, ("id",))) == len(base):
             gone = pa.table({"row": np.flatnonzero(dropped)})
             delta = write({"files": table.filter(~same), "dropped": gone})
             return Files(base=earlier.base, delta=delta)

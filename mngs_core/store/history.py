@@ -57,7 +57,7 @@ def diff(index: Location, old: int, new: int) -> Difference:
         changed=texts(changes.changed["address"]),
         moved=list(moves),
         removed=texts(changes.removed["address"]),
-        refitted=before.model.pieces != after.model.pieces,
+        refitted=before.model.pieces["fusion"] != after.model.pieces["fusion"],
     )
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Literal
 
 from pydantic import ValidationError
 
@@ -12,6 +13,8 @@ from mngs_core.store.bundle import Bundle, Record
 from mngs_core.store.storage.base import Bytes, checksum
 
 FORMAT = 2
+
+Readers = Literal["all", "group", "owner"]
 
 
 class View(Record):
@@ -27,6 +30,10 @@ class Source(Record):
     """What the paths of its files are relative to."""
     mounts: tuple[str, ...] = ()
     """Folders under it that were other drives, as hexadecimal paths."""
+    readers: Readers = "all"
+    """Who may read every file in it."""
+    relative: str | None = None
+    """Its path from the index, by which it is found again in a copy of both."""
 
 
 class Segment(Record):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from mngs_core.errors import CorruptionError, MngsError, UsageError
-from mngs_core.store.runs import lease_key, read_leases, run_of
+from mngs_core.store.runs import is_run_object, lease_key, read_leases, run_of
 from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Location, Stat, Storage
 from mngs_core.store.versions import PRUNED, list_versions, read_version, version_key
@@ -46,7 +46,7 @@ def prune(
     read_version(storage)
     now = time.time()
     objects = {key: stat for folder in FOLDERS for key, stat in storage.listing(folder).items()}
-    objects = {key: stat for key, stat in objects.items() if key.count("/") > 1}
+    objects = {key: stat for key, stat in objects.items() if is_run_object(key)}
 
     kept = list_versions(storage)
     old = list(pairwise(kept))[: max(len(kept) - keep, 0)]

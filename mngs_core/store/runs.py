@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import secrets
 import time
 from collections.abc import Iterable, Mapping
@@ -15,6 +16,8 @@ from mngs_core.store.storage.base import Storage
 from mngs_core.store.versions import claim_location
 
 Result = TypeVar("Result", bound=Record)
+
+_RUN_FOLDER = re.compile(r"[a-z]+/[0-9]{8}T[0-9]{6}[0-9a-f]{8}(-[0-9a-f]{12})?/")
 
 
 class RunLease(Record):
@@ -102,6 +105,11 @@ def read_leases(storage: Storage) -> dict[str, RunLease]:
 def discard_run(storage: Storage, run: str) -> None:
     storage.delete([lease_key(run)])
     storage.delete(storage.listing(f"runs/{run}"))
+
+
+def is_run_object(key: str) -> bool:
+    """Return whether a key lies in a folder that a run made, and so is none of the user's."""
+    return bool(_RUN_FOLDER.match(key))
 
 
 def run_of(key: str) -> str:

@@ -116,7 +116,7 @@ def test_an_image_and_its_copies_come_first(tmp_path):
         assert {hit.path for hit in found[:3]} == set(map(str, (original, *copies)))
 
 
-def test_updates_join_and_leave_the_graph_without_rewriting_it(tmp_path):
+def test_updates_join_and_leave_the_graph_without_finding_old_neighbours_again(tmp_path):
     photos, location = tmp_path / "photos", tmp_path / "index"
     paths = write_photos(photos, 120)
     build_index(photos, location)
@@ -128,13 +128,14 @@ def test_updates_join_and_leave_the_graph_without_rewriting_it(tmp_path):
         path.unlink()
     assert not build_index(None, location).refitted
     index = Index.open(location)
-    assert index.manifest.parts[0] == Index.open(location, 1).manifest.parts[0]
-    assert [part.rows for part in index.manifest.parts] == [120, 18]
+    assert sorted(part.rows for part in index.manifest.parts) == [18, 112]
     assert all("/new/" in hit.path for hit in index.search(photo_bytes(99, 6), 14))
     hits = index.search(photo_bytes(0, 0), 200)
     assert sorted(hit.path for hit in hits) == sorted(index.paths())
     assert str(added[0]) in [hit.path for hit in hits[:29]]
-    lists = neighbour_ids(index)
+    lists, before = neighbour_ids(index), neighbour_ids(Index.open(location, 1))
+    for id in before.keys() & lists.keys():
+        assert set(lists[id]) - {id} == set(before[id]) & lists.keys()
     assert all(len(lists[index.describe(path).id]) == knn_graph.NEIGHBOURS for path in added)
 
 

@@ -48,6 +48,8 @@ class Listing:
     entries: pa.Table
     unreachable: dict[bytes, str] = field(default_factory=dict)
     mounts: tuple[bytes, ...] = ()
+    permissions: frozenset[tuple[int, int]] = frozenset()
+    """Each mode and group id that occurs among its folders and the files to be read."""
 
 
 def loose_row(path: bytes, info: FileStat, verdict: Verdict, metadata: str | None = None) -> Row:

@@ -52,7 +52,8 @@ def classify_mode(verdict: Verdict, status: os.stat_result) -> Verdict:
 def list_folder(root: str, scope: FileSelection, ignore: Sequence[str]) -> Listing:
     walk = _Walk(root, ignore)
     walk.run(scope)
-    return Listing(root, to_table(walk.rows), walk.unreachable, tuple(sorted(walk.mounts)))
+    mounts, permissions = tuple(sorted(walk.mounts)), frozenset(walk.permissions)
+    return Listing(root, to_table(walk.rows), walk.unreachable, mounts, permissions)
 
 
 class _Walk:
@@ -61,6 +62,7 @@ class _Walk:
         self.rows: list[Row] = []
         self.unreachable: dict[bytes, str] = {}
         self.mounts: list[bytes] = []
+        self.permissions: set[tuple[int, int]] = set()
         self._image_endings: set[str] = set()
         self._visited: set[tuple[int, int]] = set()
         self._ignored: set[tuple[int, int]] = set()
@@ -112,6 +114,7 @@ class _Walk:
             self._skip(folder, "a folder that is listed under another path")
             return
         self._visited.add(identity)
+        self.permissions.add((own.st_mode, own.st_gid))
         if device not in (None, own.st_dev):
             self.mounts.append(folder)
 
@@ -140,6 +143,7 @@ class _Walk:
                 self.rows.append(
                     (path, None, None, size, str(time), time // 10**9, None, IMAGE, None)
                 )
+                self.permissions.add((status.st_mode, status.st_gid))
             elif stat.S_ISDIR(status.st_mode):
                 inner = scope.enter(name)
                 if isinstance(inner, FileSelection):
@@ -149,6 +153,8 @@ class _Walk:
             elif verdict := scope.classify(name, size):
                 if verdict[0] == IMAGE:
                     images.add(ending)
+                if verdict[0] != SKIPPED:
+                    self.permissions.add((status.st_mode, status.st_gid))
                 self.rows.append(loose_row(path, file_stat(status), classify_mode(verdict, status)))
 
     def _lost(

@@ -7,6 +7,7 @@ import os
 import posixpath
 import stat
 from collections.abc import Sequence
+from dataclasses import replace
 
 from mngs_core import s3
 from mngs_core.errors import TransientError
@@ -47,7 +48,10 @@ def _list_local(location: str, exclude: Sequence[str], ignore: Sequence[str]) ->
     if stat.S_ISDIR(status.st_mode):
         listing = folder.list_folder(root, FileSelection.at_root(root, exclude, glob), ignore)
         return _unless_empty(listing) if glob else listing
-    return None if glob else _list_file(location, folder.file_stat(status), exclude, status)
+    if glob:
+        return None
+    listing = _list_file(location, folder.file_stat(status), exclude, status)
+    return replace(listing, permissions=frozenset({(status.st_mode, status.st_gid)}))
 
 
 def _list_s3(location: str, exclude: Sequence[str], ignore: Sequence[str]) -> Listing | None:

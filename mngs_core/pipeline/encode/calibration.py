@@ -87,6 +87,7 @@ def _merge_answers(
             ]
         alive = np.isin(merged["keys"], live_keys)
         merged["scores"] = np.where(alive, merged["scores"], np.float32(-np.inf))
+        merged["keys"] = merged["keys"] * alive
     for bundle in fresh:
         more = bundle.arrays(storage)
         more["scores"] = np.where(more["scores"] >= floor, more["scores"], np.float32(-np.inf))
@@ -122,7 +123,7 @@ class _Validation:
             # Of contents that tie for the last places, any is as right as another.
             clear = scores[:10] > (scores[10] + TIE if len(scores) > 10 else -np.inf)
             self._wanted.append(found[:10][clear])
-        self.queries = np.arange(len(own))
+        self.queries = np.flatnonzero(own)  # an erased query has the id 0
 
     def recalls(self, queries: np.ndarray, scanned: int, scored: np.ndarray) -> np.ndarray:
         """The share of the queries' answers among the best `scored` of `scanned` codes."""

@@ -1,7 +1,12 @@
-"""Compact the parts, so that an update rewrites little and a search visits few."""
+"""Compact the parts, so that an update rewrites little and a search visits few.
+
+A part or segment that holds a removed content is always rewritten. So a version holds nothing of
+an image that it does not name, and pruning the older versions erases the image.
+"""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,13 +19,15 @@ from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Part, Segment
 from mngs_core.store.parts import read_parts
 from mngs_core.store.runs import Workspace
-from mngs_core.store.segments import SegmentReader, places_of, write_segment
+from mngs_core.store.segments import SegmentReader, id_array, places_of, write_segment
+from mngs_core.store.storage.base import Storage
 
 MAX_PART_ROWS = 1 << 18
 # A part absorbs those after it until it is this many times their size. So there are about
 # log(n) parts, and a row is rewritten about log(n) times.
 GROWTH = 4
-MAX_TOMBSTONE_SHARE = 0.2
+# A part that loses more than this share at once gets its neighbours found again.
+MAX_REMOVED_SHARE = 0.2
 SMALL_SEGMENT_ROWS = 128
 MERGED_SEGMENT_ROWS = 512
 
@@ -42,7 +49,7 @@ def compact_parts(
     def size(part: Part) -> int:
         return int(np.count_nonzero(live[part.bundle.folder]))
 
-    staying = [part for part in kept if size(part) >= (1 - MAX_TOMBSTONE_SHARE) * part.rows]
+    staying = [part for part in kept if size(part) >= (1 - MAX_REMOVED_SHARE) * part.rows]
     moving = [part for part in kept if part not in staying and size(part)] + list(fresh)
     staying.sort(key=size, reverse=True)
     total = sum(map(size, moving))
@@ -56,11 +63,38 @@ def compact_parts(
         if size(part) > room:
             groups.append([])
             room = MAX_PART_ROWS
-        groups[-1].append((part, live[part.bundle.folder]))
+        groups[-1].append((part.model_copy(update={"graph": None}), live[part.bundle.folder]))
         room -= size(part)
-    jobs = [(group, run.baseline.width) for group in groups]
+    # A content that two shards decoded also lies, unused, in a segment of some other part.
+    removed = any(size(part) < part.rows for part in kept)
+    stale = _stale_segments(run.storage, [*kept, *fresh] if removed else fresh, live_ids)
+    purged = [
+        part
+        for part in staying
+        if size(part) < part.rows or any(one.bundle.folder in stale for one in part.segments)
+    ]
+    groups += [[(part, live[part.bundle.folder])] for part in purged]
+    jobs = [(group, sorted(stale), run.baseline.width) for group in groups]
     merged = executor.map_checkpointed("encode", run.workspace, _merge, jobs, unit=None)
-    return (*staying, *merged)
+    return (*(part for part in staying if part not in purged), *merged)
+
+
+def _stale_segments(storage: Storage, parts: Sequence[Part], live_ids: pa.ChunkedArray) -> set[str]:
+    """Return the folders of the parts' segments that hold a content which no file has."""
+    if not parts:
+        return set()
+    segments = [segment for part in parts for segment in part.segments]
+    table = read_parts(storage, parts, ("id", "segment"))
+    numbers = table["segment"].to_numpy()[index_in(table["id"], live_ids) >= 0]
+    used = np.bincount(numbers, minlength=len(segments))
+    partial = [segment for segment, n in zip(segments, used, strict=True) if n < segment.rows]
+    if not partial:
+        return set()
+    with ThreadPoolExecutor(8) as pool:
+        tables = pool.map(lambda one: one.bundle.table(storage, "contents", ("id",)), partial)
+        gone = index_in(pa.concat_tables(tables)["id"], live_ids) < 0
+    owners = np.repeat(np.arange(len(partial)), [segment.rows for segment in partial])
+    return {partial[number].bundle.folder for number in np.unique(owners[gone])}
 
 
 def write_part(
@@ -78,7 +112,10 @@ def write_part(
     return Part(bundle=bundle, rows=len(table), segments=tuple(segments))
 
 
-def _merge(workspace: Workspace, group: list[tuple[Part, np.ndarray]], width: int) -> Part:
+def _merge(
+    workspace: Workspace, group: list[tuple[Part, np.ndarray]], stale: list[str], width: int
+) -> Part:
+    """Store the parts' live rows as one part. A lone part that has a graph keeps it."""
     storage, parts = workspace.storage, [part for part, _ in group]
     live = np.concatenate([flags for _, flags in group])
     stored = [part.bundle.arrays(storage) for part in parts]
@@ -87,19 +124,28 @@ def _merge(workspace: Workspace, group: list[tuple[Part, np.ndarray]], width: in
         one["cells"] = np.repeat(np.arange(n_lists), np.diff(one.pop("cell_starts")))
     arrays = {name: np.concatenate([one[name] for one in stored])[live] for name in stored[0]}
     segments = [segment for part in parts for segment in part.segments]
-    table, segments = _compact(workspace, read_parts(storage, parts).filter(live), segments, width)
+    whole = read_parts(storage, parts)
+    table, segments = _compact(workspace, whole.filter(live), segments, set(stale), width)
     write = functools.partial(workspace.write, "parts")
-    return write_part(write, table, arrays, segments, n_lists)
+    part = write_part(write, table, arrays, segments, n_lists)
+    if not parts[0].graph:
+        return part
+    from mngs_core.search.ann.knn_graph import keys_of
+
+    keys, lists = keys_of(id_array(whole["id"])), parts[0].graph.array(storage, "neighbours")[live]
+    lists = np.where(np.isin(lists, keys[~live]), keys[live, None], lists)
+    return part.model_copy(update={"graph": write({"neighbours": lists})})
 
 
 def _compact(
-    workspace: Workspace, table: pa.Table, segments: list[Segment], width: int
+    workspace: Workspace, table: pa.Table, segments: list[Segment], stale: set[str], width: int
 ) -> tuple[pa.Table, list[Segment]]:
-    """Rewrite the small segments, and those that are mostly tombstones, as few full ones."""
+    """Rewrite the stale, the small and the mostly unused segments as few full ones."""
     places = places_of(table)
     used = np.bincount(places["segment"], minlength=len(segments))
     small = (used > 0) & (used < SMALL_SEGMENT_ROWS)
     rewritten = 2 * used < [segment.rows for segment in segments]
+    rewritten |= [segment.bundle.folder in stale for segment in segments]
     rewritten |= small if np.count_nonzero(small) > 1 else False
     kept = [segment for segment, gone in zip(segments, rewritten, strict=True) if not gone]
     columns = {name: table[name].to_numpy().copy() for name in ("row", "thumbnail_start")}

@@ -11,6 +11,7 @@ from mngs_core.models.mngs.fusion import fit_fusion
 from mngs_core.pipeline.execution.block_matrix import block_bounds
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.fit.backends import BACKENDS, fit_count
+from mngs_core.pipeline.fit.erasure import erase_removed
 from mngs_core.pipeline.fit.sampling import HashSampler, gather
 from mngs_core.pipeline.fit.view_weights import Labelled, draw_labelled, fit_weights, view_weights
 from mngs_core.pipeline.state import Extracted, Modelled
@@ -26,8 +27,10 @@ class Pieces(Record):
 
 
 def fuse(extracted: Extracted, executor: Executor) -> Modelled:
-    if extracted.kept_model:
-        return Modelled(**vars(extracted), model=extracted.kept_model)
+    if model := extracted.kept_model:
+        if kept := erase_removed(Modelled(**vars(extracted), model=model)):
+            return kept
+        extracted = replace(extracted, kept_model=None)
     run = Modelled(**vars(extracted), model=_start_model(extracted, executor))
     return replace(run, backend=BACKENDS[run.settings.model].fuse(run, executor))
 

@@ -66,6 +66,15 @@ class LrntfBackend:
     def merge(self, run: Modelled) -> np.ndarray:
         return np.arange(int(run.model.facts["components"]))
 
+    @staticmethod
+    def restrict(run: Modelled, kept: np.ndarray) -> Modelled:
+        pieces = {
+            name: run.model.pieces[name].arrays(run.storage) for name in ("tensor", "factors")
+        }
+        for arrays in pieces.values():
+            arrays["codes"] = arrays["codes"][kept]
+        return run.with_artifacts(pieces)
+
 
 def _flatten(workspace: Workspace, block: Bundle) -> Bundle:
     rows = image_rows(block.array(workspace.storage, "features"))

@@ -1,6 +1,6 @@
 """Fit MNGS on stored blocks: S and W (eq. 8 to 10), the NMF (eq. 13), mixture and merge."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -95,6 +95,20 @@ class MngsBackend:
     def merge(self, run: Modelled) -> np.ndarray:
         mixture = run.model.pieces["mixture"].fields(run.storage, Mixture)
         return merge_components(mixture, run.settings)
+
+    @staticmethod
+    @one_thread()
+    def restrict(run: Modelled, kept: np.ndarray) -> Modelled:
+        """Solve eq. 31 on the kept rows of B. S is of low rank, so the codes barely change."""
+        pieces = dict(run.model.pieces)
+        factors = pieces["factors"].arrays(run.storage)
+        factors |= {name: factors[name][kept] for name in ("basis", "coefficients", "codes")}
+        factors["projection"] = nmf.projection(factors["basis"])
+        was_approximated = pieces.pop("shortcut", None)
+        run = replace(run, model=run.model.model_copy(update={"pieces": pieces}))
+        run = run.with_artifacts({"factors": factors})
+        mixture = pieces["mixture"].fields(run.storage, Mixture)
+        return _add_approx_projection(run, factors["codes"], mixture) if was_approximated else run
 
 
 def _add_approx_projection(run: Modelled, codes: np.ndarray, mixture: Mixture) -> Modelled:

@@ -10,6 +10,7 @@ from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.fit.backends import check_fit
 from mngs_core.pipeline.scan.baseline import earlier_files, find_baseline, read_stored_contents
 from mngs_core.pipeline.scan.change_detection import detect_changes
+from mngs_core.pipeline.scan.privacy import restrict_index
 from mngs_core.pipeline.scan.properties import is_complete, lacks_any, with_earlier_ids
 from mngs_core.pipeline.scan.summary import summarize, unchanged_base
 from mngs_core.pipeline.state import Finished, Listed, RunState, Scanned
@@ -26,6 +27,7 @@ def scan(start: RunState, executor: Executor) -> Scanned | Finished:
         return Finished(request, current, summarize(run, earlier, files))
     needed = base.bundles() if base else ()
     workspace = open_workspace(run.storage, [one.location for one in run.sources], needed)
+    restrict_index(run, executor.observer)
     workspace = replace(workspace, skip_verify=not request.repair)
     ids = id_array(stored["id"])
     complete = is_complete(run.storage, run.baseline, stored["id"])

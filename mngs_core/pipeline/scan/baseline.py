@@ -34,8 +34,7 @@ def find_baseline(storage: Storage, request: Request, observer: Observer) -> Bas
         start = f"what version {base.version} held" if base else "the sources"
         observer(Notice(f"rebuilding: {version_key(newest)} is lost; going on from {start}"))
     settings = (base.settings if base else Settings()).changed(request.settings)
-    remembered = base.exclude if base else ()
-    exclude = remembered if request.exclude is None else tuple(filter(None, request.exclude))
+    exclude = _exclusions(base.exclude if base else (), request)
     version, wanted = newest + 1, resolve_views(storage, settings, base)
     view_weights(wanted, settings)  # refuses impossible weights before anything is extracted
     if base is None:
@@ -82,6 +81,15 @@ def read_stored_contents(storage: Storage, baseline: Baseline) -> pa.Table:
         for number, segment in enumerate(baseline.segments)
     ]
     return pa.concat_tables([STORED_CONTENTS.empty_table(), *tables])
+
+
+def _exclusions(remembered: tuple[str, ...], request: Request) -> tuple[str, ...]:
+    """Add the request's patterns to the remembered ones, unless it clears or replaces those."""
+    if request.exclude is None:
+        return remembered
+    replaces = request.only_these or not request.exclude or "" in request.exclude
+    patterns = request.exclude if replaces else (*remembered, *request.exclude)
+    return tuple(dict.fromkeys(filter(None, patterns)))
 
 
 def _newest_readable(storage: Storage, numbers: list[int]) -> Manifest | None:

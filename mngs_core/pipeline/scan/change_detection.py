@@ -12,6 +12,7 @@ from mngs_core.pipeline.request import Failure, Request
 from mngs_core.pipeline.scan.archives import OVER_LIMIT, list_members
 from mngs_core.pipeline.scan.listing import as_files, list_sources
 from mngs_core.pipeline.scan.outages import keep_unreachable, missing_mounts
+from mngs_core.pipeline.scan.privacy import readers_of
 from mngs_core.pipeline.state import Baseline, Listed
 from mngs_core.store.arrow_ops import (
     index_in,
@@ -23,6 +24,7 @@ from mngs_core.store.arrow_ops import (
 )
 from mngs_core.store.files import PENDING, having, is_status, source_name
 from mngs_core.store.manifest import Source
+from mngs_core.store.relocation import relative_to_index
 
 OUTCOME = ("id", "status", "reason", "retry")
 
@@ -37,7 +39,7 @@ def detect_changes(
         index_in(earlier["id"], stored["id"]) >= 0,
         ~to_mask(earlier["retry"]) & ~(request.retry_failed & is_status(earlier, "failed")),
     )
-    listings, vanished = list_sources(request, baseline)
+    listings, vanished = list_sources(request, baseline, executor.observer)
     sources, tables, out_of_reach = [], [], []
     for location, listing in listings.items():
         own = to_mask(pc.equal(earlier["source"], source_name(location)))
@@ -85,7 +87,13 @@ def _list_files(
     before = next((one for one in base.sources if one.location == location), None) if base else None
     unmounted = missing_mounts(before, listing, protected) if before else {}
     mounts = sorted(mount.hex() for mount in {*listing.mounts, *unmounted})
-    source = Source(location=location, root=listing.root, mounts=tuple(mounts))
+    source = Source(
+        location=location,
+        root=listing.root,
+        mounts=tuple(mounts),
+        readers=readers_of(listing.root, request.index, listing.permissions),
+        relative=relative_to_index(location, request.index),
+    )
     unreachable = dict(listing.unreachable) | unmounted
     files = as_files(listing.entries.filter(~is_status(listing.entries, "container")), source)
     if len(archives := having(listing.entries, "container")):

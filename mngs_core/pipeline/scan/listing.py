@@ -4,32 +4,42 @@ import pyarrow as pa
 
 from mngs_core.errors import MngsError, UsageError
 from mngs_core.images.sources import Listing, list_source
+from mngs_core.pipeline.events import Notice, Observer
 from mngs_core.pipeline.request import Request
 from mngs_core.pipeline.state import Baseline
 from mngs_core.store.files import FILES, ID, is_status, source_name, with_addresses
 from mngs_core.store.manifest import Source
+from mngs_core.store.relocation import relocated_sources
 
 
-def list_sources(request: Request, baseline: Baseline) -> tuple[dict[str, Listing], list[str]]:
+def list_sources(
+    request: Request, baseline: Baseline, observer: Observer
+) -> tuple[dict[str, Listing], list[str]]:
     """Return the listing of each remembered or named source, and the sources that are gone."""
     remembered = [source.location for source in baseline.base.sources] if baseline.base else []
     for location in request.forget:
         if location not in remembered:
             raise UsageError(f"{location} is not a source of this index: {', '.join(remembered)}")
-    wanted = dict.fromkeys([*remembered, *request.sources])
+    moved = relocated_sources(baseline.base, request.index) if baseline.base else {}
+    moved = {
+        old: new for old, new in moved.items() if old not in {*request.sources, *request.forget}
+    }
+    for old, new in moved.items():
+        observer(Notice(f"the index was copied or moved with {old}, which is now {new}"))
+    wanted = dict.fromkeys([*remembered, *moved.values(), *request.sources])
     locations = [location for location in wanted if location not in request.forget]
     if not locations:
         raise UsageError(f"name a source of images: {request.index} remembers none")
     listings, vanished = {}, []
     for location in locations:
         try:
-            if request.only_these and location not in request.sources:
+            if location in moved or (request.only_these and location not in request.sources):
                 raise FileNotFoundError
             listings[location] = list_source(
                 location, exclude=baseline.exclude, ignore=[request.index]
             )
         except FileNotFoundError:
-            if location not in remembered:
+            if location in request.sources and location not in remembered:
                 raise MngsError(f"the source {location} does not exist") from None
             vanished.append(location)
     new = [listings.get(one) for one in request.sources if one not in remembered]

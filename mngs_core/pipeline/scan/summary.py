@@ -19,7 +19,12 @@ def unchanged_base(run: Listed, earlier: pa.Table, files: pa.Table) -> Manifest 
     baseline, base = run.baseline, run.baseline.base
     if not base or not baseline.model_is_current or baseline.damaged or run.request.refit:
         return None
-    if (base.sources, base.exclude, len(earlier)) != (run.sources, baseline.exclude, len(files)):
+    # An index that was moved alone has other paths to its sources, and says the same.
+    before, now = (
+        [source.model_copy(update={"relative": None}) for source in sources]
+        for sources in (base.sources, run.sources)
+    )
+    if (before, base.exclude, len(earlier)) != (now, baseline.exclude, len(files)):
         return None
     rows = index_in(files["address"], earlier["address"])
     return base if same_rows(files, earlier, rows, COMPARED_COLUMNS).all() else None
