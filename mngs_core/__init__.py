@@ -7,6 +7,11 @@ if TYPE_CHECKING:
     from mngs_core.curation.duplicates import find_duplicates as find_duplicates
     from mngs_core.curation.duplicates import write_keep_list as write_keep_list
     from mngs_core.curation.export import export as export
+    from mngs_core.curation.marks import export_marks as export_marks
+    from mngs_core.curation.marks import import_marks as import_marks
+    from mngs_core.curation.marks import list_marks as list_marks
+    from mngs_core.curation.marks import mark as mark
+    from mngs_core.curation.marks import undo_marks as undo_marks
     from mngs_core.curation.outliers import find_outliers as find_outliers
     from mngs_core.curation.outliers import find_wrong_labels as find_wrong_labels
     from mngs_core.errors import MngsError as MngsError
@@ -34,12 +39,17 @@ _HOMES = {
     "diff": "store.history",
     "evaluate": "evaluation.retrieval",
     "export": "curation.export",
+    "export_marks": "curation.marks",
     "find_duplicates": "curation.duplicates",
     "find_outliers": "curation.outliers",
     "find_wrong_labels": "curation.outliers",
+    "import_marks": "curation.marks",
     "left_out": "store.history",
+    "list_marks": "curation.marks",
+    "mark": "curation.marks",
     "prune": "store.prune",
     "rollback": "store.history",
+    "undo_marks": "curation.marks",
     "verify": "store.integrity",
     "versions": "store.history",
     "write_keep_list": "curation.duplicates",

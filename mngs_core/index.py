@@ -14,6 +14,11 @@ from mngs_core.search.searcher import Hit, Searcher
 class Index(Searcher):
     """An immutable version of an index. It may be shared between threads."""
 
+    @property
+    def marks_revision(self) -> int:
+        """A number that rises with each batch of marks, whichever process wrote it."""
+        return self.collection.marks.revision
+
     def clusters(self, examples: int = 5) -> list[Cluster]:
         """Return the clusters by number, each with this many example images."""
         return list_clusters(self.collection, examples)

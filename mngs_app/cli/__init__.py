@@ -19,6 +19,8 @@ COMMANDS = {
     "search": ("search", "find the pictures most like an example"),
     "clusters": ("clusters", "list the collection's groups"),
     "duplicates": ("duplicates", "find copies of the same picture, and which one to keep"),
+    "mark": ("marks", "record a decision about images: keep, drop, distinct, a label, a tag"),
+    "marks": ("marks", "list, undo, export or import those decisions"),
     "outliers": ("outliers", "list the pictures that fit in least, and likely wrong labels"),
     "export": ("export", "write paths, clusters, metadata and vectors to a file"),
     "report": ("report", "write one self-contained HTML page about the collection"),

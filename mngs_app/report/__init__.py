@@ -107,12 +107,15 @@ class _Report:
     def duplicates(self, groups: Sequence[Group]) -> Iterator[Markup]:
         kinds = Counter(copy.kind for group in groups for copy in group.copies)
         found = f"{kinds['identical']:,} identical, {kinds['variant']:,} re-encoded or edited."
+        dropped = sum(copy.drop for group in groups for copy in group.copies)
+        found += f" Of those, {dropped:,} can be dropped."
         yield tag("p.faint", found if groups else "None were found.", _rest(len(groups), GROUPS))
         cards = []
         for group in groups[:GROUPS]:
             images = [self._figure(group.keep_id, group.keep, "keep", "figure.kept")]
             for copy in group.copies[: IN_A_ROW - 1]:
-                images.append(self._figure(copy.id, copy.path, f"{copy.kind} {copy.score:.2f}"))
+                caption = f"{'drop' if copy.drop else 'stay'}: {copy.kind} {copy.score:.2f}"
+                images.append(self._figure(copy.id, copy.path, caption))
             more = len(group.copies) + 1 - len(images)
             cards.append(_card(images, tag("h3", f"{len(group.copies):,} copies") if more else ""))
         yield tag("div.row", cards)

@@ -3,6 +3,7 @@
 from functools import cached_property, lru_cache
 
 from mngs_app.server.jobs import Jobs
+from mngs_core.curation.browse import ImageList
 from mngs_core.curation.clusters import Cluster
 from mngs_core.index import Index
 from mngs_core.search.filters.fields import BUILT_IN
@@ -17,7 +18,7 @@ class IndexSnapshot:
     def __init__(self, index: Index) -> None:
         self.index, self.storage = index, open_storage(index.location, cached=True)
         self.jobs = Jobs(index.location, index.version)
-        self.images = lru_cache(16)(index.images)
+        self._images = lru_cache(16)(lambda _marks_revision, *query: index.images(*query))
         self.component_examples = lru_cache(1)(index.component_examples)
         self.changes = lru_cache(2)(self._changes)
         self.left_out = lru_cache(2)(self._left_out)
@@ -25,6 +26,10 @@ class IndexSnapshot:
         for image in self.images(None, None, None)[:1]:
             index.search_by_id(image.id)
             index.thumbnail(image.id)
+
+    def images(self, where: str | None, cluster: int | None, component: int | None) -> ImageList:
+        """Return `Index.images`, cached until a new mark may change what passes the filter."""
+        return self._images(where and self.index.marks_revision, where, cluster, component)
 
     @cached_property
     def clusters(self) -> list[Cluster]:

@@ -9,16 +9,19 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mngs_core.addresses import address
 from mngs_core.curation.atomic_write import check_ending, replacing
 from mngs_core.errors import UsageError
+from mngs_core.search.labels import marked_labels
+from mngs_core.search.marks import LABEL, TAG
 from mngs_core.search.originals import source_roots
 
 if TYPE_CHECKING:
@@ -131,6 +134,11 @@ def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
     return text.getvalue().encode(errors="surrogateescape")
 
 
+def unguarded(cell: str) -> str:
+    """Return a cell's text without the quote that `csv_bytes` put before a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
+
+
 def _texts(names: Iterable[bytes | None]) -> pa.Array:
     return pa.array([name and name.decode(errors="backslashreplace") for name in names], "string")
 
@@ -140,9 +148,11 @@ def _tables(
 ) -> Iterator[pa.Table]:
     metadata = index.collection.files["metadata"]
     types = _metadata_types(metadata.filter(mask))
+    marked = _marked_columns(index, types, as_text=spread_out)
     for table, positions in file_blocks(index, mask):
         records = [json.loads(text or "{}") for text in metadata.take(positions).to_pylist()]
         columns = dict(zip(table.column_names, table.columns, strict=True))
+        columns |= {name: column.take(positions) for name, column in marked.items()}
         if read:
             values = read(index.collection.rows_of_files[positions])
             if spread_out:
@@ -158,6 +168,26 @@ def _tables(
                 name = f"metadata.{name}"
             columns[name] = pa.array(cells, kind)
         yield pa.table(columns)
+
+
+def _marked_columns(index: "Searcher", keys: Container[str], *, as_text: bool) -> dict[str, Any]:
+    """Return each file's ``label`` and ``tag``.
+
+    A metadata column of either name keeps that name and its type until there is such a mark.
+    """
+    collection, columns = index.collection, {}
+    marks = collection.marks
+    if marks.values[LABEL] or LABEL not in keys:
+        numbers, names = marked_labels(collection)
+        columns[LABEL] = pa.array(names, pa.string()).take(pa.array(numbers, mask=numbers < 0))
+    if marks.values[TAG] or TAG not in keys:
+        tags = marks.by_row(TAG)
+        numbers = np.zeros(len(collection.live), np.int64)
+        numbers[list(tags)] = np.arange(1, len(tags) + 1)
+        lists = pa.array([[], *map(sorted, tags.values())], pa.list_(pa.string()))
+        cells = pc.binary_join(lists, "; ") if as_text else lists
+        columns[TAG] = cells.take(numbers[collection.rows_of_files])
+    return columns
 
 
 def _as_text(value: object) -> str | None:

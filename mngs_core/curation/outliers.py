@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mngs_core.errors import UsageError
-from mngs_core.search.labels import FOLDER, labels_of
+from mngs_core.search.labels import FOLDER, marked_labels
 
 if TYPE_CHECKING:
     from mngs_core.search.searcher import Searcher
@@ -63,7 +63,7 @@ def find_wrong_labels(index: "Searcher", column: str = FOLDER, k: int = 20) -> l
     """Return up to `k` files whose neighbours mostly have one other label, the clearest first."""
     _check_count(k)
     collection = index.collection
-    labels, names = labels_of(collection.files, column)
+    labels, names = marked_labels(collection, column)
     if len(names) < 2:
         raise UsageError(f"wrong labels need two labels or more, and {column!r} gives {len(names)}")
     files = np.flatnonzero(labels >= 0)

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 
 from mngs_core.errors import UnknownIdError, UsageError
 from mngs_core.search.id_lookup import IdLookup
+from mngs_core.search.marks import Marks
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.files import read_files
 from mngs_core.store.manifest import Manifest
+from mngs_core.store.marks import has_batch, read_log
 from mngs_core.store.parts import read_parts
 from mngs_core.store.properties import read_properties
 from mngs_core.store.segments import SegmentReader, id_array, id_column, places_of
@@ -45,6 +47,18 @@ class Collection:
         self.rows_of_files = self._lookup.rows_of(id_array(files["id"]))
         self.file_counts = np.bincount(self.rows_of_files, minlength=len(table))
         self.live = self.file_counts > 0
+        self._marks: Marks | None = None
+
+    @property
+    def marks(self) -> Marks:
+        """The marks as they are now. Each use asks the storage whether there are new ones."""
+        marks = self._marks
+        if marks is None:
+            marks = self._marks = Marks(read_log(self.storage), self)
+        elif has_batch(self.storage, marks.revision + 1):
+            added = read_log(self.storage, after=marks.revision)
+            marks = self._marks = Marks(pa.concat_tables([marks.log, added]), self)
+        return marks
 
     @cached_property
     def files(self) -> pa.Table:

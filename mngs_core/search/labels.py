@@ -1,4 +1,4 @@
-"""Each file's label: the name of its folder, or a column of its metadata."""
+"""Each file's label: a mark, a column of its metadata, or the name of its folder."""
 
 import json
 from typing import Any
@@ -8,8 +8,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mngs_core.errors import UsageError
+from mngs_core.search.collection import Collection
+from mngs_core.search.marks import LABEL
 
 FOLDER = "folder"
+
+
+def marked_labels(collection: Collection, column: str = LABEL) -> tuple[np.ndarray, list[str]]:
+    """Return what `labels_of` does, with the marked labels in place of ``label`` or ``folder``.
+
+    ``label`` is the metadata's column of that name; where there is none, it is the folder.
+    """
+    files = collection.files
+    if column.casefold() not in (LABEL, FOLDER):
+        return labels_of(files, column)
+    try:
+        numbers, names = labels_of(files, column)
+    except UsageError:
+        numbers, names = labels_of(files)
+    if not (marked := collection.marks.by_row(LABEL)):
+        return numbers, names
+    merged = sorted(set(names).union(*marked.values()))
+    number_of = {name: number for number, name in enumerate(merged)}
+    by_row = np.full(len(collection.live), -1)
+    by_row[list(marked)] = [number_of[label] for [label] in marked.values()]
+    by_file = by_row[collection.rows_of_files]
+    renumbered = np.array([*(number_of[name] for name in names), -1])[numbers]
+    return np.where(by_file >= 0, by_file, renumbered), merged
 
 
 def labels_of(files: pa.Table, column: str = FOLDER) -> tuple[np.ndarray, list[str]]:

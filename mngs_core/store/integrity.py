@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from mngs_core.errors import CorruptionError
 from mngs_core.store.bundle import Bundle
+from mngs_core.store.marks import read_log
 from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Location, Stat, Storage
 from mngs_core.store.versions import list_versions, read_version, version_key
@@ -40,6 +41,10 @@ def verify(index: Location, version: int | None = None, *, every: bool = False) 
             bundles |= {bundle.folder: bundle for bundle in read_version(storage, number).bundles()}
         except CorruptionError:
             damage.append(Damage(version_key(number), "is damaged"))
+    try:
+        read_log(storage)
+    except CorruptionError as error:
+        damage.append(Damage("marks:", str(error)))
     sizes = [size for bundle in bundles.values() for _, size, _ in bundle.contents()]
     return IntegrityReport(
         numbers, len(sizes), sum(sizes), damage + find_damage(storage, bundles.values())

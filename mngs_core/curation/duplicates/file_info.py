@@ -12,6 +12,7 @@ from mngs_core.curation.duplicates.sidecars import Sidecars
 from mngs_core.images.sources.libraries import Libraries
 from mngs_core.search.collection import Collection
 from mngs_core.search.labels import flattened
+from mngs_core.search.marks import DROP, KEEP, LABEL, TAG
 
 
 class FileInfo(NamedTuple):
@@ -25,12 +26,15 @@ class FileInfo(NamedTuple):
     is_archived: bool
     library: str | None
     """The program that manages it."""
+    verdict: str | None
+    """`KEEP` or `DROP`, if it is marked so."""
     rank: int
     """From `DropRules.prefer` and `DropRules.avoid`; the lowest is the best."""
     backup_signs: int
     time: int
     label: str | None
     label_is_folder: bool
+    tags: set[str]
     metadata: dict[str, object]
     sidecars: list[str]
 
@@ -38,7 +42,9 @@ class FileInfo(NamedTuple):
         """Return the keys by which the least of several identical files is kept."""
         return (
             self.problem is not None,
+            self.verdict == DROP,
             self.is_link,
+            self.verdict != KEEP,
             self.rank,
             self.library is not None,
             self.is_archived,
@@ -65,7 +71,8 @@ def describe_files(
         return {}
     table = collection.files.take(files)
     classes = label_folders(collection, groups) if rules.folder_labels is None else set()
-    sidecars, libraries = Sidecars(collection), Libraries()
+    sidecars, libraries, marks = Sidecars(collection), Libraries(), collection.marks
+    verdicts = _verdicts_that_hold(collection, marks.verdicts, stale)
     columns = zip(
         files,
         table["container"].is_valid().to_pylist(),
@@ -76,26 +83,43 @@ def describe_files(
     )
     described = {}
     for file, is_archived, signs, time, document in columns:
-        path = collection.path_of(file)
+        path, id = collection.path_of(file), collection.id_of(collection.rows_of_files[file])
         values = flattened(json.loads(document or "{}"))
         metadata = {key: value for key, value in values.items() if value not in (None, "", [])}
-        label = next((str(metadata[key]) for key in metadata if key.lower() == "label"), None)
+        listed = [str(metadata.pop(key)) for key in list(metadata) if key.lower() == LABEL]
+        label = next(iter([*marks.of(LABEL, id), *listed]), None)
         folder = os.path.dirname(path)
         label_is_folder = label is None and bool(rules.folder_labels or folder in classes)
         described[file] = FileInfo(
             file=file,
             path=path,
-            id=collection.id_of(collection.rows_of_files[file]),
+            id=id,
             problem=stale.get(file),
             is_link=os.path.islink(path),
             is_archived=is_archived,
             library=libraries.program_of(path),
+            verdict=verdicts.get(file),
             rank=int(ranks[file]),
             backup_signs=signs,
             time=time,
             label=os.path.basename(folder) if label_is_folder else label,
             label_is_folder=label_is_folder,
+            tags={tag.casefold() for tag in marks.of(TAG, id)},
             metadata=metadata,
             sidecars=sidecars.of(path),
         )
     return described
+
+
+def _verdicts_that_hold(
+    collection: Collection, verdicts: Mapping[int, str], stale: Mapping[int, str]
+) -> dict[int, str]:
+    """Leave out each drop whose identical files, which were to stay, have all been lost since."""
+    holding = dict(verdicts)
+    for row in set(collection.rows_of_files[list(stale)].tolist()):
+        files = collection.files_of(row).tolist()
+        staying = {file for file in files if verdicts.get(file) != DROP}
+        if staying and staying <= stale.keys():
+            for file in set(files) - staying:
+                del holding[file]
+    return holding

@@ -15,6 +15,7 @@ from mngs_core.curation.duplicates.matching import match_across, match_within
 from mngs_core.curation.duplicates.rules import REDUNDANT, DropRules, Folders
 from mngs_core.executor import SerialExecutor
 from mngs_core.search.collection import Collection
+from mngs_core.search.marks import KEEP
 from mngs_core.store.arrow_ops import index_in
 
 if TYPE_CHECKING:
@@ -122,8 +123,10 @@ def _rows(collection: Collection, mask: np.ndarray) -> np.ndarray:
 
 
 def _preference(collection: Collection, mask: np.ndarray, rules: DropRules) -> np.ndarray:
-    """Return for each content the best rank among its flagged files."""
+    """Return for each content the best rank among its flagged files. A mark outranks a folder."""
     ranks = folder_ranks(collection, rules.prefer, rules.avoid)
+    for file, verdict in collection.marks.verdicts.items():
+        ranks[file] = -len(rules.prefer) - 1 if verdict == KEEP else len(rules.avoid) + 1
     best = np.full(len(collection.live), ranks.max(initial=0))
     np.minimum.at(best, collection.rows_of_files[mask], ranks[mask])
     return best

@@ -10,8 +10,10 @@ from mngs_core.curation.duplicates.kinds import COMPANION, IDENTICAL, SIMILAR
 from mngs_core.curation.duplicates.rules import VARIANTS, DropRules
 from mngs_core.curation.duplicates.sidecars import first_unmatched
 from mngs_core.search.collection import Collection
+from mngs_core.search.marks import DISTINCT, DROP
 
 SAME_FILE = "it is the kept file itself, which both sides name"
+MARKED_KEEP, MARKED_DROP = "it is marked keep", "it is marked drop"
 _NEVER_DROPPED = {
     SIMILAR: "it may be another image of the same scene",
     COMPANION: "it was developed from the RAW file",
@@ -73,7 +75,7 @@ def group_files(
     matches: Matches, rules: DropRules, own: Collection, other: Collection | None = None
 ) -> list[Group]:
     """Return the groups, largest first. `other` is the collection of `matches.other`."""
-    members, kept_side = matches.members, matches.own
+    members, kept_side = _without_distinct(matches, own, other), matches.own
     copy_side = matches.other or kept_side
     copy_files = [
         [file for member in found for file in copy_side.files[member.row]]
@@ -105,6 +107,29 @@ def group_files(
     return sorted(groups, key=lambda group: (-len(group.copies), group.keep))
 
 
+def in_library(program: str) -> str:
+    return f"it lies in a library that {program} manages"
+
+
+def _without_distinct(
+    matches: Matches, own: Collection, other: Collection | None
+) -> dict[int, list[Member]]:
+    """Return the members, such that no group holds two contents that were marked distinct."""
+    marks, members = own.marks, {}
+    if not marks.values[DISTINCT]:
+        return matches.members
+    for row, found in matches.members.items():
+        taken, members[row] = set(marks.of(DISTINCT, own.id_of(row))), []
+        for member in found:
+            sets = marks.of(DISTINCT, (other or own).id_of(member.row))
+            if member.kind == IDENTICAL or not sets & taken:
+                members[row].append(member)
+                taken |= sets
+            elif other is None:
+                members[member.row] = [Member(member.row, IDENTICAL, 1.0, None)]
+    return members
+
+
 def _decide(keep: FileInfo, copy: FileInfo, member: Member, rules: DropRules) -> tuple[bool, str]:
     """Return whether a copy is dropped, and why. The first rule that applies decides."""
     if copy.problem:
@@ -112,7 +137,11 @@ def _decide(keep: FileInfo, copy: FileInfo, member: Member, rules: DropRules) ->
     if keep.problem:
         return False, f"the kept file {keep.problem}"
     if copy.library:
-        return False, f"it lies in a library that {copy.library} manages"
+        return False, in_library(copy.library)
+    if copy.verdict:
+        return (True, MARKED_DROP) if copy.verdict == DROP else (False, MARKED_KEEP)
+    if keep.verdict == DROP:
+        return False, "the best file is marked drop"
     if member.kind in _NEVER_DROPPED:
         return False, _NEVER_DROPPED[member.kind]
     if conflict := _label_conflict(keep, copy):
@@ -139,6 +168,8 @@ def _label_conflict(keep: FileInfo, copy: FileInfo) -> str | None:
 
 
 def _carried_only_by(copy: FileInfo, keep: FileInfo) -> str | None:
+    if tags := copy.tags - keep.tags:
+        return f"it has a tag that the kept file lacks ({min(tags)})"
     for key, value in copy.metadata.items():
         if keep.metadata.get(key) != value:
             return f"it has metadata that the kept file lacks ({key})"

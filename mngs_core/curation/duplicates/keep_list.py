@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mngs_core.addresses import address
+from mngs_core.curation.duplicates.drops import list_drops
 from mngs_core.curation.duplicates.groups import Group
 from mngs_core.search.collection import Collection
 from mngs_core.search.originals import source_roots
@@ -29,7 +30,7 @@ def write_keep_list(
     """Write the files that are not dropped to a .csv or .parquet file, and count them.
 
     The sources are listed afresh. A copy is left off only while it and its kept file are both
-    unchanged. With `against`, the list holds that index's files.
+    unchanged; so is a file that is marked drop. With `against`, the list holds that index's files.
     """
     from mngs_core.curation.atomic_write import check_ending, check_output, replacing
     from mngs_core.curation.duplicates.inventory import current_files
@@ -42,11 +43,13 @@ def write_keep_list(
     if against is not None:
         check_output(path, against)
         files, listed = current_files(against.collection), against.collection
-    drops = [(group, copy) for group in groups for copy in group.copies if copy.drop]
-    kept_there = _unchanged(own, [(group.keep, group.keep_id) for group, _ in drops])
-    copy_there = _unchanged(files, [(copy.path, copy.id) for _, copy in drops])
-    checks = zip(drops, kept_there, copy_there, strict=True)
-    dropped = _addresses([copy.path for (_, copy), *both in checks if all(both)])
+    drops, _ = list_drops(listed, groups)
+    unchanged = _unchanged(files, [(drop.path, drop.id) for drop in drops])
+    kept = [(drop.kept or "", drop.kept_id or "") for drop in drops]
+    checks = zip(drops, unchanged, _unchanged(pa.concat_tables([own, files]), kept), strict=True)
+    dropped = _addresses(
+        [one.path for one, same, held in checks if same and (held or not one.kept)]
+    )
     table = _columns(files.filter(index_in(files["address"], dropped) < 0), listed)
     with replacing(path, index) as file:
         if ending == ".parquet":

@@ -1,5 +1,6 @@
 """The files and rows that pass a filter, cached for the latest filters."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from mngs_core.search.filters.fields import Fields
 
 CACHED_FILTERS = 32
+# Other filters are spared the look for new marks, which on S3 is a request.
+_MAY_NAME_MARKS = re.compile("label|tag|issue", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,10 @@ class FilterCache:
             raise UsageError(
                 f'where takes text such as "folder = beach", not {type(where).__name__}'
             )
-        result = self._cached(where) if where and not where.isspace() else self._everything
+        result = self._everything
+        if where and not where.isspace():
+            revision = self._collection.marks.revision if _MAY_NAME_MARKS.search(where) else 0
+            result = self._cached(where, revision)
         if mask is None:
             return result
         mask, count = np.asarray(mask), len(self._collection.rows_of_files)
@@ -48,7 +54,7 @@ class FilterCache:
             raise UsageError(f"a mask holds one boolean for each of the {count} files")
         return self._of_files(mask if result.files is None else mask & result.files)
 
-    def _filter(self, where: str) -> FilterResult:
+    def _filter(self, where: str, _marks_revision: int) -> FilterResult:
         from mngs_core.search.filters.evaluate import matching_files
 
         return self._of_files(matching_files(self.fields, where))

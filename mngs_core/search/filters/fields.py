@@ -15,11 +15,13 @@ import pyarrow.compute as pc
 
 from mngs_core.errors import UsageError
 from mngs_core.search.collection import Collection
-from mngs_core.search.labels import flattened
+from mngs_core.search.labels import flattened, labels_of
+from mngs_core.search.marks import LABEL, TAG
 from mngs_core.store.files import read_files
 
 NUMERIC = ("cluster", "width", "height", "size")
 BUILT_IN = ("folder", "path", "format", "captured", *NUMERIC)
+MARKED = (LABEL, TAG)
 METADATA_PREFIX = "meta."
 _CACHED_FIELDS = 16
 _PARSED_AT_ONCE = 65_536
@@ -58,7 +60,15 @@ def fold(value: object) -> str:
 class Fields:
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
-        self.field = lru_cache(_CACHED_FIELDS)(self._build)
+        self._stored = lru_cache(_CACHED_FIELDS)(self._build)
+
+    def field(self, name: str, absolute: bool = False) -> Field:
+        """Return the field of a resolved name. Paths start at their source, unless `absolute`."""
+        field = self._stored(name, absolute)
+        if name not in MARKED:
+            return field
+        marked = self._collection.marks.by_row(name)
+        return _with_marks(field, self._collection, marked, replace=name == LABEL)
 
     def names(self) -> list[str]:
         return [*BUILT_IN, *(name for name in self._keys if name not in BUILT_IN)]
@@ -67,18 +77,30 @@ class Fields:
         """Return a built-in name as it is, or a key of the metadata behind its prefix."""
         if fold(name) in BUILT_IN:
             return fold(name)
+        # Where two columns differ only in case, the name means one of them as it always did.
+        if fold(name) in MARKED and len(self._keys_like(name)) < 2:
+            return fold(name)
         for key in (name, name.removeprefix(METADATA_PREFIX)):
-            alike = [known for known in self._keys if fold(known) == fold(key)]
+            alike = self._keys_like(key)
             if key in alike or len(alike) == 1:
                 return METADATA_PREFIX + (key if key in alike else alike[0])
-        names = self.names()
+        names = list(dict.fromkeys([*self.names(), *MARKED]))
         close = difflib.get_close_matches(name[:200], names, 1)
         hint = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(names[:24])}"
         raise UsageError(f"where: no file has a field {name[:40]!r}; {hint}")
 
+    def _keys_like(self, name: str) -> list[str]:
+        return [key for key in self._keys if fold(key) == fold(name)]
+
     def _build(self, name: str, absolute: bool = False) -> Field:
-        """Build the field of a resolved name. Paths start at their source, unless `absolute`."""
         collection = self._collection
+        if name in MARKED and (keys := self._keys_like(name)):
+            return self._build(METADATA_PREFIX + keys[0])
+        if name == LABEL:
+            groups, labels = labels_of(pa.table({"address": collection.addresses}))
+            return _field(groups + 1, [[], *([label] for label in labels)])
+        if name == TAG:
+            return _field(np.zeros(len(collection.addresses), np.int32), [[]])
         if name.startswith(METADATA_PREFIX):
             groups, documents = self._metadata
             key = name.removeprefix(METADATA_PREFIX)
@@ -121,6 +143,30 @@ class Fields:
     @cached_property
     def _keys(self) -> list[str]:
         return sorted(set().union(*self._metadata[1]))
+
+
+def _with_marks(
+    field: Field, collection: Collection, marked: dict[int, set[str]], *, replace: bool
+) -> Field:
+    """Give the marked contents' files their marks, beside their stored values or in their place."""
+    is_marked = np.zeros(len(collection.live), bool)
+    is_marked[list(marked)] = True
+    files = np.flatnonzero(is_marked[collection.rows_of_files])
+    rows = collection.rows_of_files[files].tolist()
+    added = _field(files, [sorted(marked[row]) for row in rows])
+    # Each of those files becomes a group of its own, which may inherit its old group's values.
+    groups = field.groups.astype(np.int64)
+    old_groups, groups[files] = groups[files], field.n_groups + np.arange(len(files))
+    starts, ends = (field.owners.searchsorted(old_groups, side) for side in ("left", "right"))
+    counts = np.zeros_like(starts) if replace else ends - starts
+    inherited = np.repeat(starts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+    return Field(
+        groups,
+        field.n_groups + len(files),
+        np.concatenate([field.owners, groups[files][added.owners], groups[files].repeat(counts)]),
+        pa.concat_arrays([field.texts, added.texts, field.texts.take(inherited)]),
+        np.concatenate([field.numbers, added.numbers, field.numbers[inherited]]),
+    )
 
 
 def _distinct(column: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, list[Any]]:

@@ -120,13 +120,24 @@ def _table(data: bytes, delimiter: str) -> tuple[Line, list[Line]]:
     return (number, names), lines
 
 
-def read_records(data: bytes, default_delimiter: str) -> Iterator[Record]:
+def _choose_checked(data: bytes, default_delimiter: str) -> str:
+    """Return the delimiter of a file, which must be UTF-8."""
     try:
         data.decode()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ManifestError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
-    delimiter = _choose_delimiter(data, default_delimiter)
+    return _choose_delimiter(data, default_delimiter)
+
+
+def read_text_rows(data: bytes) -> list[tuple[int, dict[str, str]]]:
+    """Return each row's line number and its cells by column, all as text."""
+    (_, names), lines = _table(data, _choose_checked(data, ","))
+    return [(line, dict(zip(names, cells, strict=True))) for line, cells in lines]
+
+
+def read_records(data: bytes, default_delimiter: str) -> Iterator[Record]:
+    delimiter = _choose_checked(data, default_delimiter)
     (number, names), lines = _table(data, delimiter)
     samples = [[cells[i] for _, cells in lines[:SAMPLE_ROWS]] for i in range(len(names))]
     try:
