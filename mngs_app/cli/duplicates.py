@@ -54,7 +54,7 @@ def rules_of(arguments: Namespace) -> dict[str, Any]:
 
 def _duplicates(arguments: Namespace) -> None:
     from mngs_app.cli.progress import watching
-    from mngs_core.curation.atomic_write import check_ending, check_output
+    from mngs_core.curation.atomic_write import check_output
     from mngs_core.curation.duplicates import write_keep_list
     from mngs_core.curation.export import TABLES
     from mngs_core.pipeline.duplicates import opened_or_indexed, spread_duplicates
@@ -66,8 +66,7 @@ def _duplicates(arguments: Namespace) -> None:
         index=index.location, workers=arguments.workers, scheduler=arguments.scheduler
     )
     if arguments.keep_list is not None:
-        check_ending(arguments.keep_list, TABLES)
-        check_output(arguments.keep_list, index)
+        check_output(arguments.keep_list, index, TABLES)
     with ExitStack() as stack:
         with watching() as observer, Executor(asked.workers, asked.scheduler, observer) as executor:
             if arguments.against is not None:

@@ -91,7 +91,6 @@ def open_index(arguments: Namespace) -> "Index":
 def check_drawing(path: Path | None, index: "Index") -> None:
     """Refuse a figure's path before the work that it is to show."""
     if path:
-        from mngs_core.curation.atomic_write import check_ending, check_output
+        from mngs_core.curation.atomic_write import check_output
 
-        check_ending(path, (".png",))
-        check_output(path, index)
+        check_output(path, index, (".png",))

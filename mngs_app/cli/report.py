@@ -19,14 +19,13 @@ def report(parser: ArgumentParser) -> None:
 def _report(arguments: Namespace) -> None:
     from mngs_app.cli.progress import watching
     from mngs_app.report import render
-    from mngs_core.curation.atomic_write import check_ending, check_output, replacing
+    from mngs_core.curation.atomic_write import check_output, replacing
     from mngs_core.curation.outliers import find_wrong_labels
     from mngs_core.pipeline.duplicates import spread_duplicates
     from mngs_core.pipeline.execution.executor import Executor
 
     index, groups, doubts = options.open_index(arguments), None, None
-    check_ending(arguments.file, (".html", ".htm"))
-    check_output(arguments.file, index)
+    check_output(arguments.file, index, (".html", ".htm"))
     if arguments.labels is not None:
         doubts = find_wrong_labels(index, arguments.labels, 24)
     if not arguments.no_duplicates:

@@ -20,6 +20,7 @@ class IndexSnapshot:
         self.jobs = Jobs(index.location, index.version)
         self._images = lru_cache(16)(lambda _marks_revision, *query: index.images(*query))
         self.component_examples = lru_cache(1)(index.component_examples)
+        self.details = lru_cache(4096)(index.details)
         self.changes = lru_cache(2)(self._changes)
         self.left_out = lru_cache(2)(self._left_out)
         # A first search loads what all others need, and shows that the version can be read.

@@ -1,4 +1,4 @@
-"""Writing a result to a file: whole or not at all, and never over anything that was indexed."""
+"""Write a result to a file: whole or not at all, and never over anything that was indexed."""
 
 import os
 import secrets
@@ -16,6 +16,7 @@ from mngs_core.errors import MngsError, UsageError
 from mngs_core.images.formats import is_image_name
 from mngs_core.settings import vectors_of
 from mngs_core.store.files import source_name
+from mngs_core.store.storage.base import Location
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -25,15 +26,17 @@ if TYPE_CHECKING:
 _SIGNATURE = b"Software\0mngs"
 
 
-def check_ending(path: str | os.PathLike[str], endings: Sequence[str]) -> str:
-    """The file's ending, in small letters, if it is one of these."""
+def check_ending(path: Location, endings: Sequence[str]) -> str:
+    """Return the file's ending in lower case, and refuse any but these."""
     if (ending := Path(path).suffix.lower()) not in endings:
         raise UsageError(f"{os.fspath(path)}: the name must end in {' or '.join(endings)}")
     return ending
 
 
-def check_output(path: str | os.PathLike[str], index: "Searcher") -> None:
-    """Refuse a place that cannot be written, or must not be."""
+def check_output(path: Location, index: "Searcher", endings: Sequence[str] = ()) -> None:
+    """Refuse a path that cannot be written, must not be, or has none of these `endings`."""
+    if endings:
+        check_ending(path, endings)
     name, real = os.fspath(path), Path(os.path.realpath(path))
     if s3.is_s3(name):
         raise UsageError(f"{name}: results are written to a local file")
@@ -41,13 +44,13 @@ def check_output(path: str | os.PathLike[str], index: "Searcher") -> None:
         raise UsageError(f"{name} is a folder" if real.is_dir() else f"no folder {real.parent}")
     if real.is_relative_to(os.path.realpath(index.location)):
         raise UsageError(f"{name} lies inside the index: choose another place")
-    if real.exists() and (_is_users_picture(real) or _is_source(real, index)):
+    if real.exists() and (_is_users_image(real) or _is_source(real, index)):
         raise UsageError(f"{name} is a source of the index, and is never overwritten")
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], index: "Searcher") -> Iterator[BinaryIO]:
-    """A file that takes the name `path` only once it is complete."""
+def replacing(path: Location, index: "Searcher") -> Iterator[BinaryIO]:
+    """Yield a file that takes the name `path` only once it is complete."""
     check_output(path, index)
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".mngs-{secrets.token_hex(6)}.partial")
@@ -68,7 +71,7 @@ def replacing(path: str | os.PathLike[str], index: "Searcher") -> Iterator[Binar
         draft.unlink(missing_ok=True)
 
 
-def save_drawing(picture: "Image", path: str | os.PathLike[str], index: "Searcher") -> None:
+def save_drawing(image: "Image", path: Location, index: "Searcher") -> None:
     """Write a PNG that is signed as ours, so that a later drawing may take its place."""
     from PIL.PngImagePlugin import PngInfo
 
@@ -76,10 +79,10 @@ def save_drawing(picture: "Image", path: str | os.PathLike[str], index: "Searche
     notes = PngInfo()
     notes.add(b"tEXt", _SIGNATURE)
     with replacing(path, index) as file:
-        picture.save(file, "PNG", pnginfo=notes)
+        image.save(file, "PNG", pnginfo=notes)
 
 
-def _is_users_picture(file: Path) -> bool:
+def _is_users_image(file: Path) -> bool:
     if not (is_image_name(file.name) and file.is_file()):
         return False
     with file.open("rb") as opened:

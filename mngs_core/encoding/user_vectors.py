@@ -16,7 +16,7 @@ import xxhash
 
 from mngs_core.encoding.vector_formats import read_rows
 from mngs_core.errors import MngsError
-from mngs_core.images.sources.columns import ManifestError
+from mngs_core.images.sources.columns import TableError
 from mngs_core.store.segments import FEATURE_TYPE
 from mngs_core.views.learned.spec import unit
 
@@ -26,7 +26,7 @@ _BLOCK_ROWS = 4096
 _READ_ERRORS = (
     OSError,
     ValueError,
-    ManifestError,
+    TableError,
     zipfile.BadZipFile,
     zlib.error,
     pa.ArrowException,

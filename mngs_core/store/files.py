@@ -45,7 +45,7 @@ MAX_DELTA_SHARE = 0.1
 def read_files(
     storage: Storage, manifest: Manifest, columns: Sequence[str] | None = None
 ) -> pa.Table:
-    """A version's files, with an ``address`` column added."""
+    """Return a version's files, with an ``address`` column added."""
     wanted = None if columns is None else list(dict.fromkeys(("source", "path", *columns)))
     table = manifest.files.base.table(storage, "files", wanted)
     if delta := manifest.files.delta:
@@ -108,7 +108,7 @@ def _resolve_parents(
 
 
 def source_name(location: str) -> str:
-    """A location as the ``source`` column holds it: Parquet's strings must be UTF-8."""
+    """Return a location as the ``source`` column holds it: Parquet's strings must be UTF-8."""
     return location.encode(errors="backslashreplace").decode()
 
 

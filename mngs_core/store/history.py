@@ -1,4 +1,4 @@
-"""Looking back over an index's versions, and returning to one."""
+"""List and compare an index's versions, and roll back to one."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -36,7 +36,7 @@ class LeftOut:
 
 
 def versions(index: Location) -> dict[int, Manifest | None]:
-    """The versions that are kept, oldest first; ``None`` where a manifest is damaged."""
+    """Return the versions that are kept, oldest first; ``None`` where a manifest is damaged."""
     storage = open_storage(index)
     found: dict[int, Manifest | None] = {}
     for number in list_versions(storage) or [0]:
@@ -62,7 +62,7 @@ def diff(index: Location, old: int, new: int) -> Difference:
 
 
 def left_out(index: Location, version: int | None = None) -> list[LeftOut]:
-    """The files that a version skipped or failed on, each with its reason."""
+    """Return the files that a version skipped or failed on, each with its reason."""
     storage = open_storage(index, cached=True)
     files = read_files(storage, read_version(storage, version), ("status", "reason"))
     files = files.filter(files["reason"].is_valid()).sort_by("address")
@@ -76,7 +76,7 @@ def rollback(index: Location, version: int) -> Manifest:
     target = read_version(storage, version)
     workspace = open_workspace(storage, (), target.bundles(), adopt=False)
     try:
-        # Had `prune` missed the claim, it would have marked the version as pruned by now.
+        # Had `prune` missed the lease, it would have marked the version as pruned by now.
         read_version(storage, version)
         since = list_versions(storage)[version].modified
         if damage := find_damage(storage, target.bundles(), since=since):

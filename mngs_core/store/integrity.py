@@ -1,4 +1,4 @@
-"""Checking stored objects against the sizes and checksums that manifests hold."""
+"""Check stored objects against the sizes and checksums that manifests hold."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -54,7 +54,7 @@ def verify(index: Location, version: int | None = None, *, every: bool = False) 
 def find_damage(
     storage: Storage, bundles: Iterable[Bundle], *, since: float = float("-inf")
 ) -> list[Damage]:
-    """What is missing, of another size, or modified after `since` and of another checksum."""
+    """List objects that are missing, of another size, or modified after `since` and corrupt."""
     objects = [item for bundle in bundles for item in bundle.contents()]
     present: dict[str, Stat] = {}
     for folder in {key.partition("/")[0] for key, _, _ in objects}:

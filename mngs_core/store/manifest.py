@@ -37,7 +37,7 @@ class Source(Record):
 
 
 class Segment(Record):
-    """The features and thumbnails of some contents. No model has touched them."""
+    """The features and thumbnails of some contents, independent of the model."""
 
     bundle: Bundle
     rows: int
@@ -53,12 +53,12 @@ class PropertyTable(Record):
 
 
 class Part(Record):
-    """Contents as the model sees them: their codes, clusters and shortlist sketches."""
+    """The codes, clusters and IVF lists of some contents."""
 
     bundle: Bundle
     rows: int
     segments: tuple[Segment, ...]
-    """What the ``segment`` column of its table counts through."""
+    """The segments that the ``segment`` column of its table indexes."""
     graph: Bundle | None = None
     """Each row's nearest contents. Only a part that a run is still assembling has none."""
 
@@ -67,7 +67,7 @@ class Model(Record):
     fit_set: tuple[Bundle, ...]
     """The ids and features that the model was fitted on, in blocks."""
     pieces: dict[str, Bundle]
-    """What each stage learned."""
+    """The fitted artifacts of each stage."""
     facts: dict[str, int | float]
     """The sizes that were chosen, and the objective that was reached."""
     population: int
@@ -84,10 +84,10 @@ class Files(Record):
 
 
 class Effort(Record):
-    """How hard a search looks."""
+    """The IVF search parameters."""
 
     scanned: int
-    """Sketches compared with the query."""
+    """PCA codes that are compared with the query."""
     scored: int
     """Candidates scored exactly, for ten hits."""
 
@@ -95,7 +95,7 @@ class Effort(Record):
 class Tuning(Record):
     effort: Effort
     recall: float
-    """The share of the exact top ten that this effort finds, on probes that did not choose it."""
+    """The share of the exact top ten that is found, on held-out validation queries."""
     probes: Bundle
 
 
@@ -137,7 +137,7 @@ class Manifest(Record):
         return sum(view.width for view in self.views)
 
     def summary(self) -> dict[str, object]:
-        """What a person asks about a version, as plain values."""
+        """Return a summary of the version, as plain values."""
         return {
             "version": self.version,
             "created": self.created.isoformat(timespec="seconds"),
@@ -151,12 +151,12 @@ class Manifest(Record):
         }
 
     def bundles(self) -> Iterator[Bundle]:
-        """Everything that this version needs."""
+        """Return every bundle that this version needs."""
         return bundles_in(self)
 
 
 def bundles_in(value: object) -> Iterator[Bundle]:
-    """The bundles named anywhere inside a record."""
+    """Yield the bundles named anywhere inside a record."""
     if isinstance(value, Bundle):
         yield value
     elif isinstance(value, Record):
@@ -172,7 +172,7 @@ def dump_manifest(manifest: Manifest) -> bytes:
 
 
 def parse_manifest(data: Bytes, name: str) -> Manifest | None:
-    """The manifest in `data`, or ``None`` if it is damaged. A newer format is refused."""
+    """Return the manifest in `data`, or ``None`` if it is damaged. A newer format is refused."""
     try:
         body = json.loads(bytes(data))
         written_as = int(body["format"])

@@ -1,4 +1,4 @@
-"""Dropping old versions, and the objects that nothing needs any more."""
+"""Delete old versions, and the objects that nothing needs any more."""
 
 import time
 from collections import defaultdict
@@ -37,8 +37,8 @@ def prune(
     """Keep the newest `keep` versions, and those superseded less than `grace_s` ago.
 
     The order of the steps is what makes this safe beside writers: objects are listed first, then
-    the runs' claims, then the versions. Whatever was listed belongs to a run that was either
-    still claimed, or had published, by the time that is asked.
+    the runs' leases, then the versions. Whatever was listed belongs to a run that was either
+    still leased, or had published, by the time that is asked.
     """
     if not (keep >= 1 and grace_s >= 0 and abandoned_after_s >= 0):
         raise UsageError("prune keeps at least 1 version, and its periods are not negative")
@@ -65,7 +65,7 @@ def prune(
         for key, stat in objects.items()
         if run_of(key) not in runs
         and "/".join(key.split("/")[:2]) not in folders
-        # A claim that is being written is a draft for a moment.
+        # A lease that is being written is a draft for a moment.
         and not (key.endswith(".draft") and now - stat.modified < DEFAULT_GRACE_S)
     ]
     if not dry_run:
@@ -75,7 +75,7 @@ def prune(
 
 
 def _last_seen(objects: dict[str, Stat]) -> dict[str, float]:
-    """When each run that has a folder last wrote to it."""
+    """Return when each run that has a folder last wrote to it."""
     seen: defaultdict[str, float] = defaultdict(float)
     for key, stat in objects.items():
         if key.startswith("runs/"):
@@ -84,13 +84,13 @@ def _last_seen(objects: dict[str, Stat]) -> dict[str, float]:
 
 
 def _in_use(storage: Storage, abandoned: set[str], dropped: set[int]) -> tuple[set[str], set[str]]:
-    """The runs whose objects must all stay, and the bundles that must."""
+    """Return the runs whose objects must all stay, and the bundles that must."""
     runs: set[str] = set()
     folders: set[str] = set()
-    for run, claim in read_leases(storage).items():
+    for run, lease in read_leases(storage).items():
         if run not in abandoned:
-            runs.update((run, *claim.adopted))
-            folders.update(claim.folders)
+            runs.update((run, *lease.adopted))
+            folders.update(lease.folders)
     for number in list_versions(storage).keys() - dropped:
         try:
             folders.update(bundle.folder for bundle in read_version(storage, number).bundles())

@@ -1,4 +1,4 @@
-"""A run's place in the store: its claim against `prune`, its scratch and its checkpoints."""
+"""A run's objects in the store: its lease against `prune`, its scratch and its checkpoints."""
 
 import contextlib
 import json
@@ -32,7 +32,7 @@ class RunLease(Record):
 
 @dataclass(frozen=True)
 class Workspace:
-    """Small enough to send with every task."""
+    """Where a run writes. It is small enough to send with every task."""
 
     location: str
     run: str
@@ -48,22 +48,22 @@ class Workspace:
         return open_storage(self.location)
 
     def write(self, kind: str, items: Mapping[str, Any]) -> Bundle:
-        """A bundle that a version may name. Each call has a folder of its own."""
+        """Write a bundle that a version may name. Each call has a folder of its own."""
         return write_bundle(self.storage, f"{kind}/{self.run}-{secrets.token_hex(6)}", items)
 
     def scratch(self, items: Mapping[str, Any], *, durable: bool = False) -> Bundle:
-        """A bundle that ends with the run."""
+        """Write a bundle that is deleted when the run ends."""
         folder = f"runs/{self.run}/scratch/{secrets.token_hex(6)}"
         return write_bundle(self.storage, folder, items, durable=durable)
 
     def save_checkpoint(self, kind: str, name: str, result: Record) -> None:
-        """Note finished work. A task that ran twice leaves its first note standing."""
+        """Record finished work. If a task ran twice, its first checkpoint stays."""
         with contextlib.suppress(FileExistsError):
             key = f"runs/{self.run}/{kind}/{name}.json"
             self.storage.create(key, _dump_checkpoint(result))
 
     def checkpoints(self, kind: str) -> dict[str, str]:
-        """The key of each note, by name, in this run and those that it adopted."""
+        """Return the key of each checkpoint, by name, in this run and those that it adopted."""
         return {
             key.rpartition("/")[2].removesuffix(".json"): key
             for run in (*self.adopted, self.run)
@@ -72,7 +72,7 @@ class Workspace:
         }
 
     def load_checkpoint(self, key: str, kind: type[Result]) -> Result | None:
-        """A note, unless it is gone or unreadable: then the work is simply done again."""
+        """Return a checkpoint, or None if it is unreadable: the work is then done again."""
         return _read_checkpoint(self.storage, key, kind)
 
     def discard(self) -> None:
@@ -87,19 +87,19 @@ def open_workspace(
     run = time.strftime("%Y%m%dT%H%M%S", time.gmtime()) + secrets.token_hex(4)
     others = tuple(read_leases(storage)) if adopt else ()
     folders = tuple(bundle.folder for bundle in needed)
-    claim = RunLease(sources=tuple(sources), folders=folders, adopted=others)
-    storage.create(lease_key(run), _dump_checkpoint(claim))
-    # Only a run that is still claimed now was protected from `prune` all along.
+    lease = RunLease(sources=tuple(sources), folders=folders, adopted=others)
+    storage.create(lease_key(run), _dump_checkpoint(lease))
+    # Only a run that is still leased now was protected from `prune` all along.
     still = read_leases(storage) if others else {}
     return Workspace(storage.location, run, tuple(other for other in others if other in still))
 
 
 def read_leases(storage: Storage) -> dict[str, RunLease]:
-    """The unfinished runs, whether alive or not, oldest first."""
-    claims = {
+    """Return the unfinished runs, whether alive or not, oldest first."""
+    leases = {
         run: _read_checkpoint(storage, lease_key(run), RunLease) for run in storage.names("runs")
     }
-    return {run: claim for run, claim in sorted(claims.items()) if claim}
+    return {run: lease for run, lease in sorted(leases.items()) if lease}
 
 
 def discard_run(storage: Storage, run: str) -> None:
@@ -113,7 +113,7 @@ def is_run_object(key: str) -> bool:
 
 
 def run_of(key: str) -> str:
-    """The run that wrote an object."""
+    """Return the run that wrote an object."""
     return key.split("/")[1].partition("-")[0]
 
 
@@ -121,9 +121,9 @@ def lease_key(run: str) -> str:
     return f"runs/{run}/claim.json"
 
 
-def _dump_checkpoint(note: Record) -> bytes:
+def _dump_checkpoint(checkpoint: Record) -> bytes:
     # Pydantic's own JSON refuses the surrogates of a path that is not UTF-8.
-    return json.dumps(note.model_dump(mode="json")).encode()
+    return json.dumps(checkpoint.model_dump(mode="json")).encode()
 
 
 def _read_checkpoint(storage: Storage, key: str, kind: type[Result]) -> Result | None:

@@ -111,6 +111,7 @@ def test_an_index_updates_in_place(name, recorded):
     assert best_path(name, "known.jpg") == known
 
 
+@pytest.mark.full
 def test_an_index_follows_its_renamed_source(name, recorded):
     """Here the index's bytes are the release's own, with no `relocate`."""
     views = {"views": "color96,vectors:own.npz"} if name == "vectors" else {}

@@ -150,5 +150,5 @@ def _member(snapshot: IndexSnapshot, copy: Copy) -> dict[str, object]:
 
 
 def _sizes(snapshot: IndexSnapshot, id: str) -> dict[str, object]:
-    image = snapshot.index.details(id, max_files=1)
+    image = snapshot.details(id, max_files=1)
     return {"width": image.width, "height": image.height, "size": image.files[0].size}

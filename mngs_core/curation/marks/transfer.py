@@ -14,7 +14,7 @@ from mngs_core.curation.marks.listing import list_marks
 from mngs_core.curation.marks.paths import find_files
 from mngs_core.curation.marks.writing import Decision, Row, checked_value, rows_of, write_rows
 from mngs_core.errors import MngsError, UsageError
-from mngs_core.images.sources.columns import ManifestError
+from mngs_core.images.sources.columns import TableError
 from mngs_core.search.marks import DISTINCT, IDENTICAL, LABEL, REVIEWED, TAG
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ def _read(path: str | os.PathLike[str]) -> list[tuple[str, dict[str, Any]]]:
             records = [json.loads(line) for line in data.splitlines() if line.strip()]
         if not (isinstance(records, list) and all(isinstance(one, dict) for one in records)):
             raise ValueError("it holds no list of marks")
-    except (OSError, ValueError, RecursionError, ManifestError, pa.ArrowException) as error:
+    except (OSError, ValueError, RecursionError, TableError, pa.ArrowException) as error:
         raise MngsError(
             f"cannot read {name}: {getattr(error, 'strerror', None) or error}"
         ) from None

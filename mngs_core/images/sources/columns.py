@@ -29,7 +29,7 @@ _USUAL_NAMES = (
 )
 
 
-class ManifestError(Exception):
+class TableError(Exception):
     """A table cannot be understood. The caller adds the file's name."""
 
 
@@ -59,7 +59,7 @@ def path_column(names: Sequence[str], samples: Sequence[Sequence[object]]) -> in
         if chosen
         else f"no column holds paths ({among})"
     )
-    raise ManifestError(f"{problem}; name one 'path'")
+    raise TableError(f"{problem}; name one 'path'")
 
 
 def is_text(kind: pa.DataType) -> bool:

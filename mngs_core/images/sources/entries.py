@@ -53,12 +53,12 @@ class Listing:
 
 
 def loose_row(path: bytes, info: FileStat, verdict: Verdict, metadata: str | None = None) -> Row:
-    """The row of a file that lies in no container."""
+    """Return the row of a file that lies in no container."""
     return (path, None, None, *info, metadata, *verdict)
 
 
 def to_table(rows: list[Row]) -> pa.Table:
-    """The rows as a table, sorted by path."""
+    """Return the rows as a table, sorted by path."""
     rows.sort(key=itemgetter(0))
     columns = [pa.array([row[i] for row in rows], f.type) for i, f in enumerate(ENTRIES)]
     return pa.Table.from_arrays(columns, schema=ENTRIES)
@@ -70,7 +70,7 @@ def plausible_time(seconds: int | None) -> int | None:
 
 
 def member_stamp(size: int, stamp: str) -> str:
-    """The stamp of every member of a container with this size and stamp."""
+    """Return the stamp of every member of a container with this size and stamp."""
     return f"{size}:{stamp}"
 
 
@@ -78,7 +78,7 @@ _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, sort_keys=True,
 
 
 def encode_metadata(values: Mapping[str, object]) -> str | None:
-    """A JSON object, or None for no values. Raises ValueError past the size limit."""
+    """Return a JSON object, or None for no values. Raises ValueError past the size limit."""
     if not values:
         return None
     encoded = _to_json(values).encode(errors="replace")

@@ -43,15 +43,15 @@ def file_stat(status: os.stat_result) -> FileStat:
 
 
 def classify_mode(verdict: Verdict, status: os.stat_result) -> Verdict:
-    """A pipe or a device fails where a file of its name would have been read."""
+    """Fail a pipe or a device where a file of its name would have been read."""
     return (
         verdict if stat.S_ISREG(status.st_mode) or verdict[0] == SKIPPED else (FAILED, NOT_REGULAR)
     )
 
 
-def list_folder(root: str, scope: FileSelection, ignore: Sequence[str]) -> Listing:
+def list_folder(root: str, rules: FileSelection, ignore: Sequence[str]) -> Listing:
     walk = _Walk(root, ignore)
-    walk.run(scope)
+    walk.run(rules)
     mounts, permissions = tuple(sorted(walk.mounts)), frozenset(walk.permissions)
     return Listing(root, to_table(walk.rows), walk.unreachable, mounts, permissions)
 
@@ -70,14 +70,14 @@ class _Walk:
             with contextlib.suppress(OSError):
                 status = os.stat(location)
                 self._ignored.add((status.st_dev, status.st_ino))
-        # A heap of (is a link, path, scope, the parent's device). Links wait until no real folder
+        # A heap of (is a link, path, rules, the parent's device). Links wait until no real folder
         # is left, so a folder is listed by its real path, and always by the same one.
         self._waiting: list[tuple[bool, bytes, FileSelection, int | None]] = []
 
-    def run(self, scope: FileSelection) -> None:
-        self._waiting.append((False, b"", scope, None))
+    def run(self, rules: FileSelection) -> None:
+        self._waiting.append((False, b"", rules, None))
         while self._waiting:
-            is_link, path, scope, device = heapq.heappop(self._waiting)
+            is_link, path, rules, device = heapq.heappop(self._waiting)
             location = address(self.root, path)
             try:
                 if is_link and self._leads_back(location):
@@ -85,14 +85,14 @@ class _Walk:
                     continue
                 descriptor = os.open(location, os.O_RDONLY | os.O_DIRECTORY)
                 try:
-                    self._visit(descriptor, path, scope, device)
+                    self._visit(descriptor, path, rules, device)
                 finally:
                     os.close(descriptor)
             except OSError as error:
                 self.unreachable[path] = error.strerror or str(error)
 
     def _leads_back(self, link: str) -> bool:
-        """Following a link to a folder above the source would bring in all its neighbours."""
+        """Tell whether a link leads above the source, which would bring in all its siblings."""
         target = os.path.join(os.path.realpath(link), "")
         starts = (self.root, os.path.dirname(link))
         return any(os.path.join(os.path.realpath(p), "").startswith(target) for p in starts)
@@ -101,7 +101,7 @@ class _Walk:
         self.rows.append(loose_row(path, FileStat(), (SKIPPED, reason)))
 
     def _visit(
-        self, descriptor: int, folder: bytes, scope: FileSelection, device: int | None
+        self, descriptor: int, folder: bytes, rules: FileSelection, device: int | None
     ) -> None:
         own = os.fstat(descriptor)
         identity = own.st_dev, own.st_ino
@@ -120,14 +120,14 @@ class _Walk:
 
         prefix = folder + b"/" if folder else b""
         encoding, errors = _ENCODING
-        selective, images = scope.is_selective, self._image_endings
+        selective, images = rules.is_selective, self._image_endings
         for child in children:
             name = child.name
             path = prefix + name.encode(encoding, errors)
             try:
                 status = child.stat()
             except OSError as error:
-                self._lost(child, path, scope, error)
+                self._lost(child, path, rules, error)
                 continue
             # Nearly every file is an ordinary image with an ending met before. Sparing those the
             # calls below makes a listing about a fifth quicker.
@@ -145,12 +145,12 @@ class _Walk:
                 )
                 self.permissions.add((status.st_mode, status.st_gid))
             elif stat.S_ISDIR(status.st_mode):
-                inner = scope.enter(name)
+                inner = rules.enter(name)
                 if isinstance(inner, FileSelection):
                     heapq.heappush(self._waiting, (child.is_symlink(), path, inner, own.st_dev))
                 elif inner and (status.st_dev, status.st_ino) not in self._ignored:
                     self._skip(path, inner)
-            elif verdict := scope.classify(name, size):
+            elif verdict := rules.classify(name, size):
                 if verdict[0] == IMAGE:
                     images.add(ending)
                 if verdict[0] != SKIPPED:
@@ -158,10 +158,10 @@ class _Walk:
                 self.rows.append(loose_row(path, file_stat(status), classify_mode(verdict, status)))
 
     def _lost(
-        self, child: os.DirEntry[str], path: bytes, scope: FileSelection, error: OSError
+        self, child: os.DirEntry[str], path: bytes, rules: FileSelection, error: OSError
     ) -> None:
         """Account for a name that may stand for a file or for a folder."""
-        inner = scope.enter(child.name)
+        inner = rules.enter(child.name)
         if inner is None:
             return
         if isinstance(inner, str):

@@ -22,7 +22,7 @@ from mngs_core.images.sources.selection import FileSelection
 def list_source(
     location: str, *, exclude: Sequence[str] = (), ignore: Sequence[str] = ()
 ) -> Listing:
-    """Every file of a source, with what is to become of it. No image or archive is opened.
+    """List every file of a source, with its status. No image or archive is opened.
 
     `exclude` holds patterns; `ignore` holds the locations of folders that get no row at all.
     """
@@ -67,14 +67,14 @@ def _list_file(
     location: str, info: FileStat, exclude: Sequence[str], status: os.stat_result | None = None
 ) -> Listing:
     root, name = posixpath.split(location)
-    scope = FileSelection.at_root(root, exclude)
+    rules = FileSelection.at_root(root, exclude)
     is_regular = status is None or stat.S_ISREG(status.st_mode)
     if is_regular and (is_csv_name(name) or container_kind(name) == "parquet"):
-        from mngs_core.images.sources.tables.file_list import list_manifest
+        from mngs_core.images.sources.tables.file_list import list_from_table
 
-        if listing := list_manifest(location, info, scope):
+        if listing := list_from_table(location, info, rules):
             return listing
-    verdict = scope.classify(name, info.size)
+    verdict = rules.classify(name, info.size)
     assert verdict is not None
     if status is not None:
         verdict = folder.classify_mode(verdict, status)

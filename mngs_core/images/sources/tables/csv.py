@@ -1,4 +1,4 @@
-"""Reading a CSV or TSV manifest as people and spreadsheets save it."""
+"""Reading a CSV or TSV file list as people and spreadsheets save it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from mngs_core.images.sources.columns import (
     SAMPLE_ROWS,
-    ManifestError,
     Record,
+    TableError,
     looks_like_path,
     path_column,
     path_rank,
@@ -25,7 +25,7 @@ Line = tuple[int, list[str]]
 
 
 def _lines(data: bytes, delimiter: str, *, strict: bool) -> Iterator[Line]:
-    """The line number and the trimmed cells of each row that has any."""
+    """Yield the line number and the trimmed cells of each row that has any."""
     text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     number = 1
@@ -34,7 +34,7 @@ def _lines(data: bytes, delimiter: str, *, strict: bool) -> Iterator[Line]:
             # An open quote swallows the rows after it, and the reader does not complain.
             spans_lines = reader.line_num > number
             if strict and spans_lines and any(_holds_rows(cell, delimiter) for cell in row):
-                raise ManifestError(f"line {number}: a quote is not closed")
+                raise TableError(f"line {number}: a quote is not closed")
             cells = [cell.strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
@@ -43,7 +43,7 @@ def _lines(data: bytes, delimiter: str, *, strict: bool) -> Iterator[Line]:
             number = reader.line_num + 1
     except csv.Error as error:
         if strict:
-            raise ManifestError(f"line {number}: {error}; is a quote not closed?") from None
+            raise TableError(f"line {number}: {error}; is a quote not closed?") from None
 
 
 def _holds_rows(cell: str, delimiter: str) -> bool:
@@ -57,7 +57,7 @@ def _holds_rows(cell: str, delimiter: str) -> bool:
 
 
 def _find_header(lines: Sequence[Line]) -> int | None:
-    """Which of the first rows names the columns; titles and notes may stand above it."""
+    """Find the header among the first rows; titles and notes may stand above it."""
     first = next((i for i, (_, cells) in enumerate(lines) if _holds_path(cells)), None)
     above = range(len(lines) if first is None else first)
     usual = [i for i in above if any(path_rank(cell) is not None for cell in lines[i][1])]
@@ -77,7 +77,7 @@ def _is_comment(cells: Sequence[str]) -> bool:
 
 
 def _choose_delimiter(data: bytes, default: str) -> str:
-    """The one under which the header has the most columns and a path stands alone in its cell."""
+    """Choose the delimiter that gives the header most columns, and a path its own cell."""
 
     def fit(delimiter: str) -> tuple[bool, int, bool]:
         lines = list(itertools.islice(_lines(data, delimiter, strict=False), SAMPLE_ROWS))
@@ -93,10 +93,10 @@ def _choose_delimiter(data: bytes, default: str) -> str:
 
 
 def _table(data: bytes, delimiter: str) -> tuple[Line, list[Line]]:
-    """The header, with a name for every column, and the rows below it, all of its width."""
+    """Return the header, with every column named, and the rows below it at its width."""
     lines = list(_lines(data, delimiter, strict=True))
     if not lines:
-        raise ManifestError("it is empty")
+        raise TableError("it is empty")
     header = _find_header(lines[:SAMPLE_ROWS])
     if header is None:
         number, names = lines[0][0], [""] * max(len(cells) for _, cells in lines)
@@ -106,17 +106,17 @@ def _table(data: bytes, delimiter: str) -> tuple[Line, list[Line]]:
     lines = [line for line in lines if line[1] != names and not _is_comment(line[1])]
     for line, cells in lines:
         if len(cells) > len(names):
-            raise ManifestError(
+            raise TableError(
                 f"line {line} has {len(cells)} values, but the header on line {number} has "
                 f"{len(names)}; put quotes around a value that holds {delimiter!r}"
             )
     if len(names) * len(lines) > MAX_CELLS:
-        raise ManifestError(f"it has more than {MAX_CELLS:,} cells; split it or use Parquet")
+        raise TableError(f"it has more than {MAX_CELLS:,} cells; split it or use Parquet")
     for _, cells in lines:
         cells += [""] * (len(names) - len(cells))
     names = [name or f"column_{i}" for i, name in enumerate(names, 1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ManifestError(f"line {number}: two columns are named {repeated[0]!r}")
+        raise TableError(f"line {number}: two columns are named {repeated[0]!r}")
     return (number, names), lines
 
 
@@ -126,7 +126,7 @@ def _choose_checked(data: bytes, default_delimiter: str) -> str:
         data.decode()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise ManifestError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+        raise TableError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
     return _choose_delimiter(data, default_delimiter)
 
 
@@ -142,8 +142,8 @@ def read_records(data: bytes, default_delimiter: str) -> Iterator[Record]:
     samples = [[cells[i] for _, cells in lines[:SAMPLE_ROWS]] for i in range(len(names))]
     try:
         chosen = path_column(names, samples)
-    except ManifestError as error:
-        raise ManifestError(f"line {number}: {error}") from None
+    except TableError as error:
+        raise TableError(f"line {number}: {error}") from None
 
     lines = [line for line in lines if line[1][chosen]]
     paths = [cells.pop(chosen) for _, cells in lines]

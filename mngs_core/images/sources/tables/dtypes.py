@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
-from mngs_core.images.sources.columns import ManifestError
+from mngs_core.images.sources.columns import TableError
 
 _MISSING = re.compile(r"|-|n/?a|null|none|nan|[-+]?inf(inity)?|#n/a|#name\?|#[a-z/0]+!", re.I)
 _TRUTH = {"true": True, "false": False}
@@ -78,7 +78,7 @@ def _agreed(
     for other in others:
         for line, text in zip(lines, column, strict=True):
             if first.get(text) != other.get(text):
-                raise ManifestError(
+                raise TableError(
                     f"line {line}: {text} in column {name!r} could be {first[text]} or "
                     f"{other[text]}; {fix}"
                 )

@@ -18,8 +18,8 @@ from mngs_core.errors import ImageError, MngsError
 from mngs_core.images.sources import folder
 from mngs_core.images.sources.columns import (
     SAMPLE_ROWS,
-    ManifestError,
     Record,
+    TableError,
     is_text,
     path_column,
 )
@@ -53,7 +53,7 @@ class _HoldsImages(Exception):
     """The Parquet file is a container, and no file list."""
 
 
-def list_manifest(location: str, info: FileStat, rules: FileSelection) -> Listing | None:
+def list_from_table(location: str, info: FileStat, rules: FileSelection) -> Listing | None:
     """List the files that a table names; None for a Parquet file that holds images itself."""
     root = posixpath.dirname(location)
     described: dict[bytes, str | None] = {}
@@ -63,13 +63,13 @@ def list_manifest(location: str, info: FileStat, rules: FileSelection) -> Listin
     try:
         for count, (number, written, values) in enumerate(_records(location, info)):
             if count == MAX_ROWS:
-                raise ManifestError(f"it has more than {MAX_ROWS:,} rows; split it")
+                raise TableError(f"it has more than {MAX_ROWS:,} rows; split it")
             if not written:
                 continue
             try:
                 path, metadata = _normalize(root, written), encode_metadata(values or {})
             except ValueError as error:
-                raise ManifestError(f"{unit} {number}: {error}") from None
+                raise TableError(f"{unit} {number}: {error}") from None
             if path in described:
                 repeats.append(path)
             else:
@@ -78,7 +78,7 @@ def list_manifest(location: str, info: FileStat, rules: FileSelection) -> Listin
                     notes.add(path)
     except _HoldsImages:
         return None
-    except (ManifestError, ImageError) as error:
+    except (TableError, ImageError) as error:
         raise MngsError(f"manifest {location}: {error}") from None
 
     rows, unreachable = _account(root, described, FlatTree(rules, tidy=False))
@@ -98,9 +98,7 @@ def _records(location: str, info: FileStat) -> Iterator[Record]:
     with open_file(location, member_stamp(info.size, info.stamp)) as file:
         if is_csv_name(location):
             if info.size > MAX_CSV_BYTES:
-                raise ManifestError(
-                    f"it is over {MAX_CSV_BYTES >> 30} GiB; split it or use Parquet"
-                )
+                raise TableError(f"it is over {MAX_CSV_BYTES >> 30} GiB; split it or use Parquet")
             yield from read_records(file.read(), "\t" if location.lower().endswith(".tsv") else ",")
             return
 
