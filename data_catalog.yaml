@@ -60,7 +60,7 @@ datasets:
 
   orl:
     description: >-
-      ORL: ten pictures each of 40 faces, 32 x 32 grey, as `fea` and `gnd`.
+      ORL: ten images each of 40 faces, 32 x 32 grey, as `fea` and `gnd`.
     credit: AT&T Laboratories Cambridge; prepared by Deng Cai
     sources: data/ORL_32.mat
 

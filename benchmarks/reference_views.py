@@ -14,8 +14,8 @@ from skimage import feature, transform
 PAD = 5
 
 
-def grey(picture: np.ndarray) -> np.ndarray:
-    return np.asarray(Image.fromarray(picture).convert("L"), dtype=np.float64)
+def grey(image: np.ndarray) -> np.ndarray:
+    return np.asarray(Image.fromarray(image).convert("L"), dtype=np.float64)
 
 
 @cache
@@ -61,13 +61,13 @@ def gist_of_planes(planes: np.ndarray, orientations: tuple[int, ...], grid: int 
     return np.ravel(cells)
 
 
-def gist(picture: np.ndarray, orientations: int = 8) -> np.ndarray:
-    return gist_of_planes(grey(picture)[None], (orientations,) * 4)
+def gist(image: np.ndarray, orientations: int = 8) -> np.ndarray:
+    return gist_of_planes(grey(image)[None], (orientations,) * 4)
 
 
-def hog(picture: np.ndarray, orientations: int = 8) -> np.ndarray:
+def hog(image: np.ndarray, orientations: int = 8) -> np.ndarray:
     blocks = feature.hog(
-        grey(picture),
+        grey(image),
         orientations,
         pixels_per_cell=(10, 10),
         cells_per_block=(4, 4),
@@ -78,8 +78,8 @@ def hog(picture: np.ndarray, orientations: int = 8) -> np.ndarray:
     return blocks[::4, ::4].ravel()
 
 
-def lbp(picture: np.ndarray, bits: int = 9) -> np.ndarray:
-    levels = grey(picture)
+def lbp(image: np.ndarray, bits: int = 9) -> np.ndarray:
+    levels = grey(image)
     height, width = levels.shape
     # The eight neighbours in reading order, then the centre.
     offsets = [(0, 0), (0, 1), (0, 2), (1, 0), (1, 2), (2, 0), (2, 1), (2, 2), (1, 1)]
@@ -89,13 +89,13 @@ def lbp(picture: np.ndarray, bits: int = 9) -> np.ndarray:
     return np.bincount(np.ravel(codes), minlength=2**bits) / np.size(codes)
 
 
-def color(picture: np.ndarray, bins: int = 64) -> np.ndarray:
-    channels = picture.reshape(-1, 3).T // (256 // bins)
+def color(image: np.ndarray, bins: int = 64) -> np.ndarray:
+    channels = image.reshape(-1, 3).T // (256 // bins)
     return np.concatenate([np.bincount(each, minlength=bins) / each.size for each in channels])
 
 
-def pixels(picture: np.ndarray) -> np.ndarray:
-    return transform.downscale_local_mean(grey(picture) / 255, (4, 4)).ravel()
+def pixels(image: np.ndarray) -> np.ndarray:
+    return transform.downscale_local_mean(grey(image) / 255, (4, 4)).ravel()
 
 
 VIEWS = {
@@ -111,6 +111,6 @@ VIEWS = {
 }
 
 
-def describe(pictures: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def describe(images: np.ndarray, names: Sequence[str]) -> np.ndarray:
     """The raw views of each image, side by side, in float64."""
-    return np.array([np.concatenate([VIEWS[name](each) for name in names]) for each in pictures])
+    return np.array([np.concatenate([VIEWS[name](each) for name in names]) for each in images])

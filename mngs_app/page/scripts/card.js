@@ -1,4 +1,4 @@
-// One picture in a grid.
+// One image in a grid.
 import { h } from "./dom.js";
 import { clusterColour, fileName } from "./format.js";
 import { tool } from "./icons.js";
@@ -13,7 +13,7 @@ export const dot = (cluster) =>
 export function card(item, ...extras) {
   const { id, path, name = fileName(path), cluster, score } = item;
   const files = item.file_count ?? 1 + (item.other_paths?.length ?? 0);
-  // Out of the tab order: each has a key, and Tab should go from picture to picture.
+  // Out of the tab order: each has a key, and Tab should go from image to image.
   const action = (symbol, label, key, run) => tool(symbol, label, run, { tabindex: -1, "data-key": key });
   const actions = [
     action("plus", "More like this", "+", () => addExample("like", id)),

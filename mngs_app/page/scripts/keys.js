@@ -7,13 +7,13 @@ import { chooseFile } from "./uploads.js";
 
 const HELP = [
   ["1 – 6", "Go to a view"],
-  ["← ↑ ↓ →", "Move between pictures, or across the map"],
-  ["Enter", "Search with the picture"],
+  ["← ↑ ↓ →", "Move between images, or across the map"],
+  ["Enter", "Search with the image"],
   ["+ −", "More or less like it; on the map, zoom"],
-  ["i", "Details of the picture"],
+  ["i", "Details of the image"],
   ["x", "Keep or drop a duplicate"],
   ["/", "Type words or a filter"],
-  ["u", "Choose a picture to search with"],
+  ["u", "Choose an image to search with"],
   ["t", "Light or dark theme"],
   ["?", "This list"],
 ];

@@ -1,4 +1,4 @@
-// A picture shows its stored thumbnail at once, and a sharper copy if it stays in sight.
+// An image shows its stored thumbnail at once, and a sharper copy if it stays in sight.
 import { previewUrl, thumbnailUrl } from "./api.js";
 import { h } from "./dom.js";
 

@@ -33,7 +33,7 @@ export function freshSearch(query) {
   return { ...query, where, weights, ranking, collapse, min_score };
 }
 
-/** Make a picture one of the search's `like` or `unlike` examples. */
+/** Make an image one of the search's `like` or `unlike` examples. */
 export function addExample(list, id) {
   const params = currentSearch();
   for (const key of LISTS) params[key] = params[key].filter((other) => other !== id);

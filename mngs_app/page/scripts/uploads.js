@@ -1,4 +1,4 @@
-// Pictures that are dropped, pasted or chosen. They stay in this tab, under a key in the address.
+// Images that are dropped, pasted or chosen. They stay in this tab, under a key in the address.
 import { bytes } from "./format.js";
 import { freshSearch, go } from "./route.js";
 import { toast } from "./states.js";
@@ -8,7 +8,7 @@ const chooser = document.getElementById("chooser");
 let largest = Infinity;
 
 function searchWith(file) {
-  if (!file) return toast("That is not a file. Save the picture first, or copy it and paste it here.");
+  if (!file) return toast("That is not a file. Save the image first, or copy it and paste it here.");
   if (file.size > largest) return toast(`${file.name} is over the limit of ${bytes(largest)}.`);
   const upload = Date.now().toString(36);
   uploads.set(upload, { file, url: URL.createObjectURL(file) });

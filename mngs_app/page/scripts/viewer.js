@@ -1,4 +1,4 @@
-// The dialog about one picture.
+// The dialog about one image.
 import { get } from "./api.js";
 import { openDialog } from "./dialog.js";
 import { facts, h } from "./dom.js";

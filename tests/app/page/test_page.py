@@ -69,7 +69,7 @@ def test_browse_click_and_steer(page, url, gallery):
 
 
 @pytest.mark.parametrize("way", ["drop", "paste", "choose"])
-def test_search_with_a_picture_of_ones_own(page, url, gallery, way):
+def test_search_with_an_image_of_ones_own(page, url, gallery, way):
     data = photo_bytes(4242, 3)
     file = {"name": MARKED_NAME, "mimeType": "image/jpeg", "buffer": data}
     page.on("filechooser", lambda chooser: chooser.set_files(file))
@@ -147,7 +147,7 @@ def test_clusters_and_their_components(page, url, gallery):
     expect(page.locator(".card > a").first).to_have_attribute("title", cluster.examples[0].path)
 
 
-def test_the_map_finds_a_picture_and_zooms(page, url, gallery):
+def test_the_map_finds_an_image_and_zooms(page, url, gallery):
     page.goto(f"{url}#/map?id={id_of(gallery.marked)}")
     page.wait_for_function("""() => {
       const canvas = document.querySelector("canvas");
@@ -214,7 +214,7 @@ def test_versions_and_the_move_to_a_new_one(page, gallery, tmp_path):
 @pytest.mark.parametrize(
     ("route", "words"),
     [
-        ("search?where=width>9999", "No picture matches"),
+        ("search?where=width>9999", "No image matches"),
         ("search?where=widht>1", "did you mean 'width'"),
         (f"search?id={'0' * 32}", "no image has the id"),
         ("search?upload=1", "Drop it here again"),

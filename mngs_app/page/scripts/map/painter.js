@@ -1,4 +1,4 @@
-// Drawing the map: a square of its cluster's colour for each picture, and thumbnails over them.
+// Drawing the map: a square of its cluster's colour for each image, and thumbnails over them.
 import { clusterColour } from "../format.js";
 import { buildPyramid } from "./pyramid.js";
 import { Tiles } from "./tiles.js";
@@ -10,7 +10,7 @@ const LEAST_SHARE = 0.2;
 const DISTRICTS = 16;
 
 export class Painter {
-  pictures = true;
+  images = true;
   marked = -1;
   #frame = 0;
 
@@ -31,11 +31,11 @@ export class Painter {
     });
   }
 
-  /** The picture that is drawn at a point of the canvas, or -1. */
-  pictureAt(x, y) {
+  /** The image that is drawn at a point of the canvas, or -1. */
+  imageAt(x, y) {
     const [column, line] = this.camera.toMap(x, y).map(Math.floor);
     if (column < 0 || line < 0 || column >= this.atlas.width || line >= this.atlas.height) return -1;
-    const level = this.pictures ? this.#level() : 0;
+    const level = this.images ? this.#level() : 0;
     const tiled = this.#tileOf(level, column >> level, line >> level);
     return tiled >= 0 ? tiled : this.#tileOf(0, column, line);
   }
@@ -61,15 +61,15 @@ export class Painter {
     context.reset();
     context.setTransform(scale, 0, 0, scale, -left * scale, -top * scale);
     context.imageSmoothingEnabled = scale < 1;
-    context.globalAlpha = this.pictures ? 0.3 : 1;
+    context.globalAlpha = this.images ? 0.3 : 1;
     context.drawImage(this.ground, 0, 0);
     Object.assign(context, { imageSmoothingEnabled: true, globalAlpha: 1 });
-    this.tiles.want(this.pictures ? this.#drawTiles(context, left, top) : []);
+    this.tiles.want(this.images ? this.#drawTiles(context, left, top) : []);
     if (this.marked >= 0) {
       Object.assign(context, { strokeStyle: "#f0578b", lineWidth: 5 / camera.scale });
       context.strokeRect(atlas.columns[this.marked], atlas.lines[this.marked], 1, 1);
     }
-    if (!this.pictures) this.#drawNumbers(context, left, top);
+    if (!this.images) this.#drawNumbers(context, left, top);
   }
 
   #drawNumbers(context, left, top) {
@@ -111,7 +111,7 @@ export class Painter {
   }
 }
 
-/** For each cluster, the middle of its pictures in the district that holds the most of them. */
+/** For each cluster, the middle of its images in the district that holds the most of them. */
 function clusterCentres({ width, columns, lines, clusters }) {
   const district = (cell) => Math.floor((DISTRICTS * cell) / width);
   const tallies = new Map();

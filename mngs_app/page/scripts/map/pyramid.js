@@ -1,8 +1,8 @@
-// The map at ever coarser levels, so that a frame costs the same for any number of pictures.
+// The map at ever coarser levels, so that a frame costs the same for any number of images.
 
 /**
- * At level n a block spans 2^n cells each way. `shown` is the picture that stands for it, or -1:
- * that of its fullest quarter, so a picture stays in sight as one zooms towards it.
+ * At level n a block spans 2^n cells each way. `shown` is the image that stands for it, or -1:
+ * that of its fullest quarter, so an image stays in sight as one zooms towards it.
  */
 export function buildPyramid({ width, height, columns, lines }) {
   const side = Math.max(width, height);

@@ -1,4 +1,4 @@
-// All clusters as albums, or one with its components and pictures.
+// All clusters as albums, or one with its components and images.
 import { ApiError, get, thumbnailUrl } from "../api.js";
 import { card, dot } from "../card.js";
 import { chipLink, fill, h, heading } from "../dom.js";
@@ -16,21 +16,21 @@ export async function clusters({ root, params, signal }) {
     offset = page.next;
   }
   if (params.cluster == null) {
-    const title = heading(count(results.length, "cluster"), "The groups that the collection falls into, each by its most typical pictures.");
+    const title = heading(count(results.length, "cluster"), "The groups that the collection falls into, each by its most typical images.");
     return fill(root, h("div.stack", {}, title, h("div.albums", {}, results.map(album))));
   }
   const found = results.find(({ cluster }) => `${cluster}` === params.cluster);
   if (!found) throw new ApiError(404, `This version has no cluster ${params.cluster}.`);
   const { cluster, component } = params;
   const load = (offset) => get("images", { cluster, component, offset, limit: 60 }, signal);
-  const pictures = paged(h("div.grid"), await load(0), load, (item) => card(item), signal);
+  const images = paged(h("div.grid"), await load(0), load, (item) => card(item), signal);
   const title = heading(
     `Cluster ${cluster}`,
     `${count(found.size, "image")} in ${count(found.components.length, "component")}, the most typical first.`,
     h("a.button", { href: link("map", { cluster }) }, icon("map"), "On the map"),
     h("a.button", { href: link("search", { where: `cluster = ${cluster}` }) }, icon("search"), "Search in it"),
   );
-  fill(root, h("div.stack", {}, title, components(found, component), pictures));
+  fill(root, h("div.stack", {}, title, components(found, component), images));
 }
 
 function album({ cluster, size, components, examples }) {

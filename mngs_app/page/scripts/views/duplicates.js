@@ -20,7 +20,7 @@ export async function duplicates({ root, params, index, signal, redraw }) {
     chipLink(link("duplicates", { ...options, [name]: options[name] ? null : true }), options[name], text),
   );
   if (!first.total) {
-    return fill(root, empty("check", "No duplicates", "Every picture in this version is held once.", h("div.row", {}, chips)));
+    return fill(root, empty("check", "No duplicates", "Every image in this version is held once.", h("div.row", {}, chips)));
   }
   const asked = { ...options, version: first.version };
   const reset = h("button.link", { onclick: () => (verdicts.clear(), redraw()) });
@@ -30,7 +30,7 @@ export async function duplicates({ root, params, index, signal, redraw }) {
   const save = (format, ...content) =>
     h(`button.button${format === "csv" ? ".primary" : ""}`, { onclick: () => exportList({ ...asked, format }, verdicts) }, content);
   const title = heading(
-    `${count(first.copy_count, "copy", "copies")} of ${count(first.total, "picture")}`,
+    `${count(first.copy_count, "copy", "copies")} of ${count(first.total, "image")}`,
     "Tick the files to keep, then export the list. Nothing is ever deleted.",
     reset,
     chips,

@@ -17,7 +17,7 @@ export async function map({ root, params, index, signal }) {
   const peek = h("div.box.peek", { hidden: true });
   const camera = new Camera(canvas, atlas, moved);
   const painter = new Painter(canvas, atlas, camera, index.limits.thumbnails, signal);
-  painter.pictures = params.show !== "clusters";
+  painter.images = params.show !== "clusters";
   painter.marked = atlas.ids.indexOf(params.id);
   let noting;
 
@@ -28,12 +28,12 @@ export async function map({ root, params, index, signal }) {
     noting = setTimeout(() => {
       // The address may have changed a moment before the view is told.
       if (signal.aborted || !location.hash.startsWith("#/map")) return;
-      remember("map", { id: params.id, at: camera.toText(), show: painter.pictures ? null : "clusters" });
+      remember("map", { id: params.id, at: camera.toText(), show: painter.images ? null : "clusters" });
     }, 250);
   }
 
   function hover(x, y) {
-    const at = painter.pictureAt(x, y);
+    const at = painter.imageAt(x, y);
     canvas.classList.toggle("pointing", at >= 0);
     peek.hidden = at < 0;
     if (at < 0) return;
@@ -45,7 +45,7 @@ export async function map({ root, params, index, signal }) {
   }
 
   function pick(x, y) {
-    const at = painter.pictureAt(x, y);
+    const at = painter.imageAt(x, y);
     if (at >= 0) openViewer({ id: atlas.ids[at] });
   }
 
@@ -55,7 +55,7 @@ export async function map({ root, params, index, signal }) {
   canvas.focus({ focusVisible: false });
 }
 
-/** The cells to show at first: around a picture, most of a cluster, or everything. */
+/** The cells to show at first: around an image, most of a cluster, or everything. */
 function region({ columns, lines, clusters }, marked, cluster) {
   if (marked >= 0) return [columns[marked] - 5, lines[marked] - 3, columns[marked] + 6, lines[marked] + 4];
   if (!clusters.includes(Number(cluster))) return undefined;
@@ -68,17 +68,17 @@ function region({ columns, lines, clusters }, marked, cluster) {
 }
 
 function modes({ ids, total }, painter, changed) {
-  const buttons = [true, false].map((pictures) => {
+  const buttons = [true, false].map((images) => {
     const onclick = () => {
-      painter.pictures = pictures;
+      painter.images = images;
       for (const other of buttons) other.ariaPressed = other === button;
       changed();
     };
-    const pressed = `${pictures === painter.pictures}`;
-    const button = h("button.chip", { onclick, "aria-pressed": pressed }, pictures ? "Pictures" : "Clusters");
+    const pressed = `${images === painter.images}`;
+    const button = h("button.chip", { onclick, "aria-pressed": pressed }, images ? "Images" : "Clusters");
     return button;
   });
-  const shown = ids.length < total ? `A sample of ${number(ids.length)} of ${count(total, "picture")}` : count(total, "picture");
+  const shown = ids.length < total ? `A sample of ${number(ids.length)} of ${count(total, "image")}` : count(total, "image");
   return h("div.box.row.modes", {}, buttons, h("span.faint.small", {}, `${shown}. Alike ones lie close.`));
 }
 

@@ -1,4 +1,4 @@
-// The pictures that fit in least, or the labels that their neighbours contradict.
+// The images that fit in least, or the labels that their neighbours contradict.
 import { awaited } from "../api.js";
 import { card } from "../card.js";
 import { chipLink, fill, h, heading } from "../dom.js";
@@ -12,20 +12,20 @@ export async function outliers({ root, params: { column }, index, signal }) {
   const path = column ? "wrong-labels" : "outliers";
   const controls = [
     column && index.labels.length > 1 && columns(index.labels, column),
-    chipLink(link("outliers"), !column, "Odd pictures"),
+    chipLink(link("outliers"), !column, "Odd images"),
     chipLink(link("outliers", { column: column ?? index.labels[0] }), column, "Wrong labels"),
   ];
   const show = (title, remark, content) => fill(root, h("div.stack", {}, heading(title, remark, controls), content));
   let first;
   try {
-    first = await withProgress(root, "Looking at each picture's neighbours", path, { column }, signal);
+    first = await withProgress(root, "Looking at each image's neighbours", path, { column }, signal);
   } catch (error) {
     if (error.status !== 400) throw error;
     return show("Wrong labels", null, empty("info", "These labels cannot be checked", error.message));
   }
   const load = (offset) => awaited(path, { column, offset }, signal);
   const list = paged(h("div.grid"), first, load, column ? wrongLabel : (item) => card(item), signal);
-  if (!column) return show("Odd pictures", "Those that fit in least come first: look for junk, and for rarities.", list);
+  if (!column) return show("Odd images", "Those that fit in least come first: look for junk, and for rarities.", list);
   if (!first.total) return show("Wrong labels", null, empty("check", "No label looks wrong", `Judged by ${column}.`));
   show(count(first.total, "doubtful label"), `Their neighbours mostly have another ${column}. The clearest come first.`, list);
 }

@@ -33,18 +33,18 @@ export function searchPanel(params, index) {
 function query({ id, upload }, change) {
   const own = uploads.get(upload);
   if (!id && !own) {
-    const words = [h("strong", {}, "Search with a picture"), h("span.faint.small", {}, "Drop it, paste it, or choose a file")];
+    const words = [h("strong", {}, "Search with an image"), h("span.faint.small", {}, "Drop it, paste it, or choose a file")];
     return h("button.dropzone", { onclick: chooseFile }, icon("upload"), words);
   }
   // The server reads formats that a browser cannot show, such as RAW and TIFF.
   const onerror = ({ target }) => target.replaceWith(h("p.box.clip", {}, own.file.name));
-  const picture = own ? h("img", { src: own.url, alt: own.file.name, onerror }) : photo(id, "The query");
+  const image = own ? h("img", { src: own.url, alt: own.file.name, onerror }) : photo(id, "The query");
   const remove = tool("close", "Remove the query", () => change({ id: null, upload: null }));
   return h(
     "div.stack.tight",
     {},
-    h("div.example.query", {}, picture, remove),
-    h("button.button", { onclick: chooseFile }, icon("upload"), "Another picture"),
+    h("div.example.query", {}, image, remove),
+    h("button.button", { onclick: chooseFile }, icon("upload"), "Another image"),
   );
 }
 

@@ -36,7 +36,7 @@ async function find({ upload, ...params }, offset, { limits }, signal) {
   const options = { signal };
   if (upload) {
     if (!uploads.has(upload)) {
-      throw new ApiError(404, "A picture of your own stays in the tab that it was dropped on. Drop it here again.");
+      throw new ApiError(404, "An image of your own stays in the tab that it was dropped on. Drop it here again.");
     }
     Object.assign(options, { method: "POST", body: new FormData() });
     options.body.append("image", uploads.get(upload).file);
@@ -48,13 +48,13 @@ async function find({ upload, ...params }, offset, { limits }, signal) {
 
 function listing(first, asking, params, load, signal) {
   const title = asking
-    ? heading("Most alike", "Best first. Steer with + and − on a picture, or click it to search from there.")
-    : heading(count(first.total, params.where ? "matching picture" : "picture"), "Click one to find those most like it.");
+    ? heading("Most alike", "Best first. Steer with + and − on an image, or click it to search from there.")
+    : heading(count(first.total, params.where ? "matching image" : "image"), "Click one to find those most like it.");
   return [title, paged(h("div.grid"), first, load, (item) => card(item), signal)];
 }
 
 function nothing(params) {
   const onclick = () => go("search", { ...params, where: null, min_score: null });
   const clear = h("button.button", { onclick }, "Clear the filters");
-  return empty("search", "No picture matches", "The filters leave nothing to show.", clear);
+  return empty("search", "No image matches", "The filters leave nothing to show.", clear);
 }
