@@ -15,7 +15,7 @@ from benchmarks import reference_views as reference
 from benchmarks.views import relative_errors, to_picture
 from mngs_core.errors import UsageError
 from mngs_core.settings import VIEW_NAMES
-from mngs_core.views import SIDE, describe, signature, widths
+from mngs_core.views import _VIEWS, SIDE, describe, signature, widths
 
 # With AVX-512, NumPy's own rounds otherwise, and moves the gradients that lie on a bin's edge.
 _ARCTAN2 = np.vectorize(math.atan2)
@@ -121,6 +121,10 @@ def test_no_pictures_give_no_rows():
 def test_bad_input_is_named(pixels, name, message):
     with pytest.raises(UsageError, match=message):
         describe(pixels, [name], root=False)
+
+
+def test_settings_name_exactly_the_registered_views():
+    assert set(VIEW_NAMES) == set(_VIEWS)
 
 
 def test_signatures_differ_exactly_where_outputs_do(photos):
