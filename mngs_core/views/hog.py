@@ -53,14 +53,9 @@ def _bin_row(levels: np.ndarray, y: int, slots: np.ndarray, lengths: np.ndarray)
 
 
 @jit_entry
-def _cell_sums(
-    grey: np.ndarray,
-    levels: np.ndarray,
-    slots: np.ndarray,
-    lengths: np.ndarray,
-    columns: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _cell_sums(grey: np.ndarray, out: np.ndarray) -> None:
+    slots, lengths = np.empty(_COVERED, np.uint32), np.empty(_COVERED, np.float32)
+    levels, columns = np.empty((SIDE, SIDE)), np.empty(_COVERED * _BINS, np.float32)
     for image in range(len(grey)):
         # Mirroring the top and left edges makes their gradients zero, as in scikit-image.
         for y in range(_COVERED + 2):
@@ -92,9 +87,7 @@ def _unit(blocks: np.ndarray) -> np.ndarray:
 def describe(grey: np.ndarray, orientations: int) -> np.ndarray:
     """Return rows ordered by block row, block column, cell row, cell column and orientation."""
     sums = np.empty((len(grey), _CELLS, _CELLS, _BINS), np.float32)
-    slots, lengths = np.empty(_COVERED, np.uint32), np.empty(_COVERED, np.float32)
-    levels, columns = np.empty((SIDE, SIDE)), np.empty(_COVERED * _BINS, np.float32)
-    _cell_sums(grey, levels, slots, lengths, columns, sums)
+    _cell_sums(grey, sums)
     merged = _BINS // orientations
     cells = sum(sums[..., offset::merged] for offset in range(merged)) / np.float32(_CELL**2)
     bands = cells.reshape(-1, _CELLS_A_BLOCK, _BLOCKS, _CELLS_A_BLOCK * orientations)

@@ -1,22 +1,10 @@
-"""Fitting and applying LRNTF, as plain functions for the pipeline and the estimator.
+"""Fit and apply LRNTF, as plain functions for the pipeline and the estimator.
 
-Every function takes images as the rows that `unit_rows` makes; it works a block at a time.
-
-    rows = unit_rows(pixels)                                    # (n, h * w), float32
-    near = neighbours.nearest(rows, rows, N_NEIGHBOURS + 1)     # or by blocks: see `neighbours`
-    model, history = fit(rows, (32, 32), near, settings)        # rows: any `ntf.ImageTensor`
-    clusters = predict(model, model.codes)
-
-    near = neighbours.nearest(new_rows, rows, model.n_neighbours)    # against the fit set
-    new_codes = transform(model, new_rows, near)
-    new_clusters = predict(model, new_codes)
-
-`fit` reads its images twice a step, as ``rows @ P`` and ``rows.T @ C``. The model holds the fit
-set's codes, in the fit set's order, but not its images. `LrntfModel.to_arrays` and `from_arrays`
-store it. A copy of a fitted image gets exactly that image's code and cluster. Only `fit`
-imports more than NumPy.
-
-The method is reconstructed from the introduction of Wang et al. (2011): docs/reference/lrntf.md.
+Images are the rows that `unit_rows` makes. `fit` reads them twice a step, as ``rows @ P`` and
+``rows.T @ C``, so they may be stored in blocks. The model holds the fit set's codes, in its order,
+but not its images. A copy of a fitted image gets exactly that image's code and cluster. Only `fit`
+imports more than NumPy. The method is reconstructed from the introduction of Wang et al. (2011):
+see docs/reference/lrntf.md.
 """
 
 import math
