@@ -13,7 +13,7 @@ from mngs_core import errors
 
 Item = TypeVar("Item")
 
-_STATUSES = {
+_STATUSES: dict[type | tuple[type, ...], int] = {
     (errors.UsageError, errors.MissingExtraError, errors.ImageError): 400,
     errors.UnknownIdError: 404,
     errors.TransientError: 503,

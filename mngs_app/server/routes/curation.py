@@ -48,10 +48,9 @@ def list_duplicates(
     def show(number: int) -> dict[str, object]:
         group = groups[number]
         keep = {"path": group.keep, "id": group.keep_id, "kind": None, "score": None}
-        keep |= {"drop": False, "why": None}
         return {
             "group": number,
-            "keep": keep | _sizes(snapshot, group.keep_id),
+            "keep": {**keep, "drop": False, "why": None, **_sizes(snapshot, group.keep_id)},
             "copy_count": len(group.copies),
             "copies": [_member(snapshot, copy) for copy in group.copies[:COPIES_SHOWN]],
         }
