@@ -61,6 +61,12 @@ class Scorer:
         self._effort = TEXT_EFFORT if query.text else (1 + 12 * self.shift) * min(len(weights), 4)
         self.exact = exact or (0 in usual and self._needs_unindexed_view())
 
+    def for_example(self, number: int) -> "Scorer":
+        """Return the scorer of one of the query's example images, as if it were the whole query."""
+        one = slice(number, number + 1)
+        alone = QueryVector(self.query.values[one], np.ones(1, np.float32), self.query.weights[one])
+        return Scorer(self._features, self._ivf, alone, exact=self.exact)
+
     def candidates(self, row_filter: RowFilter, hits: int) -> np.ndarray:
         """Return rows among which the best `hits` very likely are."""
         count = self.count_candidates(row_filter, hits)

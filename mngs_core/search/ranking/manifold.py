@@ -4,7 +4,7 @@ The diffusion covers a region of fixed size and takes no notice of filters, so i
 grow with the collection, and a filter only leaves hits out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,11 @@ SHARE = 0.9
 # A match leads, with its fused score, if it is the best, scores this much, or is this much
 # nearer to 1 than the tenth best. That is where copies lie.
 COPY_SCORE, COPY_DISTANCE = 0.9, 0.6
+# With several examples, the square of each one's reach also falls with rank, to half at this one.
+# Else an example in a large, tight group would fill every page.
+HALVING_RANK = 10
+# The share of its reach that an image loses where that of a negative example is greatest.
+UNLIKE_DAMPING = 0.7
 # Hits are settled in pages, each this many times as far as the last.
 FIRST_PAGE, GROWTH = 10, 4
 # What each of the best fused matches puts into the diffusion.
@@ -59,6 +64,8 @@ def rank_by_manifold(
     """Rank in pages that do not depend on `count`, so a longer answer extends a shorter one."""
     nearest, region = _find_region(scorer, everything)
     diffused = _diffuse_from(scorer, graph, scorer.best(nearest, REGION), region)
+    if not scorer.query.single:
+        diffused = _from_each_example(scorer, graph, everything, diffused)
     waiting = diffused.blend(nearest.take(row_filter.allowed[nearest.rows]))
     pages, settled, length = [], 0, FIRST_PAGE
     seen = nearest.rows
@@ -99,9 +106,46 @@ def _diffuse_from(
     ceiling = min(float(scores[0]), COPY_SCORE, 1 - COPY_DISTANCE * (1 - float(last)))
     reach[positions[scores >= ceiling]] = 0
     reach = np.sqrt(reach / max(reach.max(), 1e-20))
+    reach[positions[scores >= ceiling]] = 1
     # The graph follows the index's weights, so it says less about a query that has others.
     share = SHARE * (1 - scorer.shift) ** 2 if ceiling > 0 else 0
     return DiffusionResult(region, reach, ceiling, share)
+
+
+def _from_each_example(
+    scorer: Scorer, graph: KnnGraph, everything: RowFilter, joint: DiffusionResult
+) -> DiffusionResult:
+    """Replace the reach of a joint query by that of its examples, each diffused alone.
+
+    The joint query's best matches can all lie around one example, which would silence the others.
+    The greatest reach gives every example its hits; the fused score prefers what several share.
+    """
+    liked: list[DiffusionResult] = []
+    unliked: list[DiffusionResult] = []
+    for number, share in enumerate(scorer.query.shares):
+        example = scorer.for_example(number)
+        nearest, region = _find_region(example, everything)
+        result = _diffuse_from(example, graph, example.best(nearest, REGION), region)
+        if share > 0:
+            liked.append(_falling_with_rank(result))
+        else:
+            unliked.append(result)
+    region = np.unique(np.concatenate([one.region for one in (*liked, *unliked)]))
+    reach = _greatest_reach(liked, region) * (1 - UNLIKE_DAMPING * _greatest_reach(unliked, region))
+    return replace(joint, region=region, reach=reach)
+
+
+def _falling_with_rank(result: DiffusionResult) -> DiffusionResult:
+    ranks = np.argsort(np.argsort(-result.reach, kind="stable"))
+    return replace(result, reach=np.sqrt(result.reach / (1 + ranks / HALVING_RANK)))
+
+
+def _greatest_reach(results: list[DiffusionResult], region: np.ndarray) -> np.ndarray:
+    greatest = np.zeros(len(region), np.float32)
+    for result in results:
+        positions = region.searchsorted(result.region)
+        greatest[positions] = np.maximum(greatest[positions], result.reach)
+    return greatest
 
 
 def _without(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
