@@ -11,9 +11,7 @@ def export(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="its ending chooses the format: .parquet, .csv, .npz or .npy")
     options.add_index(parser, version=True)
-    add(
-        "--vectors", metavar="NAME", help="codes (the default, but for CSV), features, a view, none"
-    )
+    add("--vectors", metavar="NAME", help="a view (by default the best), codes, features or none")
     add("--where", metavar="EXPR", help='only some files: "folder = trips and width > 800"')
 
 

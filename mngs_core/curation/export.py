@@ -23,6 +23,7 @@ from mngs_core.errors import UsageError
 from mngs_core.search.labels import marked_labels
 from mngs_core.search.marks import LABEL, TAG
 from mngs_core.search.originals import source_roots
+from mngs_core.views import is_learned
 
 if TYPE_CHECKING:
     from mngs_core.search.searcher import Searcher
@@ -48,12 +49,12 @@ def export(
 ) -> int:
     """Write a row for each of `index.paths()`, or for those that `mask` flags, and count them.
 
-    `vectors` is ``codes`` (the model's; the default, except in CSV), ``features`` (all views side
-    by side), the name of one view, or ``none``. A .npy file holds the vectors alone; a .npz file
-    also ``paths``, ``ids`` and ``clusters``.
+    `vectors` is the name of one view, ``codes`` (the model's), ``features`` (all views side by
+    side), or ``none``. The default is the best learned view, else the codes; for CSV it is none.
+    A .npy file holds the vectors alone; a .npz file also ``paths``, ``ids`` and ``clusters``.
     """
     ending = check_ending(path, (*TABLES, *ARRAYS))
-    vectors = vectors or ("none" if ending == ".csv" else "codes")
+    vectors = vectors or ("none" if ending == ".csv" else _best_vectors(index))
     read = None if vectors == "none" else _vector_reader(index, vectors)
     mask = np.ones(len(index), bool) if mask is None else np.asarray(mask)
     if mask.dtype != bool or mask.shape != (len(index),):
@@ -212,6 +213,12 @@ def _metadata_types(metadata: pa.ChunkedArray) -> dict[str, pa.DataType]:
         key: next((type for held, type in choices if kinds and kinds <= held), pa.string())
         for key, kinds in sorted(seen.items())
     }
+
+
+def _best_vectors(index: "Searcher") -> str:
+    """Name the learned view of greatest weight, or else the model's codes."""
+    learned = {name: weight for name, weight in index.weights.items() if is_learned(name)}
+    return max(learned, key=learned.__getitem__, default="codes")
 
 
 def _vector_reader(index: "Searcher", name: str) -> Vectors:

@@ -62,7 +62,7 @@ def answers(name):
     questions = [*QUESTIONS, *["search query.npy --ranking fused"] * (name == "vectors")]
     found = {question: run(question, name) for question in questions}
     index = mngs_core.Index.open(name)
-    mngs_core.export(index, "export.npz")
+    mngs_core.export(index, "export.npz", vectors="codes")
     with np.load("export.npz") as exported:
         rows = zip(*(exported[key] for key in ("paths", "ids", "clusters", "vectors")), strict=True)
         found["images"] = {
