@@ -24,13 +24,21 @@ PRESETS = {
 }
 VIEW_NAMES = (*PRESETS["classic"], *PRESETS["compact"], "pixels")
 
+AUTO = "auto"
+"""Stands for `SEMANTIC_VIEWS` or `LIGHT_VIEWS`, which a run chooses between."""
+LIGHT, STUDENT = "light", "mobilenet"
 MODELS = {
     "dinov2": "hf:facebook/dinov2-small",
     "dinov2-fast": "hf:facebook/dinov2-small@112",
     "siglip": "hf:google/siglip-base-patch16-224",
+    STUDENT: "hf:timm/mobilenetv4_conv_small.e2400_r224_in1k",
+    LIGHT: "hf:facebook/dinov2-small",  # as predicted from the student
 }
+SEMANTIC_VIEWS, LIGHT_VIEWS = ("dinov2",), (LIGHT, STUDENT)
 LEARNED_PRESETS = {
-    "semantic": (*PRESETS["classic"], "dinov2"),
+    AUTO: (*PRESETS["classic"], AUTO),
+    LIGHT: (*PRESETS["classic"], *LIGHT_VIEWS),
+    "semantic": (*PRESETS["classic"], *SEMANTIC_VIEWS),
     "semantic-fast": (*PRESETS["classic"], "dinov2-fast"),
     "text": (*PRESETS["classic"], "siglip"),
 }
@@ -105,6 +113,9 @@ class Settings(BaseModel):
             )
         return self
 
+    def without_auto(self) -> "Settings":
+        return self.model_copy(update={"views": tuple(one for one in self.views if one != AUTO)})
+
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
         """Return these settings with some replaced; an impossible value raises `UsageError`."""
         try:
@@ -113,6 +124,16 @@ class Settings(BaseModel):
             return Settings.model_validate(values, context=context)
         except ValidationError as error:
             raise UsageError(explain(error)) from None
+
+
+def settings_for_run(stored: Settings | None, changes: Mapping[str, Any]) -> Settings:
+    """Apply a run's changes to an index's settings, or to those that a new index starts with."""
+    if stored is None and "views" not in changes and not changes.get("paper"):
+        changes = {**changes, "views": os.environ.get("MNGS_VIEWS") or AUTO}
+    settings = (stored or Settings()).changed(changes)
+    if settings.paper:  # the paper's system has no learned view, unless one is named
+        return settings.without_auto()
+    return settings
 
 
 def model_of(view: str) -> tuple[str, int | None]:
@@ -150,7 +171,7 @@ def _view_names(word: str, folder: str | os.PathLike[str] | None) -> tuple[str, 
         return _view_names(f"vectors:{word}", folder)
     if "/" in word or (folder and os.path.isdir(place(word))):
         return _view_names(f"hf:{word}", folder)
-    choices = ", ".join((*presets, *VIEW_NAMES, *MODELS, "hf:NAME", "vectors:FILE"))
+    choices = ", ".join(dict.fromkeys((*presets, *VIEW_NAMES, *MODELS, "hf:NAME", "vectors:FILE")))
     raise ValueError(f"unknown view {word!r}; choose from {choices}")
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,9 @@ import pytest
 import mngs_flows  # noqa: F401  (switches Prefect's analytics off before any test imports it)
 from mngs_app import cli
 from tests.photos import write_photos
+
+# A new index would download a model. Tests of that name their views; subprocesses inherit this.
+os.environ["MNGS_VIEWS"] = "classic"
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -16,6 +16,7 @@ from mngs_core.errors import MngsError, UsageError
 COMMANDS = {
     "demo": ("demo", "index some sample photos through the Prefect flow, and search them"),
     "index": ("index", "create an index, or bring one up to date"),
+    "fetch": ("fetch", "download and prepare the models ahead of time"),
     "search": ("search", "find the images most like an example"),
     "clusters": ("clusters", "list the collection's groups"),
     "duplicates": ("duplicates", "find copies of the same image, and which one to keep"),

@@ -16,7 +16,7 @@ FAILURES_SHOWN = 20
 
 # The values stay text here: `Settings` is what checks them.
 SETTINGS = {
-    "views": ("NAME,...", "classic (the default), semantic, semantic-fast, text, or by name"),
+    "views": ("NAME,...", "auto (the default), light, semantic, text, classic, or by name"),
     "weights": ("VIEW=W,...", "each view's share, labels:COLUMN to fit them, or auto"),
     "model": ("NAME", "what finds the clusters: mngs (the default) or lrntf"),
     "rank": ("D", "the length of a code, or auto"),

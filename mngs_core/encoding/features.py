@@ -7,25 +7,28 @@ import numpy as np
 from mngs_core import views
 from mngs_core.errors import MngsError
 from mngs_core.images import decode
-from mngs_core.settings import model_of
+from mngs_core.settings import AUTO, LIGHT, LIGHT_VIEWS, STUDENT, model_of, vectors_of
 from mngs_core.store.manifest import View
 from mngs_core.store.segments import FEATURE_TYPE
-from mngs_core.views.learned import runtime
+from mngs_core.views.learned import presets, runtime
 from mngs_core.views.learned.spec import ModelSpec
 
 _DECODER = f"/decoder-{decode.REVISION}"
 
 
 class FeatureExtractor:
-    """Computes some views, none of which is a file of vectors."""
+    """Computes some views, none of which is a file of vectors. `light` is left to `fill_light`."""
 
     def __init__(
         self, wanted: Sequence[View], *, root: bool, threads: int = 1, bulk: bool = False
     ) -> None:
         self.views, self._root, self._threads, self._bulk = tuple(wanted), root, threads, bulk
         self._classic = [view for view in wanted if not views.is_learned(view.name)]
-        self._models = {view: spec_of(view) for view in wanted if view not in self._classic}
-        self.preprocessors = tuple(spec.preprocessing for spec in self._models.values())
+        learned = [view for view in wanted if view not in self._classic and view.name != LIGHT]
+        self._models = {view: spec_of(view) for view in learned}
+        self.preprocessors = tuple(
+            spec.preprocessing for view, spec in self._models.items() if view.name != STUDENT
+        )
         """What the decoder must cut from each image."""
         for view in self._classic:
             if view != classic_view(view.name, root=root):
@@ -42,14 +45,15 @@ class FeatureExtractor:
         """Return rows of the views `among`, with zeros for those that are not this extractor's."""
         columns = columns_of(among)
         rows = np.zeros((len(images), sum(view.width for view in among)), FEATURE_TYPE)
+        pixels = np.stack([image.pixels for image in images])
         if self._classic:
-            pixels = np.stack([image.pixels for image in images])
             values = views.describe(pixels, [view.name for view in self._classic], root=self._root)
             for view, span in columns_of(self._classic).items():
                 rows[:, columns[view]] = values[:, span]
-        for number, (view, spec) in enumerate(self._models.items()):
-            pixels = np.stack([image.inputs[number] for image in images])
-            vectors = runtime.encoder(spec, bulk=self._bulk).embed_images(pixels, self._threads)
+        resized = zip(*(image.inputs for image in images), strict=True)
+        for view, spec in self._models.items():
+            inputs = pixels if view.name == STUDENT else np.stack(next(resized))
+            vectors = runtime.encoder(spec, bulk=self._bulk).embed_images(inputs, self._threads)
             if not np.isfinite(vectors).all():
                 raise MngsError(f"the model {spec.model} gives values that are not numbers")
             rows[:, columns[view]] = vectors
@@ -71,8 +75,25 @@ def model_view(name: str, spec: ModelSpec) -> View:
     return View(name=name, width=spec.width, signature=spec.signature + _DECODER)
 
 
+def current_spec(name: str) -> ModelSpec:
+    """Return the model, revision and preprocessing that a new view of this name gets."""
+    return presets.MOBILENET if name == STUDENT else runtime.bind(*model_of(name))
+
+
+def fetch_models(names: Sequence[str]) -> list[ModelSpec]:
+    """Download and compile every model that these views can need, and return their specs."""
+    names = [one for name in names for one in (LIGHT_VIEWS if name == AUTO else [name])]
+    models = [name for name in names if views.is_learned(name) and not vectors_of(name)]
+    specs = list(dict.fromkeys(map(current_spec, models)))
+    for spec in specs:
+        runtime.encoder(spec)
+        if spec.text:
+            runtime.embed_text(spec, "a photo")
+    return specs
+
+
 def spec_of(view: View) -> ModelSpec:
-    """The model, revision and preprocessing that a stored view was made with."""
+    """Return the model, revision and preprocessing that a stored view was made with."""
     model, _ = model_of(view.name)
     spec = ModelSpec.from_signature(model, view.width, view.signature.removesuffix(_DECODER))
     if spec is None:

@@ -12,14 +12,17 @@ from mngs_core.images import sources
 from mngs_core.images.decode import Decoded
 from mngs_core.images.isolation import IsolatedDecoder
 from mngs_core.pipeline.execution.executor import Executor
-from mngs_core.pipeline.extract import kept_model
+from mngs_core.pipeline.extract.distil import TEACHER, TEACHER_SAMPLE
 from mngs_core.pipeline.extract.reuse import left_to_compute
 from mngs_core.pipeline.fit.backends import BACKENDS, fit_count
 from mngs_core.pipeline.request import Request
 from mngs_core.pipeline.scan import list_files
+from mngs_core.pipeline.scan.summary import kept_model
 from mngs_core.pipeline.state import Listed, RunState
+from mngs_core.settings import LIGHT
 from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.files import PENDING, count_status, having, source_name
+from mngs_core.store.manifest import View
 from mngs_core.store.segments import FEATURE_TYPE
 
 SAMPLE_FILES = 24
@@ -59,8 +62,15 @@ def estimate_run(request: Request) -> DryRunEstimate:
     refit = model is None
     fitted = int(model.facts["fitted"]) if model else fit_count(run.settings, total)
     pairs = fitted * (total - fitted / 2) if refit else fitted * new
-    per_file, thumbnail = _measure(run, pending)
+    base = baseline.base
+    left = left_to_compute(
+        baseline.views, base.views if base and base.views != baseline.views else ()
+    )
+    per_file, thumbnail = _measure(run, pending, left)
     work = len(pending) * per_file / cores + 2 * pairs * baseline.width / _product_rate()
+    if refit and any(view.name == LIGHT for view in baseline.views):
+        unseen = min(TEACHER_SAMPLE, total) * len(pending) / max(total, 1)
+        work += unseen * _measure(run, pending, (TEACHER,))[0] / cores
     row = baseline.width * FEATURE_TYPE.itemsize
     derived = fitted * (row + 1024) + total * OTHER_BYTES if refit else new * OTHER_BYTES
     return DryRunEstimate(
@@ -77,7 +87,7 @@ def estimate_run(request: Request) -> DryRunEstimate:
     )
 
 
-def _measure(run: Listed, pending: pa.Table) -> tuple[float, float]:
+def _measure(run: Listed, pending: pa.Table, views: tuple[View, ...]) -> tuple[float, float]:
     """The seconds and the thumbnail bytes of an average file."""
     if not len(pending):
         return 0, 0
@@ -93,16 +103,14 @@ def _measure(run: Listed, pending: pa.Table) -> tuple[float, float]:
         )
         if isinstance(data, bytes)
     ]
-    base, wanted = run.baseline.base, run.baseline.views
-    left = left_to_compute(wanted, base.views if base and base.views != wanted else ())
-    extractor = FeatureExtractor(left, root=not run.settings.paper)
+    extractor = FeatureExtractor(views, root=not run.settings.paper)
     with IsolatedDecoder() as decoder:
         for some in (blobs[:1], blobs):  # the first round loads the libraries
             started = time.perf_counter()
             results = decoder.decode_many(some, extractor.preprocessors)
             images = [one for one in results if isinstance(one, Decoded)]
             if images:
-                extractor.describe(images, left)
+                extractor.describe(images, views)
             seconds = time.perf_counter() - started
     return seconds / len(rows), sum(len(one.thumbnail) for one in images) / len(rows)
 

@@ -31,6 +31,7 @@ def publish(run: Encoded, executor: Executor) -> Finished:
         parts=run.parts,
         tuning=run.tuning,
         properties=run.properties,
+        distillation=run.distillation,
     )
     if run.request.gate:
         check_gate(run, manifest)
@@ -48,6 +49,7 @@ def publish(run: Encoded, executor: Executor) -> Finished:
         if other in leases and leases[other].sources and mine.issuperset(leases[other].sources):
             discard_run(storage, other)
     workspace.discard()
+    storage.delete(key for segment in run.superseded for key in segment.bundle.object_keys())
     return Finished(run.request, manifest, run.summary, published=True, refitted=run.refit)
 
 

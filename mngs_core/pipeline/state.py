@@ -116,6 +116,9 @@ class Extracted(Scanned):
     summary: FileSummary
     kept_model: Model | None
     """The base's model, unless a new one has to be fitted."""
+    distillation: Bundle | None = field(default=None, kw_only=True)
+    superseded: tuple[Segment, ...] = field(default=(), kw_only=True)
+    """The shards' segments, if they have been written again with the `light` view."""
 
     @property
     def refit(self) -> bool:

@@ -16,6 +16,7 @@ from mngs_core.images.formats import MAX_FILE_BYTES
 from mngs_core.settings import vectors_of
 from mngs_core.store.manifest import Manifest, View
 from mngs_core.store.segments import FEATURE_TYPE, content_id
+from mngs_core.store.storage.base import Storage
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -47,13 +48,15 @@ class Features:
 
 
 Query: TypeAlias = "str | os.PathLike[str] | bytes | BinaryIO | Image | np.ndarray | Features"
+Decoder: TypeAlias = "Callable[[bytes, Sequence[Preprocessor]], Decoded]"
 
 
 def describe(
     query: Query,
     manifest: Manifest,
+    storage: Storage,
     stored: Callable[[str], np.ndarray | None] | None = None,
-    decoder: "Callable[[bytes, Sequence[Preprocessor]], Decoded] | None" = None,
+    decoder: "Decoder | None" = None,
 ) -> Features:
     """Compute the features of a path, a file or its bytes, a PIL image, pixels or one vector.
 
@@ -88,6 +91,7 @@ def describe(
     from PIL.Image import Image
 
     from mngs_core.encoding.features import FeatureExtractor
+    from mngs_core.encoding.light import fill_light, load_distillation
     from mngs_core.images.decode import decode, from_memory
 
     if not isinstance(query, bytes | Image | np.ndarray):
@@ -106,7 +110,10 @@ def describe(
             image = decode(query, preprocessors=preprocessors)
     except ImageError as error:
         raise ImageError(f"{path}: {error}" if path else str(error)) from None
-    values = extractor.describe([image], manifest.views)[0].astype(np.float32)
+    rows = extractor.describe([image], manifest.views)
+    if manifest.distillation:
+        fill_light(rows, manifest.views, load_distillation(storage, manifest.distillation))
+    values = rows[0].astype(np.float32)
     only = tuple(view.name for view in computed) if len(computed) < len(manifest.views) else ()
     return Features(manifest.views, values, id, path, only)
 

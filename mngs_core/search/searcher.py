@@ -14,7 +14,7 @@ import numpy as np
 from mngs_core.errors import UsageError
 from mngs_core.models.mngs.weights import reweigh
 from mngs_core.search.collection import Collection
-from mngs_core.search.query import Features, Query, describe, describe_text
+from mngs_core.search.query import Decoder, Features, Query, describe, describe_text
 from mngs_core.search.query_vector import (
     MAX_EXAMPLES,
     QueryVector,
@@ -37,6 +37,8 @@ RANKINGS = ("manifold", "fused", "cluster", "paper")
 ONE_EXAMPLE_RANKINGS = ("cluster", "paper")
 # Float32 leaves the same image this short of 1.
 SCORE_ROUNDING = 1e-6
+# Two decodings of one image, whole and at a reduced scale, score at least this.
+SAME_IMAGE_SCORE = 0.97
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,9 @@ class Searcher(ABC):
 
         return Ranker(self.collection)
 
-    def describe(self, query: Query) -> Features:
+    def describe(self, query: Query, *, decoder: "Decoder | None" = None) -> Features:
         """Compute the views of a path, a file, bytes, a PIL image or an array, to search with."""
-        return describe(query, self.manifest, self._stored)
+        return describe(query, self.manifest, self.collection.storage, self._stored, decoder)
 
     def describe_id(self, id: str) -> Features:
         """Return the stored views of an indexed image."""
@@ -146,7 +148,7 @@ class Searcher(ABC):
         if ranking in ONE_EXAMPLE_RANKINGS and not query_vector.single:
             raise UsageError(f"the {ranking} ranking takes one example image and nothing else")
         own = self._row(like[0]) if query_vector.single else None
-        refused = {self._row(one) for one in unlike} - {self._row(one) for one in like} - {None}
+        refused = {self._same_image(one) for one in unlike} - {None}
         count, floor = int(k) + len(refused), -math.inf if min_score is None else min_score
         while True:
             ranked = self.ranker.rank(ranking, query_vector, passing.row_filter, count, own, exact)
@@ -238,6 +240,13 @@ class Searcher(ABC):
 
     def _row(self, features: Features) -> int | None:
         return self.collection.find_row(features.id) if features.id else None
+
+    def _same_image(self, features: Features) -> int | None:
+        """Return the row of an example, even if it was given as pixels or saved again."""
+        if (row := self._row(features)) is not None:
+            return row
+        best = self.rank(features, 1, ranking="fused")
+        return int(best.rows[0]) if len(best.rows) and best.scores[0] >= SAME_IMAGE_SCORE else None
 
     def _stored(self, id: str) -> np.ndarray | None:
         row = self.collection.find_row(id)

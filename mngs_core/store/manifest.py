@@ -127,6 +127,8 @@ class Manifest(Record):
     parts: tuple[Part, ...]
     tuning: Tuning
     properties: tuple[PropertyTable, ...] = ()
+    distillation: Bundle | None = None
+    """What the teacher said of a sample, and the regression that gives the `light` view."""
 
     @property
     def segments(self) -> list[Segment]:

@@ -48,7 +48,7 @@ def _view(name: str) -> _View:
 
 
 def is_learned(name: str) -> bool:
-    """Whether a view comes from a model, or from the user's vectors. Its rows have length 1."""
+    """Whether a view comes from a model, or from the user's vectors."""
     return name in MODELS or name.startswith(("hf:", "vectors:"))
 
 
@@ -71,7 +71,7 @@ def describe(pixels: np.ndarray, names: Sequence[str], *, root: bool) -> np.ndar
     views = [_view(name) for name in names]
     if pixels.dtype != np.uint8 or pixels.shape[1:] != (SIDE, SIDE, 3):
         raise UsageError(
-            f"pictures must be uint8 of shape (n, {SIDE}, {SIDE}, 3), "
+            f"images must be uint8 of shape (n, {SIDE}, {SIDE}, 3), "
             f"not {pixels.dtype} of shape {pixels.shape}"
         )
     from mngs_core.views.grey import to_grey

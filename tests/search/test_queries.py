@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from mngs_core import Index, build_index
 from mngs_core.errors import MngsError, UsageError
@@ -178,3 +179,19 @@ def test_words_rank_by_their_cosine(tiny, small_index, tmp_path, mngs):  # noqa:
     )
     shortlisted = index.ranker.ivf.candidates(point, index.ranker.everything, 120, 30)
     assert np.isin(np.argsort(-cosines)[:10], shortlisted).mean() >= 0.9
+
+
+@pytest.mark.parametrize("kinds", [(0, 1), (2, 3), (1, 2), (0, 0, 0, 3)])
+def test_every_example_gets_its_share_of_the_hits(index, kinds):
+    examples = [photo_bytes(900 + number, kind) for number, kind in enumerate(kinds)]
+    paths = [hit.path for hit in index.search(like=examples, k=20)]
+    assert min(sum(f"/kind{kind}/" in path for path in paths) for kind in kinds) >= 4
+
+
+def test_an_unwanted_image_is_no_hit_however_it_is_given(index, small_index):
+    path = small_index.photos / "kind0" / "0.jpg"
+    with Image.open(path) as image:
+        pixels = np.asarray(image)
+    for unwanted in (path, pixels):
+        hits = index.search(path, unlike=unwanted, k=len(index))
+        assert {*index.paths()} - {hit.path for hit in hits} == {str(path)}

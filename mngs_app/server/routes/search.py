@@ -18,9 +18,8 @@ from mngs_core.errors import MngsError
 from mngs_core.images.decode import Decoded, Preprocessor
 from mngs_core.images.isolation import IsolatedDecoder
 from mngs_core.index import Index
-from mngs_core.search.query import Features, describe
+from mngs_core.search.query import Features
 from mngs_core.search.searcher import Hit
-from mngs_core.store.segments import content_id
 
 PLAIN_K = 20
 _PARAMETERS = {
@@ -75,16 +74,13 @@ def _is_plain(asked: Search) -> bool:
 
 
 def _describe_upload(index: Index, data: bytes, decoder: IsolatedDecoder) -> Features:
-    if index.holds(id := content_id(data).hex()):
-        return index.describe_id(id)
-
     def decode(data: bytes, preprocessors: Sequence[Preprocessor]) -> Decoded:
         [decoded] = decoder.decode_many([data], preprocessors)
         if isinstance(decoded, MngsError):
             raise decoded
         return decoded
 
-    return describe(data, index.manifest, decoder=decode)
+    return index.describe(data, decoder=decode)
 
 
 def _answer(

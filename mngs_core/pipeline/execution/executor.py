@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Self, TypeVar, get_type_hints
 
 import numpy as np
+import pyarrow as pa
 import xxhash
 from pydantic import BaseModel
 
@@ -150,6 +151,8 @@ def _fingerprint(task: str, job: Job) -> str:
             return value.__dict__
         if isinstance(value, np.ndarray):
             return xxhash.xxh3_128_hexdigest(value.tobytes())
+        if isinstance(value, pa.Table):
+            return repr(value.to_pydict())
         raise TypeError(f"a job cannot hold {type(value).__name__}")
 
     return xxhash.xxh3_128_hexdigest(json.dumps([__version__, task, job], default=plain).encode())

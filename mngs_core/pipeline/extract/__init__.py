@@ -12,19 +12,16 @@ from mngs_core.pipeline.checks import check_losses, check_not_empty
 from mngs_core.pipeline.events import Notice
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.extract.checkpoints import FinishedShards
+from mngs_core.pipeline.extract.distil import distil_light
 from mngs_core.pipeline.extract.sharding import read_pending
 from mngs_core.pipeline.fit.backends import check_fit
 from mngs_core.pipeline.request import Failure
 from mngs_core.pipeline.scan.baseline import earlier_files, read_stored_contents
-from mngs_core.pipeline.scan.summary import summarize, unchanged_base
-from mngs_core.pipeline.state import Extracted, Finished, Listed, Scanned
+from mngs_core.pipeline.scan.summary import kept_model, summarize, unchanged_base
+from mngs_core.pipeline.state import Extracted, Finished, Scanned
 from mngs_core.store.arrow_ops import index_in, is_first, set_where, take_or_null, texts, to_mask
 from mngs_core.store.files import FILES, PENDING, count_status, having, is_status
-from mngs_core.store.manifest import Model
 from mngs_core.store.properties import merge_properties
-
-# The model is refitted once this share of the contents that it knew has come or gone.
-REFIT_DRIFT = 0.3
 
 
 def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
@@ -66,7 +63,7 @@ def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
     properties = merge_properties(
         storage, write, baseline.properties, shards.properties, SIGNATURES, contents["id"]
     )
-    return Extracted(
+    result = Extracted(
         **vars(run),
         tables=tables,
         segments=segments,
@@ -74,15 +71,7 @@ def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
         summary=summary,
         kept_model=model,
     )
-
-
-def kept_model(run: Listed, n_changed: int) -> Model | None:
-    """Return the base's model, if it still serves once this many more contents come or go."""
-    base = run.baseline.base
-    if not base or not run.baseline.model_is_current or run.request.refit:
-        return None
-    model = base.model.model_copy(update={"drift": base.model.drift + n_changed})
-    return model if model.drift <= REFIT_DRIFT * model.population else None
+    return distil_light(result, executor)
 
 
 def _keep_unreadable(

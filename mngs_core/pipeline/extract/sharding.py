@@ -40,13 +40,7 @@ def read_pending(run: Scanned, executor: Executor, pending: pa.Table) -> int:
     remote = any(map(s3.is_s3, (run.request.index, *(source.root for source in run.sources))))
     most = SHARD_FILES * (REMOTE_SHARDS_PER_TASK if remote and not models else 1)
     size = int(np.clip(len(pending) // (4 * executor.size), least, most))
-    tasks = []
-    for source in run.sources:
-        mine = entries.filter(pc.equal(entries["source"], source_name(source.location)))
-        mine = mine.drop_columns(["metadata", "modified", "source"])
-        mine = mine.sort_by([(name, "ascending") for name in ("container", "position", "path")])
-        # Taken, not sliced: a slice would carry the whole table's buffers to the worker.
-        tasks += [(source.root, mine.take(rows)) for rows in _split(mine, size)]
+    tasks = split_by_source(run, entries, size)
     seconds = len(pending) * SECONDS_PER_FILE + pc.sum(pending["size"]).as_py() * SECONDS_PER_BYTE
     seconds += len(pending) * len(models) * SECONDS_PER_RESIZE
     # A model uses every core from here, or else its share of the workers' cores.
@@ -69,6 +63,18 @@ def read_pending(run: Scanned, executor: Executor, pending: pa.Table) -> int:
         "extract", extract_files, jobs, sizes=sizes, unit="images", seconds=seconds
     )
     return sum(decoded)
+
+
+def split_by_source(run: Scanned, entries: pa.Table, size: int) -> list[tuple[str, pa.Table]]:
+    """Return tasks of about `size` files, each with its source's root, in the order of reading."""
+    tasks = []
+    for source in run.sources:
+        mine = entries.filter(pc.equal(entries["source"], source_name(source.location)))
+        mine = mine.drop_columns(["metadata", "modified", "source"])
+        mine = mine.sort_by([(name, "ascending") for name in ("container", "position", "path")])
+        # Taken, not sliced: a slice would carry the whole table's buffers to the worker.
+        tasks += [(source.root, mine.take(rows)) for rows in _split(mine, size)]
+    return tasks
 
 
 def _split(entries: pa.Table, size: int) -> Iterator[np.ndarray]:

@@ -9,7 +9,7 @@ from mngs_core.models.mngs.weights import climb, default_weights, reweigh
 from mngs_core.pipeline.fit.sampling import HashSampler
 from mngs_core.pipeline.state import Extracted
 from mngs_core.search.labels import labels_of
-from mngs_core.settings import Settings
+from mngs_core.settings import LIGHT, STUDENT, Settings
 from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.files import having, with_addresses
 from mngs_core.store.manifest import Segment, View
@@ -18,6 +18,8 @@ from mngs_core.views import is_learned
 
 LABELS_PREFIX = "labels:"
 GALLERY, QUERIES = 1500, 400
+# With less, `light` tells one object from another of its kind worse than the student does alone.
+STUDENT_SHARE = 1 / 3
 
 # Labels, then what a `SegmentReader` needs to read their features.
 Labelled = tuple[np.ndarray, list[Segment], np.ndarray]
@@ -26,7 +28,14 @@ Labelled = tuple[np.ndarray, list[Segment], np.ndarray]
 def view_weights(views: tuple[View, ...], settings: Settings) -> np.ndarray:
     """The weights before any fitting. A view that is only there for the model has none."""
     learned = [is_learned(view.name) and not settings.paper for view in views]
-    shares = default_weights([view.name in settings.views for view in views], learned)
+    names = [view.name for view in views]
+    chosen = {*settings.views, *(name for name in names if is_learned(name))}
+    if LIGHT in chosen:  # it shares one learned view's weight with the student
+        chosen.remove(STUDENT)
+    shares = default_weights([name in chosen for name in names], learned)
+    if LIGHT in chosen:
+        shares[names.index(STUDENT)] = STUDENT_SHARE * shares[names.index(LIGHT)]
+        shares[names.index(LIGHT)] *= 1 - STUDENT_SHARE
     if not isinstance(settings.weights, dict):
         return shares
     usual = {view.name: share for view, share in zip(views, shares.tolist(), strict=True)}

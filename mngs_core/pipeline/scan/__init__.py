@@ -8,13 +8,15 @@ import pyarrow as pa
 from mngs_core.pipeline.checks import check_losses, check_not_empty
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.fit.backends import check_fit
+from mngs_core.pipeline.fit.view_weights import view_weights
+from mngs_core.pipeline.scan.auto import choose_views
 from mngs_core.pipeline.scan.baseline import earlier_files, find_baseline, read_stored_contents
 from mngs_core.pipeline.scan.change_detection import detect_changes
 from mngs_core.pipeline.scan.privacy import restrict_index
 from mngs_core.pipeline.scan.properties import is_complete, lacks_any, with_earlier_ids
-from mngs_core.pipeline.scan.summary import summarize, unchanged_base
+from mngs_core.pipeline.scan.summary import kept_model, summarize, unchanged_base
 from mngs_core.pipeline.state import Finished, Listed, RunState, Scanned
-from mngs_core.store.files import PENDING, count_status
+from mngs_core.store.files import PENDING, count_status, having
 from mngs_core.store.runs import open_workspace
 from mngs_core.store.segments import id_array
 
@@ -55,8 +57,17 @@ def list_files(start: RunState, executor: Executor) -> tuple[Listed, pa.Table, p
     check_losses(run, earlier, files, unread)
     if not unread:
         check_not_empty(run, files)
+    n_images = unread + count_status(files, "indexed")
     if request.refit or not baseline.model_is_current:
-        check_fit(run, unread + count_status(files, "indexed"))
+        check_fit(run, n_images)
+    # Which unread files are new shows only once they are read, so this may foresee a refit early.
+    gone = max(count_status(earlier, "indexed") - n_images, 0)
+    if not kept_model(run, having(files, PENDING)["id"].null_count + gone):
+        run = replace(run, baseline=choose_views(run, n_images, executor.observer))
+        if len(stored) and run.baseline.views != baseline.views:  # every file is read again
+            stored = stored.slice(0, 0)
+            run, files = detect_changes(request, run.baseline, earlier, stored, executor)
+    view_weights(run.baseline.views, run.settings)  # refuses impossible ones before any long work
     return run, earlier, stored, files
 
 

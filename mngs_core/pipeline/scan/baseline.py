@@ -6,11 +6,10 @@ import pyarrow as pa
 
 from mngs_core.errors import CorruptionError
 from mngs_core.pipeline.events import Notice, Observer
-from mngs_core.pipeline.fit.view_weights import view_weights
 from mngs_core.pipeline.request import Request
 from mngs_core.pipeline.scan.views import resolve_views
 from mngs_core.pipeline.state import Baseline
-from mngs_core.settings import Settings
+from mngs_core.settings import settings_for_run
 from mngs_core.store.files import FILES, ID, read_files, with_addresses
 from mngs_core.store.integrity import find_damage
 from mngs_core.store.manifest import Manifest, bundles_in
@@ -33,10 +32,9 @@ def find_baseline(storage: Storage, request: Request, observer: Observer) -> Bas
         base = max(filter(None, (base, spare)), key=lambda one: one.version, default=None)
         start = f"what version {base.version} held" if base else "the sources"
         observer(Notice(f"rebuilding: {version_key(newest)} is lost; going on from {start}"))
-    settings = (base.settings if base else Settings()).changed(request.settings)
+    settings = settings_for_run(base.settings if base else None, request.settings)
     exclude = _exclusions(base.exclude if base else (), request)
     version, wanted = newest + 1, resolve_views(storage, settings, base)
-    view_weights(wanted, settings)  # refuses impossible weights before anything is extracted
     if base is None:
         return Baseline(version, None, settings, wanted, exclude)
 

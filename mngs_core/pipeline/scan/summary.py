@@ -8,10 +8,21 @@ from mngs_core.pipeline.state import FileSummary, Listed
 from mngs_core.store.arrow_ops import index_in, same_rows, texts
 from mngs_core.store.changes import compare_files
 from mngs_core.store.files import count_status, having
-from mngs_core.store.manifest import Counts, Manifest
+from mngs_core.store.manifest import Counts, Manifest, Model
 
 # A file that was only touched is not a change: its size and time are left out here.
 COMPARED_COLUMNS = ("source", "id", "status", "reason", "metadata")
+# The model is refitted once this share of the contents that it knew has come or gone.
+REFIT_DRIFT = 0.3
+
+
+def kept_model(run: Listed, n_changed: int) -> Model | None:
+    """Return the base's model, if it still serves once this many more contents come or go."""
+    base = run.baseline.base
+    if not base or not run.baseline.model_is_current or run.request.refit:
+        return None
+    model = base.model.model_copy(update={"drift": base.model.drift + n_changed})
+    return model if model.drift <= REFIT_DRIFT * model.population else None
 
 
 def unchanged_base(run: Listed, earlier: pa.Table, files: pa.Table) -> Manifest | None:

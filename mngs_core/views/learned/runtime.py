@@ -5,7 +5,6 @@ import os
 import platform
 import shutil
 import threading
-from collections.abc import Sequence
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -73,15 +72,14 @@ def bind(model: str, side: int | None = None) -> ModelSpec:
     return spec
 
 
-def prepare(specs: Sequence[ModelSpec]) -> None:
-    """Download and compile those of these Hub models that are not ready yet.
+def prepare(spec: ModelSpec) -> None:
+    """Download and compile a Hub model's image side, unless that is done.
 
     Raises `MngsError`, within seconds if that is for want of a connection.
     """
-    for spec in specs:
-        if not (is_prepared(spec) or hub.is_within_reach(spec.model, spec.revision)):
-            raise TransientError(f"{spec.model} could not be had from the Hugging Face Hub")
-        _compile_images(spec)
+    if not (is_prepared(spec) or hub.is_within_reach(spec.model, spec.revision)):
+        raise TransientError(f"{spec.model} could not be fetched from the Hugging Face Hub")
+    _compile_images(spec)
 
 
 def is_prepared(spec: ModelSpec) -> bool:

@@ -11,7 +11,7 @@ from mngs_core import Index, build_index, views
 from mngs_core.encoding.features import spec_of
 from mngs_core.errors import MngsError, UsageError
 from mngs_core.images.decode import decode
-from mngs_core.search.query import describe, describe_text
+from mngs_core.search.query import describe_text
 from mngs_core.settings import PRESETS, Settings
 from mngs_core.views.learned import runtime
 from mngs_core.views.learned.spec import Preprocessing
@@ -98,7 +98,7 @@ def test_a_models_vectors_are_stored_and_a_query_gets_the_same(tiny, build, file
     exact = stock_vectors(tiny("dinov2"), [Image.open(file) for file in files])
     assert np.vecdot(stored(index, view), exact).min() > 0.99
     for query in (files[3], np.asarray(Image.open(files[3]))):
-        assert describe(query, index.manifest)[view] @ stored(index, view)[3] > 0.999
+        assert index.describe(query)[view] @ stored(index, view)[3] > 0.999
         assert index.search(query)[0].path == str(files[3])
 
 
@@ -159,8 +159,8 @@ def test_own_vectors_follow_their_file(build, files, tmp_path, computed):
     view = save_vectors(file, files[::-1], 7 * values[:COUNT][::-1])
     _, index = build(views=["color", view])
     assert np.allclose(stored(index, view), values[:COUNT], atol=1e-3)
-    assert describe(photo_bytes(999, 0), index.manifest).only == ("color",)
-    assert describe(values[2], index.manifest).only == (view,)
+    assert index.describe(photo_bytes(999, 0)).only == ("color",)
+    assert index.describe(values[2]).only == (view,)
 
     files.append(files[-1].with_name("z.jpg"))
     files[-1].write_bytes(photo_bytes(999, 0))
