@@ -129,7 +129,10 @@ def test_an_index_gains_its_properties_without_new_views(name, recorded):
     assert (update.published, update.extracted, update.refitted) == (True, 0, False)
     after = Index.open(name)
     assert (before.manifest.format, after.manifest.format) == (1, 2)
-    assert after.manifest.parts == before.manifest.parts
+    # The parts are rewritten, since the release left removed images in them, but nothing changes.
+    assert list(after.images()) == list(before.images())
+    for image in before.images():
+        assert (after.describe_id(image.id).values == before.describe_id(image.id).values).all()
     found = after.collection.properties("bands", "camera").take(after.collection.rows_of_files)
     assert found.to_pylist() == [{"bands": 3, "camera": None, "known": True}] * IMAGES
     assert not build_index(None, name).published
