@@ -13,13 +13,13 @@ import numpy as np
 from PIL import Image, JpegImagePlugin  # noqa: F401  (importing the plug-in registers its writer)
 
 from mngs_core.errors import ImageError, MngsError
-from mngs_core.images import color, readers
+from mngs_core.images import color, formats, readers
 from mngs_core.images.formats import MAX_FILE_BYTES, MAX_PIXELS, format_of
 from mngs_core.images.frame import Frame, Needed, check_size
 from mngs_core.images.properties import Inspected, read_properties
 
 REVISION = 1
-"""Raised whenever the same bytes would give other pixels."""
+"""Raised when most files would give other pixels. For a few, see `frame.PATCH_LEVEL`."""
 
 SIDE = 128
 _SQUARE = (SIDE, SIDE)
@@ -76,7 +76,7 @@ def decode(
             _model_input(_detailed(frame, data, kind, one.detail), one) for one in preprocessors
         )
         pixels = np.asarray(square)
-        found = read_properties(Inspected(data, frame, pixels)) if properties or thumbnail else {}
+        found = read_properties(Inspected(data, frame, pixels)) if properties else {}
         info = (*frame.size, frame.format, frame.metadata.get("captured"))
         return Decoded(pixels, *info, preview, inputs, found)
 
@@ -137,10 +137,16 @@ def _identify(data: bytes) -> str:
         raise ImageError("the file is empty")
     if len(data) > MAX_FILE_BYTES:
         raise ImageError(f"the file is over the limit of {MAX_FILE_BYTES >> 30} GiB")
-    kind = format_of(data)
-    if kind is None:
-        raise ImageError("not an image in a supported format")
-    return kind
+    if kind := format_of(data):
+        return kind
+    reason = formats.refusal(data)
+    if reason is None:
+        return "TGA"
+    if reason != formats.NOT_AN_IMAGE:
+        raise ImageError(reason)
+    if readers.is_headerless_raw(data):
+        return "RAW"
+    raise ImageError("not an image in a supported format")
 
 
 def _read(data: bytes, kind: str, needed: Needed) -> Frame:

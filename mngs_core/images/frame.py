@@ -7,8 +7,16 @@ from PIL import Image
 
 from mngs_core.errors import ImageError
 from mngs_core.images import color
+from mngs_core.images.cicp import Cicp
 from mngs_core.images.formats import MAX_PIXELS
 from mngs_core.images.metadata import Metadata
+
+PATCH_LEVEL = 1
+"""Raised when some files give other pixels, or have become readable.
+
+An index then tries its failures again, and computes views for just those images whose
+`Frame.patch_level` is newer than the index.
+"""
 
 Needed = Callable[[tuple[int, int]], tuple[int, int]]
 """From an image's stored size to the smallest size at which it may be decoded."""
@@ -39,11 +47,15 @@ class Frame:
     bit_depth: int
     """Of one sample in the file."""
     orientation: int = 1
-    profile: bytes | None = None
+    profile: bytes | Cicp | None = None
+    white: int = 255
+    """The value of an 8-bit grey image that is shown as white."""
     box: tuple[float, float, float, float] | None = None
     """The part of `image` that is the image, if not all of it."""
     count_frames: Callable[[], int] = lambda: 1
     """Counts the file's frames or pages, which can mean reading through all of it."""
+    patch_level: int = 0
+    """The last `PATCH_LEVEL` that changed how such a file is shown."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -52,8 +64,11 @@ class Frame:
 
     def render(self, size: tuple[int, int]) -> Image.Image:
         """The whole image at this size: upright, opaque, 8-bit sRGB."""
+        image = self.image
+        if self.white != 255:
+            image = image.point(lambda value: min(255, round(value * 255 / self.white)))
         # Shrinking comes first, so that every other step handles few pixels.
-        small = color.resizable(self.image).resize(
+        small = color.resizable(image).resize(
             self._oriented(size), Image.Resampling.BICUBIC, self.box, reducing_gap=2.0
         )
         if self.orientation in TRANSPOSES:

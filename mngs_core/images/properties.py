@@ -6,7 +6,7 @@ way, an existing index treats it as unknown until its next update has filled it 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import xxhash
 
-from mngs_core.images.frame import Frame
+from mngs_core.images.frame import PATCH_LEVEL, Frame
 from mngs_core.images.readers import jpeg
 
 if TYPE_CHECKING:
@@ -83,6 +83,7 @@ PROPERTIES = {
     "bit_depth": Property("int32", lambda file: file.frame.bit_depth),
     "alpha": Property("bool", _has_alpha),
     "pixel_digest": Property("binary", _pixel_digest),
+    "patch_level": Property("int32", lambda file: file.frame.patch_level, revision=PATCH_LEVEL),
     "captured": Property("string", _embedded("captured")),
     "camera": Property("string", _embedded("camera")),
     "lens": Property("string", _embedded("lens")),
@@ -94,6 +95,11 @@ PROPERTIES = {
     "keywords": Property("strings", _embedded("keywords")),
 }
 SIGNATURES = {name: f"{entry.type}/{entry.revision}" for name, entry in PROPERTIES.items()}
+
+
+def patch_level_of(signatures: Mapping[str, str]) -> int:
+    """Return the decoder's patch level at the time when properties had these signatures."""
+    return int(signatures.get("patch_level", "0").rpartition("/")[2])
 
 
 def read_properties(file: Inspected) -> dict[str, Any]:

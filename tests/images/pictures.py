@@ -5,6 +5,7 @@ import struct
 import zlib
 
 import numpy as np
+import pytest
 from PIL import Image
 
 
@@ -20,6 +21,14 @@ def saved(image, kind, **options):
     file = io.BytesIO()
     image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
     image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def heic(array, **options):
+    """An RGB array of 8 bits, or of 16 bits, which are saved as 10."""
+    pillow_heif = pytest.importorskip("pillow_heif")
+    file, mode = io.BytesIO(), "RGB" if array.dtype == np.uint8 else "RGB;16"
+    pillow_heif.from_bytes(mode, array.shape[1::-1], array.tobytes()).save(file, **options)
     return file.getvalue()
 
 
@@ -74,6 +83,10 @@ def stored_as(upright, orientation):
             swapped[:, ::-1],
         )[orientation - 1]
     )
+
+
+def box(name, body):
+    return struct.pack(">I4s", len(body) + 8, name) + body
 
 
 def png(width, height, depth, color_type, rows, **chunks):

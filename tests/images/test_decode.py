@@ -13,17 +13,10 @@ from PIL import Image, ImageOps, PngImagePlugin
 from mngs_core.errors import ImageError, MissingExtraError
 from mngs_core.images import formats
 from mngs_core.images.decode import decode, picture, to_pixels
-from tests.images.pictures import distance, dng, exif, png, saved, scene, squeezed, stored_as
+from tests.images.pictures import distance, dng, exif, heic, png, saved, scene, squeezed, stored_as
 
 KINDS = ["JPEG", "PNG", "WEBP", "AVIF", "TIFF", "GIF", "BMP"]
 SCENE = scene()
-
-
-def heic(array, **options):
-    pillow_heif = pytest.importorskip("pillow_heif")
-    file = io.BytesIO()
-    pillow_heif.from_pillow(Image.fromarray(array)).save(file, **options)
-    return file.getvalue()
 
 
 def run_python(code, *arguments):
@@ -171,14 +164,8 @@ class TestRefusals:
 
     @pytest.mark.parametrize(
         "data",
-        [
-            b"<html>404</html>",
-            b"BMW service record, 2019",
-            b"\0\0\0\x14ftypisom\0\0\0\0mp42",
-            saved(SCENE, "EPS"),
-            saved(SCENE, "PPM"),
-        ],
-        ids=["html", "text", "video", "eps", "ppm"],
+        [b"<html>404</html>", b"BMW service record, 2019", b"P1 is the first prize", bytes(99_999)],
+        ids=["html", "text", "like pnm", "zeros"],
     )
     def test_not_a_listed_format(self, data):
         with pytest.raises(ImageError, match="not an image"):

@@ -12,7 +12,7 @@ from mngs_core.images.decode import decode
 from mngs_core.images.metadata.values import iso_date
 from mngs_core.images.metadata.xmp import read_xmp
 from mngs_core.images.properties import PROPERTIES
-from tests.images.pictures import deep_png, dng, exif, saved, scene, xmp
+from tests.images.pictures import box, deep_png, dng, exif, saved, scene, xmp
 
 SCENE = scene(64, 48)
 EMBEDDED = ("captured", "camera", "lens", "latitude", "longitude", "rating", "title", "keywords")
@@ -172,6 +172,25 @@ def test_raw_files_are_dated_by_libraw():
     data = dng(SCENE, SCENE, tags={34665: None, 306: "2001:02:03 04:05:06"})
     assert properties(data, "captured", "camera") == ("2001-02-03T04:05:06", "Test Camera")
     assert properties(dng(SCENE, SCENE, tags={34665: None}), "captured") == (None,)
+
+
+def test_the_boxes_of_a_cr3_file():
+    raw = pytest.importorskip("mngs_core.images.readers.raw")
+
+    def directory(tags):
+        block = Image.Exif()
+        block.update(tags)
+        return block.tobytes()[6:]
+
+    main = box(b"CMT1", directory({Base.Make: "Canon", Base.Model: "Canon EOS R5"}))
+    photo = box(b"CMT2", directory({Base.DateTimeOriginal: "2021:03:04 05:06:07"}))
+    canon = box(b"uuid", bytes.fromhex("85c0b687820f11e08111f4ce462b6a48") + main + photo)
+    packet = box(
+        b"uuid", bytes.fromhex("be7acfcb97a942e89c71999491e3afac") + xmp("", 'xmp:Rating="3"')
+    )
+    found = raw._metadata(box(b"ftyp", b"crx ") + box(b"moov", canon) + packet, None, {})
+    values = [found.require(name) for name in ("camera", "captured", "rating", "latitude")]
+    assert values == ["Canon EOS R5", "2021-03-04T05:06:07", 3, None]
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])

@@ -14,6 +14,9 @@ from mngs_core.errors import ImageError
 from mngs_core.images.metadata import values
 from mngs_core.images.metadata.values import Values
 
+# An editor's history and masks reach a few megabytes of XMP.
+MAX_BLOCK_BYTES = 16 << 20
+
 _ORIENTATION = 274
 # A camera records these in EXIF. A person edits the others, and editors keep XMP up to date.
 _FROM_CAMERA = ("captured", "digitized", "camera", "lens", "latitude", "longitude")
@@ -40,10 +43,20 @@ class Metadata:
         That in XMP is ignored, as in browsers: editors leave it behind after rotating the pixels.
         """
         try:
-            value = self._first_directory.get(_ORIENTATION) if self.exif else 1
+            value: Any = self._first_directory.get(_ORIENTATION) if self.exif else 1
         except Exception:
             return 1
         return int(value) if value in range(1, 9) else 1
+
+    @cached_property
+    def recorded_size(self) -> tuple[Any, Any] | None:
+        """The width and height that the camera stored, before orientation."""
+        from mngs_core.images.metadata.exif import read_size
+
+        try:
+            return read_size(self._tiff, self._first_directory)
+        except Exception:
+            return None
 
     def get(self, name: str) -> Any:
         """Return a value, or None if no readable block holds it."""

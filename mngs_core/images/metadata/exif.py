@@ -38,6 +38,11 @@ def read_exif(data: bytes, main: Tags) -> Values:
     return values_of(main, photo, gps)
 
 
+def read_size(data: bytes, main: Tags) -> tuple[Any, Any]:
+    photo = read_directory(data, main[IFD.Exif], IFD.Exif)
+    return photo[Base.ExifImageWidth], photo[Base.ExifImageHeight]
+
+
 def values_of(main: Tags, photo: Tags, gps: Tags) -> Values:
     """Return the values of the three directories that describe a photo."""
     dates = {

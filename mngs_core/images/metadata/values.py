@@ -40,8 +40,8 @@ def keywords(values: Iterable[object]) -> list[str]:
 def camera(make: object, model: object) -> str:
     """Join make and model, unless the model repeats the make, as in "NIKON D90"."""
     maker, name = text(make), text(model)
-    brand = maker.partition(" ")[0].casefold()
-    return name if name.casefold().startswith(brand) else f"{maker} {name}".strip()
+    repeats = name.casefold().partition(" ")[0] in maker.casefold().split()
+    return name if repeats else f"{maker} {name}".strip()
 
 
 def rating(value: object) -> float | None:

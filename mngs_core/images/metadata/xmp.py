@@ -3,11 +3,8 @@
 from xml.etree import ElementTree
 
 from mngs_core.errors import ImageError
-from mngs_core.images.metadata import values
+from mngs_core.images.metadata import MAX_BLOCK_BYTES, values
 from mngs_core.images.metadata.values import Values
-
-# An editor's history and masks reach a few megabytes.
-MAX_XMP_BYTES = 16 << 20
 
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -58,8 +55,8 @@ def read_xmp(packet: bytes) -> Values:
 
 def _fields(packet: bytes) -> dict[str, list[str]]:
     """Return the texts of each top-level field. Nested ones describe other documents."""
-    if len(packet) > MAX_XMP_BYTES:
-        raise ImageError(f"XMP is over the limit of {MAX_XMP_BYTES >> 20} MiB")
+    if len(packet) > MAX_BLOCK_BYTES:
+        raise ImageError(f"XMP is over the limit of {MAX_BLOCK_BYTES >> 20} MiB")
     # Writers pad the packet. In UTF-16, which starts with its byte order mark, zeros are text.
     if not packet.startswith((b"\xff\xfe", b"\xfe\xff")):
         packet = packet.strip(b"\0 \t\r\n")

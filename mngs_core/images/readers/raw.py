@@ -11,11 +11,14 @@ from mngs_core.images import color
 from mngs_core.images.formats import format_of
 from mngs_core.images.frame import Frame, Needed, check_size
 from mngs_core.images.metadata import Metadata, values
-from mngs_core.images.metadata.exif import read_directory
+from mngs_core.images.metadata.exif import read_directory, values_of
 from mngs_core.images.readers import jpeg, tiff
+from mngs_core.images.readers.boxes import read_boxes
 from mngs_core.images.readers.pillow import from_image
 
 _SAME_SHAPE = 1.02
+_CANON_UUID = bytes.fromhex("85c0b687820f11e08111f4ce462b6a48")
+_XMP_UUID = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 
 
 def read(data: bytes, needed: Needed) -> Frame:
@@ -53,6 +56,14 @@ def read(data: bytes, needed: Needed) -> Frame:
     )
 
 
+def can_open(data: bytes) -> bool:
+    try:
+        with rawpy.imread(io.BytesIO(data)):
+            return True
+    except rawpy.LibRawError:
+        return False
+
+
 def _libraw_values(raw: rawpy.RawPy) -> values.Values:
     """LibRaw also reads makers' own structures. It gives a missing date as the epoch."""
     moment = raw.other.timestamp
@@ -61,7 +72,26 @@ def _libraw_values(raw: rawpy.RawPy) -> values.Values:
 
 
 def _metadata(data: bytes, of_preview: Metadata, from_libraw: values.Values) -> Metadata:
-    """Most RAW files are laid out as TIFF. The others keep their EXIF in the preview."""
+    """Most RAW files are laid out as TIFF. The others, but for CR3, have EXIF in the preview."""
+    if data[4:8] == b"ftyp":
+        return Metadata(
+            xmp=_uuid_box(data, _XMP_UUID), others=(lambda: _cr3_exif(data), lambda: from_libraw)
+        )
     is_tiff = data.startswith((b"II", b"MM")) and data[6:14] != b"HEAPCCDR"
     metadata = tiff.read_metadata(data, read_directory(data)) if is_tiff else of_preview
     return replace(metadata, others=(lambda: from_libraw,))
+
+
+def _cr3_exif(data: bytes) -> values.Values:
+    """CR3 keeps each of EXIF's directories in a box of its own."""
+    boxes = dict(read_boxes(_uuid_box(dict(read_boxes(data))[b"moov"], _CANON_UUID)))
+    main, photo, gps = (
+        read_directory(bytes(boxes[name])) if name in boxes else {}
+        for name in (b"CMT1", b"CMT2", b"CMT4")
+    )
+    return values_of(main, photo, gps)
+
+
+def _uuid_box(data: bytes | memoryview, uuid: bytes) -> bytes:
+    bodies = (body for name, body in read_boxes(data) if name == b"uuid" and body[:16] == uuid)
+    return bytes(next(bodies, b"")[16:])

@@ -1,11 +1,14 @@
 """TIFF: telling it from camera RAW, counting its pages, and the layouts that Pillow cannot read."""
 
 import io
+import logging
+import struct
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from PIL import ImageChops
+from PIL import ImageChops, ImageFile
 from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Directory
 
 from mngs_core.errors import ImageError
@@ -19,7 +22,7 @@ from mngs_core.images.readers.pillow import from_image, open_image, raw_mode, wi
 _PHOTOMETRIC, _XMP, _IPTC, _PROFILE = 262, 700, 33723, 34675
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE = 0, 1, 2, 3
 _SUBFILE_TYPE, _OVERVIEW_OR_MASK = 254, 0b101
-_EXTRA_SAMPLES = 338
+_EXTRA_SAMPLES, _NO_DATA = 338, 42113
 _WIDTH, _BITS, _COMPRESSION, _SAMPLES, _PLANAR, _SUB_DIRECTORIES = 256, 258, 259, 277, 284, 330
 _PREDICTOR, _SAMPLE_FORMAT, _DNG_VERSION = 317, 339, 50706
 _SIGNED = 2
@@ -27,25 +30,26 @@ _PLAIN_COMPRESSIONS = (1, 8, 32946)  # none, and both codes of Deflate
 _SENSOR_DATA = (32803, 34892)  # a colour filter array, and linear raw values
 _OFFSETS_AND_LENGTHS = ((273, 279), (324, 325))  # of strips, and of tiles
 
+# Without a handler, tifffile's remarks on tags that are not used here would be printed.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
 
 def read(data: bytes, needed: Needed) -> Frame:
     tags = read_directory(data)
     if _WIDTH not in tags:
         raise ImageError("truncated or damaged TIFF file: its directory is missing")
     _check_complete(tags, len(data))
-    try:
-        image = None if _pillow_misreads(tags) else open_image(data, "TIFF")
-    except SyntaxError:
-        image = None
+    bit_depth, no_data = max(_values(tags, _BITS), default=1), _no_data(tags)
+    has_gaps = no_data is not None and (bit_depth > 8 or _SIGNED in _values(tags, _SAMPLE_FORMAT))
+    image, layout = (None, "") if has_gaps or _pillow_misreads(tags) else _load(data)
     metadata = replace(read_metadata(data, tags), iptc=image if _IPTC in tags else None)
     if image is None:
-        shown, deep = color.from_array(_read_array(data)), True
+        shown, deep = color.from_array(_read_array(data), no_data=no_data), True
     else:
-        layout = raw_mode(image)
-        image.load()
         shown, deep = with_low_bytes(image, layout, data), image.mode.startswith(("I", "F"))
     if deep and tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO:
         shown = ImageChops.invert(color.resizable(shown))
+    white = color.mask_white(shown, only_flat=False, no_data=no_data) if bit_depth == 8 else 255
     alpha_bands = np.count_nonzero(_values(tags, _EXTRA_SAMPLES))
     has_palette = tags.get(_PHOTOMETRIC) == _PALETTE
     return replace(
@@ -55,9 +59,29 @@ def read(data: bytes, needed: Needed) -> Frame:
         orientation=metadata.orientation if image is None else 1,
         profile=tags.get(_PROFILE),
         bands=3 if has_palette else tags.get(_SAMPLES, 1) - int(alpha_bands),
-        bit_depth=8 if has_palette else max(_values(tags, _BITS), default=1),
+        bit_depth=8 if has_palette else bit_depth,
+        white=white,
+        patch_level=int(has_gaps or white != 255 or (image is None and _needs_imagecodecs(tags))),
         count_frames=lambda: _count_pages(data),
     )
+
+
+def _load(data: bytes) -> tuple[ImageFile.ImageFile | None, str]:
+    """Return the image and its layout, or None if Pillow fails on the tags and not the pixels."""
+    try:
+        image = open_image(data, "TIFF")
+        layout = raw_mode(image)
+        image.load()
+    except (SyntaxError, ValueError, TypeError, LookupError, AttributeError, struct.error):
+        return None, ""
+    return image, layout
+
+
+def _no_data(tags: Directory) -> float | None:
+    """Return the value that marks gaps in a map, as GDAL declares it."""
+    with suppress(LookupError, ValueError):
+        return float(str(_values(tags, _NO_DATA)[0]).strip("\0 "))
+    return None
 
 
 def read_metadata(data: bytes, tags: Directory) -> Metadata:
@@ -94,7 +118,7 @@ def _check_complete(tags: Directory, length: int) -> None:
 
 
 def _pillow_misreads(tags: Directory) -> bool:
-    """Whether tifffile, which alone knows fewer compressions, is the better reader.
+    """Whether tifffile is the better reader.
 
     With Pillow, planes of deep colour come out as noise or lose their low bytes, signed and
     32-bit samples wrap around or keep the wrong byte order, and many bands log an error.
@@ -102,8 +126,12 @@ def _pillow_misreads(tags: Directory) -> bool:
     samples, bits = tags.get(_SAMPLES, 1), max(_values(tags, _BITS), default=1)
     deep_planes = samples > 1 and tags.get(_PLANAR) == 2 and bits > 8
     signed = _SIGNED in _values(tags, _SAMPLE_FORMAT)
-    plain = tags.get(_COMPRESSION, 1) in _PLAIN_COMPRESSIONS and tags.get(_PREDICTOR, 1) < 3
-    return samples > 6 or (plain and (deep_planes or signed or bits > 16))
+    return samples > 6 or deep_planes or signed or bits > 16
+
+
+def _needs_imagecodecs(tags: Directory) -> bool:
+    """Before patch level 1, Pillow read such a file even where it misreads it."""
+    return tags.get(_COMPRESSION, 1) not in _PLAIN_COMPRESSIONS or tags.get(_PREDICTOR, 1) >= 3
 
 
 def _read_array(data: bytes) -> np.ndarray:
