@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 from mngs_core.addresses import address
 from mngs_core.curation.atomic_write import check_ending, replacing
 from mngs_core.errors import UsageError
+from mngs_core.search.file_properties import DESCRIPTIVE, PROPERTY_PREFIX, file_properties
 from mngs_core.search.labels import marked_labels
 from mngs_core.search.marks import LABEL, TAG
 from mngs_core.search.originals import source_roots
@@ -149,11 +150,12 @@ def _tables(
 ) -> Iterator[pa.Table]:
     metadata = index.collection.files["metadata"]
     types = _metadata_types(metadata.filter(mask))
-    marked = _marked_columns(index, types, as_text=spread_out)
+    described = _property_columns(index, types, as_text=spread_out)
+    described |= _marked_columns(index, types, as_text=spread_out)
     for table, positions in file_blocks(index, mask):
         records = [json.loads(text or "{}") for text in metadata.take(positions).to_pylist()]
         columns = dict(zip(table.column_names, table.columns, strict=True))
-        columns |= {name: column.take(positions) for name, column in marked.items()}
+        columns |= {name: column.take(positions) for name, column in described.items()}
         if read:
             values = read(index.collection.rows_of_files[positions])
             if spread_out:
@@ -169,6 +171,16 @@ def _tables(
                 name = f"metadata.{name}"
             columns[name] = pa.array(cells, kind)
         yield pa.table(columns)
+
+
+def _property_columns(index: "Searcher", keys: Container[str], *, as_text: bool) -> dict[str, Any]:
+    """Return what describes each file. A metadata column keeps its name before a property."""
+    table = file_properties(index.collection, ("captured", *DESCRIPTIVE))
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    if as_text:
+        columns["keywords"] = pc.binary_join(columns["keywords"], "; ")
+    hidden = [name for name in DESCRIPTIVE if name in keys]
+    return {PROPERTY_PREFIX + name if name in hidden else name: columns[name] for name in columns}
 
 
 def _marked_columns(index: "Searcher", keys: Container[str], *, as_text: bool) -> dict[str, Any]:

@@ -9,7 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mngs_core.errors import UsageError
-from mngs_core.search.filters.fields import METADATA_PREFIX, NUMERIC, Field, Fields, fold
+from mngs_core.search.filters.fields import (
+    METADATA_PREFIX,
+    NUMERIC,
+    NUMERIC_PROPERTIES,
+    Field,
+    Fields,
+    fold,
+)
 from mngs_core.search.filters.parser import Condition, Expression, Value, parse
 
 MAX_PATTERN = 1000
@@ -114,7 +121,7 @@ def _number(name: str, value: Value) -> float:
     match = _NUMBER.fullmatch(fold(value.text))
     if match and (name == "size" or not match[2]):
         return float(match[1]) * _BYTES[match[2] or "b"]
-    if name in NUMERIC:
+    if name in (*NUMERIC, *NUMERIC_PROPERTIES):
         raise _not_a(name, "numbers", value)
     return math.nan
 

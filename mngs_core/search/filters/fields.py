@@ -15,12 +15,14 @@ import pyarrow.compute as pc
 
 from mngs_core.errors import UsageError
 from mngs_core.search.collection import Collection
+from mngs_core.search.file_properties import DESCRIPTIVE, PROPERTY_PREFIX, file_properties
 from mngs_core.search.labels import flattened, labels_of
 from mngs_core.search.marks import LABEL, TAG
 from mngs_core.store.files import read_files
 
 NUMERIC = ("cluster", "width", "height", "size")
 BUILT_IN = ("folder", "path", "format", "captured", *NUMERIC)
+NUMERIC_PROPERTIES = ("rating", "latitude", "longitude")
 MARKED = (LABEL, TAG)
 METADATA_PREFIX = "meta."
 _CACHED_FIELDS = 16
@@ -71,7 +73,7 @@ class Fields:
         return _with_marks(field, self._collection, marked, replace=name == LABEL)
 
     def names(self) -> list[str]:
-        return [*BUILT_IN, *(name for name in self._keys if name not in BUILT_IN)]
+        return list(dict.fromkeys([*BUILT_IN, *self._keys, *DESCRIPTIVE]))
 
     def resolve(self, name: str) -> str:
         """Return a built-in name as it is, or a key of the metadata behind its prefix."""
@@ -84,6 +86,9 @@ class Fields:
             alike = self._keys_like(key)
             if key in alike or len(alike) == 1:
                 return METADATA_PREFIX + (key if key in alike else alike[0])
+        # Only now, so that a column of the user's metadata keeps its name.
+        if (plain := fold(name).removeprefix(PROPERTY_PREFIX)) in DESCRIPTIVE:
+            return plain
         names = list(dict.fromkeys([*self.names(), *MARKED]))
         close = difflib.get_close_matches(name[:200], names, 1)
         hint = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(names[:24])}"
@@ -105,6 +110,8 @@ class Fields:
             groups, documents = self._metadata
             key = name.removeprefix(METADATA_PREFIX)
             return _field(groups, [_as_list(document.get(key)) for document in documents])
+        if name in (*DESCRIPTIVE, "captured"):
+            return _field_of_files(file_properties(collection, [name])[name].combine_chunks())
         if name in ("path", "folder"):
             paths = collection.addresses if absolute else self._files["path"]
             if name == "folder":
@@ -182,6 +189,22 @@ def _field(groups: np.ndarray, values: Sequence[Sequence[object]]) -> Field:
     return Field(
         groups, len(values), owners, pa.array(texts, pa.large_string()), np.array(numbers, float)
     )
+
+
+def _field_of_files(column: pa.Array) -> Field:
+    """Make the field of a column of numbers, texts or lists of texts. Each file is a group."""
+    if pa.types.is_list(column.type):
+        owners, values = pc.list_parent_indices(column), pc.list_flatten(column)
+    else:
+        owners, values = pa.array(np.arange(len(column))), column
+    owners, values = owners.filter(values.is_valid()), values.drop_null()
+    if pa.types.is_floating(values.type):
+        texts, numbers = values.cast(pa.large_string()), np.asarray(values)
+    else:
+        places, distinct = _distinct(values)
+        texts = pa.array(map(fold, distinct), pa.large_string()).take(places)
+        numbers = np.full(len(values), np.nan)
+    return Field(np.arange(len(column)), len(column), np.asarray(owners), texts, numbers)
 
 
 def _as_list(value: object) -> list[object]:
