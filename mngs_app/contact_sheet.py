@@ -37,7 +37,8 @@ def draw_clusters(index: Index, clusters: Sequence[Cluster], path: Path) -> None
     _check_size(len(clusters), max(len(cluster.examples) for cluster in clusters))
     rows = []
     for cluster in clusters:
-        title = f"cluster {cluster.cluster}: {cluster.size:,} images"
+        name = cluster.title if cluster.named_by else ""
+        title = f"cluster {cluster.cluster}: {name or f'{cluster.size:,} images'}"
         images = [_thumbnail(index, example.id) for example in cluster.examples]
         rows.append([(one, "" if column else title) for column, one in enumerate(images)])
     save_drawing(_draw(rows), path, index)

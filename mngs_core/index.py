@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from mngs_core.curation.browse import ImageDetails, ImageList, image_details, list_images
-from mngs_core.curation.clusters import Cluster, list_clusters
+from mngs_core.curation.clusters import Cluster, Clusters
 from mngs_core.search.labels import FOLDER, labels_of
 from mngs_core.search.searcher import Hit, Searcher
 
@@ -19,9 +19,30 @@ class Index(Searcher):
         """A number that rises with each batch of marks, whichever process wrote it."""
         return self.collection.marks.revision
 
-    def clusters(self, examples: int = 5) -> list[Cluster]:
-        """Return the clusters by number, each with this many example images."""
-        return list_clusters(self.collection, examples)
+    def clusters(
+        self, examples: int = 5, level: int | None = None, *, count: int | None = None
+    ) -> list[Cluster]:
+        """Return the clusters by number, each with its name and this many example images.
+
+        `level` picks coarser or finer groups (see `cluster_levels`), and `count` cuts the tree
+        into that many.
+        """
+        return self._clusters.describe(examples, level, count)
+
+    def cluster_labels(self, level: int | None = None, *, count: int | None = None) -> np.ndarray:
+        """Return the cluster of each of `paths()`, among the groups that `clusters` would list."""
+        if level is None and count is None:
+            return super().cluster_labels()
+        return self._clusters.labels(level, count)
+
+    def cluster_levels(self) -> list[int]:
+        """Return the number of clusters at each level, from level 0, the coarsest."""
+        return self._clusters.level_sizes()
+
+    @property
+    def cluster_level(self) -> int:
+        """The level of the index's own clusters, which searches, filters and exports name."""
+        return self._clusters.default_level
 
     def component_examples(self) -> dict[int, str]:
         """Return the id of the most typical image of each Gaussian component."""
@@ -84,6 +105,10 @@ class Index(Searcher):
     def holds(self, id: str) -> bool:
         """Tell whether exactly one indexed image has this id, or an id with this prefix."""
         return len(self.collection.rows_starting(id)) == 1
+
+    @cached_property
+    def _clusters(self) -> Clusters:
+        return Clusters(self.collection)
 
     @cached_property
     def _typical_first(self) -> np.ndarray:

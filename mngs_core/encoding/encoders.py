@@ -10,7 +10,8 @@ from mngs_core.models.lrntf import model as lrntf_model
 from mngs_core.models.lrntf.inputs import image_rows
 from mngs_core.models.mngs import kernel
 from mngs_core.models.mngs.approx_projection import ApproxProjection
-from mngs_core.models.mngs.mixture import Mixture
+from mngs_core.models.mngs.mixture import Mixture, mixture_from_arrays
+from mngs_core.models.mngs.tree import ClusterTree
 from mngs_core.store.manifest import Model
 from mngs_core.store.storage.base import Storage
 
@@ -26,9 +27,19 @@ class Encoder(ABC):
         """Each component's cluster."""
         return self._model.pieces["clusters"].array(self._storage, "cluster_of")
 
+    @cached_property
+    def tree(self) -> ClusterTree | None:
+        """The tree over the components. The paper's model, LRNTF and format 1 have none."""
+        stored = self._model.pieces.get("tree")
+        return stored.fields(self._storage, ClusterTree) if stored else None
+
     @abstractmethod
     def encode(self, features: np.ndarray) -> np.ndarray:
         """Return the codes (n, D) of any features."""
+
+    @abstractmethod
+    def embed(self, codes: np.ndarray) -> np.ndarray:
+        """Return the codes as points (n, d) of the space in which the components lie."""
 
     @abstractmethod
     def log_densities(self, codes: np.ndarray) -> np.ndarray:
@@ -51,6 +62,9 @@ class MngsEncoder(Encoder):
             return self._approximation.encode(self._kernel, features, projection)
         return kernel.encode(self._kernel, features, self._prepared, projection)
 
+    def embed(self, codes: np.ndarray) -> np.ndarray:
+        return self._mixture.embed(codes)
+
     def log_densities(self, codes: np.ndarray) -> np.ndarray:
         return self._mixture.log_densities(codes)
 
@@ -63,7 +77,7 @@ class MngsEncoder(Encoder):
 
     @cached_property
     def _mixture(self) -> Mixture:
-        return self._model.pieces["mixture"].fields(self._storage, Mixture)
+        return mixture_from_arrays(self._model.pieces["mixture"].arrays(self._storage))
 
     @cached_property
     def _approximation(self) -> ApproxProjection | None:
@@ -88,8 +102,11 @@ class LrntfEncoder(Encoder):
             start += len(block)
         return lrntf_model.transform(self._fitted, rows, neighbours.merge(found, count))
 
+    def embed(self, codes: np.ndarray) -> np.ndarray:
+        return lrntf_model.unit_rows(codes)
+
     def log_densities(self, codes: np.ndarray) -> np.ndarray:
-        points, centres = lrntf_model.unit_rows(codes), self._fitted.centres
+        points, centres = self.embed(codes), self._fitted.centres
         return 2 * points @ centres.T - np.vecdot(centres, centres) - 1
 
     def assign(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from mngs_core.models.mngs.tree import ClusterTree
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Failure, Request
 from mngs_core.settings import Settings
@@ -180,8 +181,8 @@ class ModelBackend(Protocol):
     def mix(self, run: Modelled) -> Modelled:
         """Add the components to the model."""
 
-    def merge(self, run: Modelled) -> np.ndarray:
-        """Return each component's cluster."""
+    def merge(self, run: Modelled) -> tuple[np.ndarray, ClusterTree | None]:
+        """Return each component's cluster, and the tree that these are a cut of, if any."""
 
     @staticmethod
     def restrict(run: Modelled, kept: np.ndarray) -> Modelled:

@@ -5,6 +5,7 @@
 
 import json
 import os
+import re
 import tarfile
 from pathlib import Path
 
@@ -79,7 +80,9 @@ def test_the_answers_are_the_releases(name, recorded):
     before = stored_objects(name)
     assert Index.open(name).manifest.files.delta
     assert len(recorded[name]["images"]) == IMAGES
-    assert not list(differences(answers(name), recorded[name]))
+    # A cluster's examples are now chosen to be typical and varied.
+    found = differences(answers(name), recorded[name])
+    assert not [one for one in found if not re.match(r"/clusters[^/]*/\d+/examples/\d", one)]
     assert stored_objects(name) == before
 
 

@@ -11,7 +11,7 @@ from mngs_core.evaluation.papers.corpus import PROTOCOLS, Corpus, corpus_of
 from mngs_core.evaluation.papers.study import ExperimentContext
 from mngs_core.models.baselines.base import Retriever
 from mngs_core.models.mngs.estimator import MNGS
-from mngs_core.models.mngs.mixture import fit_mixture
+from mngs_core.models.mngs.fit import mix
 from mngs_core.models.mngs.spectral import merge_components, paper_order
 from mngs_core.settings import Settings
 
@@ -72,7 +72,7 @@ def mngs_trial(
         return fit.trial
     gaussians, clusters = _group_sizes(corpus, given)
     settings = Settings(paper=True, components=gaussians, clusters=clusters, seed=seed)
-    mixture = fit_mixture(fit.codes, fit.basis, settings)
+    mixture, _ = mix(fit.codes, fit.basis, settings)
     cluster_of, members = merge_components(mixture, settings), mixture.assign(fit.codes)
     orders = [paper_order(q, cluster_of, *members) for q in mixture.log_densities(fit.query_codes)]
     return _measure(corpus, draw, np.stack(orders), np.nan, np.nan)

@@ -12,11 +12,11 @@ class Sizes:
     rank: int
     """D."""
     components: int
-    """K. The number of clusters, unless given, is chosen when these are merged."""
+    """K. Unless it was given, the default mixture raises it where it sees many subjects."""
 
 
 def choose_sizes(n: int, settings: Settings) -> Sizes:
-    """The given sizes, or ones that suit ``n`` images. One above ``n`` raises `UsageError`."""
+    """Return the given sizes, or ones that suit ``n`` images. Refuse one above ``n``."""
     for name in ("rank", "components", "clusters"):
         given = getattr(settings, name)
         if given is not None and given > n:
@@ -24,6 +24,6 @@ def choose_sizes(n: int, settings: Settings) -> Sizes:
     # A code nearly as long as the collection would set every image equally far from all others.
     rank = min(n, max(n // 4, 8), 128)
     clusters = settings.clusters or 1
-    wanted = max(32, round(0.6 * math.sqrt(n)), 3 * clusters)
+    wanted = max(32, round((0.6 if settings.paper else 3) * math.sqrt(n)), 3 * clusters)
     components = max(clusters, min(wanted, n // 4, MAX_COMPONENTS))
     return Sizes(settings.rank or rank, settings.components or components)

@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state
 
 from mngs_core.errors import UsageError
-from mngs_core.models.mngs import kernel, nmf
+from mngs_core.models.mngs import fit, growth, kernel, nmf
 from mngs_core.models.mngs.defaults import choose_sizes
-from mngs_core.models.mngs.mixture import fit_mixture
-from mngs_core.models.mngs.spectral import merge_components, paper_order
+from mngs_core.models.mngs.mixture import DirectionMixture
+from mngs_core.models.mngs.spectral import paper_order
 from mngs_core.settings import Settings
 
 _DEFAULTS = Settings()
@@ -23,7 +23,7 @@ _SAME_NAME = ("graph_weight", "orthogonality_weight", "solver", "paper", "fit_si
 
 
 class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Multiview constrained NMF, a Gaussian mixture on its codes, and a spectral merge.
+    """Multiview constrained NMF, a Gaussian mixture on its codes, and a merge of those.
 
     ``views`` is a list of (n_samples, width) matrices, or a single matrix. They are used as they
     come: histograms do better as their square roots, which is how an index holds them.
@@ -52,8 +52,9 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         Each sample's cluster, code, Gaussian, and log density in that Gaussian.
     n_clusters_, cluster_of_
         The number of clusters, and each Gaussian's cluster.
-    fit_rows_, kernel_, factors_, mixture_
-        The samples that S was built on, and the results of the stages.
+    fit_rows_, kernel_, factors_, mixture_, tree_
+        The samples that S was built on, and the results of the stages. ``tree_.cut(C)`` gives
+        each Gaussian's group among C; under ``paper`` there is no tree.
     """
 
     def __init__(
@@ -99,13 +100,15 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         self._fitted = kernel.prepare(self.kernel_, fitted)
         self.factors_ = self._factorize(settings)
         codes = self.factors_.codes
-        self.mixture_ = fit_mixture(codes, self.factors_.basis, settings)
-        self.cluster_of_ = merge_components(self.mixture_, settings)
-        self.n_clusters_ = int(self.cluster_of_.max()) + 1
+        self.mixture_, graph = fit.mix(codes, self.factors_.basis, settings)
+        self.cluster_of_, self.tree_ = fit.merge(self.mixture_, graph, settings)
 
         others = np.setdiff1d(np.arange(n), rows)
         self.codes_ = np.empty((n, codes.shape[1]), np.float32)
         self.codes_[rows], self.codes_[others] = codes, self._encode(features[others])
+        if growth.may_grow(settings):
+            self._add_rare_subjects()
+        self.n_clusters_ = int(self.cluster_of_.max()) + 1
         self.gaussian_labels_, self.log_densities_ = self.mixture_.assign(self.codes_)
         self.labels_ = self.cluster_of_[self.gaussian_labels_]
         return self
@@ -149,6 +152,17 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             graph = kernel.graph_block(self.kernel_, weights, self._fitted)
         degrees = kernel.graph_degrees(self.kernel_, block.row_sums)
         return nmf.fit_factors(S, degrees, settings, graph=graph, squared_norm=block.squared_norm)
+
+    def _add_rare_subjects(self) -> None:
+        if self.tree_ and isinstance(self.mixture_, DirectionMixture):
+            misfits = self.codes_[growth.find_misfits(self.mixture_, self.codes_)]
+            fitted = growth.Clustering(self.mixture_, self.tree_, self.cluster_of_)
+            grown = growth.grow(fitted, misfits, np.ones(len(misfits), bool))
+            self.mixture_, self.tree_, self.cluster_of_ = (
+                grown.mixture,
+                grown.tree,
+                grown.cluster_of,
+            )
 
     def _encode(self, features: np.ndarray) -> np.ndarray:
         return kernel.encode(self.kernel_, features, [self._fitted], self.factors_.projection)

@@ -6,24 +6,24 @@ from functools import cached_property, partial
 import numpy as np
 
 from mngs_core.models.kmeans import soft_kmeans, softmax
-from mngs_core.models.mngs.defaults import choose_sizes
-from mngs_core.models.mngs.diffusion_map import DiffusionMap, fit_diffusion, fit_identity
-from mngs_core.settings import Settings
+from mngs_core.models.linalg import unit_rows
+from mngs_core.models.mngs import directions
 
-DIMENSIONS = 16
-EM_STEPS = 5
-PAPER_EM_STEPS = 30
+EM_STEPS = 30
 RIDGE = 0.03
 """Added to every variance, as a share of the points' mean variance."""
+# Densities held at once.
+_BLOCK_SIZE = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture(DiffusionMap):
-    """An embedding of the codes, with K Gaussians in its d dimensions.
+class Mixture:
+    """A map from codes to points, and K Gaussians in the points' d dimensions."""
 
-    Fields are arrays or ``None``: ``Mixture(**dataclasses.asdict(mixture))`` restores one.
-    """
-
+    origin: np.ndarray
+    """(D,), subtracted from a code."""
+    transform: np.ndarray
+    """(D, d), applied next."""
     weights: np.ndarray
     """(K,), pi of eq. 23."""
     means: np.ndarray
@@ -31,24 +31,29 @@ class Mixture(DiffusionMap):
     covariances: np.ndarray
     """(K, d) if diagonal, (K, d, d) if full."""
     counts: np.ndarray
-    """(K,), the images of the fit set in each component; none is 0."""
+    """(K,), the images that each component was fitted to; none is 0."""
+
+    def embed(self, codes: np.ndarray) -> np.ndarray:
+        """Return the points (n, d) of codes (n, D)."""
+        return (codes - self.origin) @ self.transform
 
     def log_densities(self, codes: np.ndarray) -> np.ndarray:
-        """ln Phi_j(g) of each code under each component, (n, K), without the priors."""
+        """Return ln Phi_j(g) of each code under each component, (n, K), without the priors."""
         return self._log_densities(self.embed(codes))
 
     def assign(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each code's likeliest component (eq. 26), and its log density there."""
+        """Return each code's likeliest component (eq. 26), and its log density there."""
         components, own = np.empty(len(codes), np.int32), np.empty(len(codes), np.float32)
-        for start in range(0, len(codes), 4096):
-            rows = slice(start, start + 4096)
+        step = max(_BLOCK_SIZE // len(self.weights), 256)
+        for start in range(0, len(codes), step):
+            rows = slice(start, start + step)
             densities = self.log_densities(codes[rows])
             components[rows] = (densities + np.log(self.weights)).argmax(axis=1)
             own[rows] = densities[np.arange(len(densities)), components[rows]]
         return components, own
 
     def divergences(self) -> np.ndarray:
-        """KL(p || q) by eq. 28, at row p and column q."""
+        """Return KL(p || q) by eq. 28, at row p and column q."""
         k, d = self.means.shape
         traces = self.covariances.reshape(k, -1) @ self._precisions.reshape(k, -1).T
         densities = self._log_densities(self.means)
@@ -58,7 +63,7 @@ class Mixture(DiffusionMap):
         return np.maximum(divergences, 0)
 
     def posteriors(self, points: np.ndarray) -> np.ndarray:
-        """Eq. 21, (n, K), for embedded points."""
+        """Return eq. 21, (n, K), for embedded points."""
         return softmax(self._log_densities(points) + np.log(self.weights))
 
     @cached_property
@@ -67,47 +72,70 @@ class Mixture(DiffusionMap):
         return 1 / self.covariances if diagonal else np.linalg.inv(self.covariances)
 
     def _log_densities(self, points: np.ndarray) -> np.ndarray:
-        precisions, means = self._precisions, self.means
-        if precisions.ndim == 2:
-            squares = np.hstack([points**2, points]) @ np.vstack(
-                [precisions.T, -2 * (means * precisions).T]
-            )
-            squares += np.vecdot(means**2, precisions)
-            log_determinants = np.log(self.covariances).sum(axis=1)
-        else:
-            squares = np.empty((len(points), len(means)))
-            for j, (mean, precision) in enumerate(zip(means, precisions, strict=True)):
-                offsets = points - mean
-                squares[:, j] = np.vecdot(offsets @ precision, offsets)
-            log_determinants = np.linalg.slogdet(self.covariances)[1]
-        squares += log_determinants + means.shape[1] * np.log(2 * np.pi)
-        squares *= -0.5
-        return squares
+        if self.covariances.ndim == 2:
+            powers = np.hstack([points**2, points, np.ones((len(points), 1), points.dtype)])
+            return powers @ self._coefficients
+        squares = np.empty((len(points), len(self.means)))
+        for j, (mean, precision) in enumerate(zip(self.means, self._precisions, strict=True)):
+            offsets = points - mean
+            squares[:, j] = np.vecdot(offsets @ precision, offsets)
+        return -0.5 * (squares + np.linalg.slogdet(2 * np.pi * self.covariances)[1])
+
+    @cached_property
+    def _coefficients(self) -> np.ndarray:
+        """The factors of x², x and 1 in the log density of each diagonal Gaussian."""
+        means, precisions = self.means, self._precisions
+        constants = (means**2 * precisions + np.log(2 * np.pi * self.covariances)).sum(axis=1)
+        return np.vstack([-precisions.T / 2, (means * precisions).T, -constants / 2])
 
 
-def fit_mixture(codes: np.ndarray, basis: np.ndarray, settings: Settings) -> Mixture:
-    """Fit at most K Gaussians to the fit set's codes; ``basis`` is B."""
-    components = choose_sizes(len(codes), settings).components
-    rng = np.random.default_rng(settings.seed)
-    if settings.paper:
-        return fit_gaussians(*fit_identity(codes), components, rng, full=True, steps=PAPER_EM_STEPS)
-    # C clusters need about C modes; a small collection has few that are more than noise.
-    dimensions = max(min(DIMENSIONS, len(codes) // 12), 3 * (settings.clusters or 2) // 2)
-    [own] = rng.spawn(1)  # how much the map draws depends on the data
-    return fit_gaussians(*fit_diffusion(codes, basis, dimensions, own), components, rng)
+@dataclass(frozen=True, eq=False)
+class DirectionMixture(Mixture):
+    """The default mixture. Its points are directions, and its Gaussians are diagonal."""
+
+    def embed(self, codes: np.ndarray) -> np.ndarray:
+        return unit_rows(super().embed(codes)).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class AnchoredMixture(Mixture):
+    """The default mixture of a format 1 index, which is read but no longer fitted.
+
+    A point is the mean of the diffusion coordinates of the anchors that are nearest in direction.
+    """
+
+    anchors: np.ndarray
+    """(A, r), directions of the fit set."""
+    coordinates: np.ndarray
+    """(A, d)."""
+
+    def embed(self, codes: np.ndarray) -> np.ndarray:
+        n = len(self.anchors)
+        k = min(directions.NEIGHBOURS, max(n // 40, min(n // 5, 10), 5), n)
+        mapped = unit_rows(super().embed(codes))
+        numbers, cosines = directions.nearest_directions(mapped, self.anchors, k)
+        weights = directions.fading_weights(cosines, max(k // 3, 1)) * np.maximum(cosines, 0.01)
+        return unit_rows(np.einsum("nk,nkd->nd", weights, self.coordinates[numbers], dtype="f8"))
+
+
+def mixture_from_arrays(arrays: dict[str, np.ndarray]) -> Mixture:
+    """Restore the mixture of an index. Only the paper's has full covariances."""
+    if "anchors" in arrays:
+        return AnchoredMixture(**arrays)
+    return (DirectionMixture if arrays["covariances"].ndim == 2 else Mixture)(**arrays)
 
 
 def fit_gaussians(
-    embedding: DiffusionMap,
-    points: np.ndarray,
+    codes: np.ndarray,
     components: int,
     rng: np.random.Generator,
     *,
-    full: bool = False,
+    full: bool = True,
     steps: int = EM_STEPS,
 ) -> Mixture:
-    """EM on an embedding's points, from k-means. Components that end with no image are dropped."""
-    build = partial(Mixture, **vars(embedding))
+    """Run the paper's EM on the codes, from k-means. Components that end empty are dropped."""
+    origin = codes.mean(axis=0, dtype=np.float64)
+    build, points = partial(Mixture, origin, np.eye(len(origin))), codes - origin
     posteriors = soft_kmeans(points, components, rng)
     ridge = RIDGE * points.var(axis=0).mean() + 1e-12
     for _ in range(steps):
@@ -127,7 +155,7 @@ def fit_gaussians(
 def _maximize(
     points: np.ndarray, posteriors: np.ndarray, ridge: float, full: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Eq. 23 to 25."""
+    """Return the weights, means and covariances of eq. 23 to 25."""
     totals = posteriors.sum(axis=0)
     means = posteriors.T @ points / totals[:, None]
     if full:

@@ -1,4 +1,4 @@
-"""Merging the Gaussian components into clusters (eq. 29), and section 3.4's order for a query."""
+"""The paper's merge of the Gaussian components (eq. 29), and section 3.4's order for a query."""
 
 import numpy as np
 
@@ -25,7 +25,13 @@ def merge_components(mixture: Mixture, settings: Settings) -> np.ndarray:
     labels = np.arange(len(mixture.counts))
     if len(labels) > (settings.clusters or 1):
         labels = _merge(mixture, settings)
-    by_size = np.argsort(-np.bincount(labels, mixture.counts), kind="stable")
+    return number_by_size(labels, mixture.counts)
+
+
+def number_by_size(labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Renumber the groups of components 0, 1, ... from the one with the most images down."""
+    labels = np.unique(labels, return_inverse=True)[1]
+    by_size = np.argsort(-np.bincount(labels, counts), kind="stable")
     return np.argsort(by_size)[labels].astype(np.int32)
 
 
@@ -37,39 +43,31 @@ def component_distances(mixture: Mixture) -> np.ndarray:
 
 
 def _merge(mixture: Mixture, settings: Settings) -> np.ndarray:
-    distances, weights = component_distances(mixture), mixture.weights
-    rng, ties = np.random.default_rng(settings.seed), mixture.ties(mixture.posteriors)
-    clusters = settings.clusters or _count_clusters(mixture, distances, ties, rng)
-    if settings.paper:
-        laplacian = np.diag(distances.sum(axis=1)) - distances
-        return kmeans(np.linalg.eigh(laplacian)[1][:, 1:3], clusters, rng, starts=10)
-    affinity = _affinity(distances, weights)
-    values, vectors = _walk_spectrum(affinity, ties)
-    if values[clusters - 1] < _KEEPS:  # where clusters overlap, ties only blur the divergences
-        vectors = _walk_spectrum(affinity)[1]
-    return _split(vectors[:, :clusters], weights, rng)
+    distances, rng = component_distances(mixture), np.random.default_rng(settings.seed)
+    clusters = settings.clusters or _count_clusters(mixture, distances, rng)
+    laplacian = np.diag(distances.sum(axis=1)) - distances
+    return kmeans(np.linalg.eigh(laplacian)[1][:, 1:3], clusters, rng, starts=10)
 
 
-def _count_clusters(
-    mixture: Mixture, distances: np.ndarray, ties: np.ndarray | None, rng: np.random.Generator
-) -> int:
-    """C. Groups that are nearly closed, with a gap to the next, are taken as they are.
+def _count_clusters(mixture: Mixture, distances: np.ndarray, rng: np.random.Generator) -> int:
+    """Choose C. Groups that are nearly closed, with a gap to the next, are taken as they are.
 
     Photographs seldom show such a gap; then every group counts that keeps enough of its steps.
     """
     affinity = _affinity(distances, mixture.weights, _APART * mixture.means.shape[1])
-    values, vectors = _walk_spectrum(affinity, ties)
+    values, vectors = walk_spectrum(affinity)
     closed = np.count_nonzero(values > _CLOSED)
     if closed < len(values) and values[closed - 1] - values[closed] > _GAP:
-        islands = _split(vectors[:, :closed], mixture.weights, rng)
-        # A few islands off one mainland are no reason to leave the mainland whole.
-        if np.bincount(islands, mixture.weights).max() < 2 / 3:
+        points = unit_rows(vectors[:, :closed])
+        groups = kmeans(points, int(closed), rng, weights=mixture.weights, starts=10)
+        # A few small, closed groups are no reason to leave one large group whole.
+        if np.bincount(groups, mixture.weights).max() < 2 / 3:
             return int(closed)
-    return int(np.count_nonzero(_walk_spectrum(affinity)[0] > _KEEPS))
+    return int(np.count_nonzero(values > _KEEPS))
 
 
-def _affinity(distances: np.ndarray, weights: np.ndarray, widest: float = np.inf) -> np.ndarray:
-    """A heat kernel on eq. 29, summed over the components' images."""
+def _affinity(distances: np.ndarray, weights: np.ndarray, widest: float) -> np.ndarray:
+    """Return a heat kernel on eq. 29, summed over the components' images."""
     k = len(weights)
     reach = np.sort(distances, axis=1)[:, np.clip(k // 6, 1, 3)] + 1e-12
     # Wholly local scales would cut up tight groups; one global scale would strand loose ones.
@@ -79,24 +77,11 @@ def _affinity(distances: np.ndarray, weights: np.ndarray, widest: float = np.inf
     return (closeness + 0.05 / k) * np.outer(weights, weights)
 
 
-def _walk_spectrum(
-    affinity: np.ndarray, ties: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues and vectors of the normalised affinity, largest first.
-
-    A divergence is as large between the ends of one long group as between two groups. ``ties``
-    tell these apart, and are given half the steps.
-    """
-    if ties is not None:
-        affinity = affinity / affinity.sum() + ties / (ties.sum() + 1e-9)
+def walk_spectrum(affinity: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the eigenvalues and vectors of the normalised affinity, largest first."""
     roots = np.sqrt(affinity.sum(axis=1))
     values, vectors = np.linalg.eigh(affinity / np.outer(roots, roots))
     return values[::-1], vectors[:, ::-1]
-
-
-def _split(vectors: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """As many groups as there are eigenvectors."""
-    return kmeans(unit_rows(vectors), vectors.shape[1], rng, weights=weights, starts=10)
 
 
 def cluster_order(log_densities: np.ndarray, cluster_of: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The encode stage: give new contents codes, clusters and IVF entries, and store them in parts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from mngs_core.models.mngs.fusion import Fusion
 from mngs_core.pipeline.encode import calibration
 from mngs_core.pipeline.encode.compaction import compact_parts, write_part
 from mngs_core.pipeline.encode.knn_graph import link_parts
+from mngs_core.pipeline.encode.new_subjects import add_new_subjects
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.fit import fit_ids
 from mngs_core.pipeline.fit.sampling import HashSampler, gather
@@ -35,7 +36,7 @@ class EncodedPart(Record):
 def encode(run: Modelled, executor: Executor) -> Encoded:
     if run.refit:
         run = _prepare_search(run, executor)
-    kept = () if run.refit else run.baseline.parts
+    kept: Sequence[Part] = () if run.refit else run.baseline.parts
     contents = run.tables.table(run.storage, "contents")
     places = places_of(contents)
     places = places[places["segment"] >= sum(len(part.segments) for part in kept)]
@@ -48,7 +49,8 @@ def encode(run: Modelled, executor: Executor) -> Encoded:
         sizes=[sum(len(rows) for _, rows in group) for group in groups],
         unit="images",
     )
-    parts = compact_parts(run, executor, kept, [one.part for one in encoded], contents["id"])
+    run, kept, fresh = add_new_subjects(run, executor, kept, [one.part for one in encoded])
+    parts = compact_parts(run, executor, kept, fresh, contents["id"])
     job = (parts, run.tables)
     [live_rows] = executor.map_checkpointed(
         "encode", run.workspace, _find_live_rows, [job], unit=None

@@ -10,6 +10,7 @@ from mngs_core.errors import CorruptionError
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.state import Modelled
 from mngs_core.store.arrow_ops import index_in
+from mngs_core.store.bundle import fields_of
 from mngs_core.store.manifest import Model
 from mngs_core.store.parts import read_parts
 from mngs_core.store.segments import id_column
@@ -27,7 +28,9 @@ def mix(run: Modelled, executor: Executor) -> Modelled:
 def merge(run: Modelled, executor: Executor) -> Modelled:
     if not run.backend:
         return run
-    cluster_of = run.backend.merge(run)
+    cluster_of, tree = run.backend.merge(run)
+    if tree:
+        run = run.with_artifacts({"tree": fields_of(tree)})
     count = int(cluster_of.max()) + 1
     numbers = _lasting_numbers(run, cluster_of, count).astype(np.int32)
     return run.with_artifacts({"clusters": {"cluster_of": numbers[cluster_of]}}, clusters=count)

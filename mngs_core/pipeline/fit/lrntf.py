@@ -63,8 +63,8 @@ class LrntfBackend:
         """LRNTF has no mixture: its components are k-means clusters, which `factorize` found."""
         return run
 
-    def merge(self, run: Modelled) -> np.ndarray:
-        return np.arange(int(run.model.facts["components"]))
+    def merge(self, run: Modelled) -> tuple[np.ndarray, None]:
+        return np.arange(int(run.model.facts["components"])), None
 
     @staticmethod
     def restrict(run: Modelled, kept: np.ndarray) -> Modelled:

@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from mngs_core.models.mngs import kernel, nmf
+from mngs_core.models.mngs import fit, kernel, nmf
 from mngs_core.models.mngs.approx_projection import find_approx_projection
-from mngs_core.models.mngs.mixture import Mixture, fit_mixture
-from mngs_core.models.mngs.spectral import merge_components
+from mngs_core.models.mngs.components import ComponentGraph
+from mngs_core.models.mngs.mixture import Mixture, mixture_from_arrays
+from mngs_core.models.mngs.tree import ClusterTree
 from mngs_core.models.threads import one_thread
 from mngs_core.pipeline.events import Progress
 from mngs_core.pipeline.execution.block_matrix import (
@@ -34,6 +35,8 @@ class MngsBackend:
     """The ``values`` of W's row sums."""
     squared_norm: float
     """|S|²."""
+    component_graph: Bundle | None = None
+    """What `mix` hands to `merge`, except under the paper's settings."""
 
     @staticmethod
     def view_names(chosen: tuple[str, ...]) -> tuple[str, ...]:
@@ -87,14 +90,19 @@ class MngsBackend:
     def mix(self, run: Modelled) -> Modelled:
         factors = run.model.pieces["factors"]
         codes, basis = factors.array(run.storage, "codes"), factors.array(run.storage, "basis")
-        mixture = fit_mixture(codes, basis, run.settings)
+        mixture, graph = fit.mix(codes, basis, run.settings)
+        if graph:
+            stored = run.workspace.scratch(fields_of(graph))
+            run = replace(run, backend=replace(self, component_graph=stored))
         run = run.with_artifacts({"mixture": fields_of(mixture)}, components=len(mixture.weights))
         return _add_approx_projection(run, codes, mixture)
 
     @one_thread()
-    def merge(self, run: Modelled) -> np.ndarray:
-        mixture = run.model.pieces["mixture"].fields(run.storage, Mixture)
-        return merge_components(mixture, run.settings)
+    def merge(self, run: Modelled) -> tuple[np.ndarray, ClusterTree | None]:
+        mixture = mixture_from_arrays(run.model.pieces["mixture"].arrays(run.storage))
+        stored = self.component_graph
+        graph = stored.fields(run.storage, ComponentGraph) if stored else None
+        return fit.merge(mixture, graph, run.settings)
 
     @staticmethod
     @one_thread()
@@ -107,7 +115,7 @@ class MngsBackend:
         was_approximated = pieces.pop("shortcut", None)
         run = replace(run, model=run.model.model_copy(update={"pieces": pieces}))
         run = run.with_artifacts({"factors": factors})
-        mixture = pieces["mixture"].fields(run.storage, Mixture)
+        mixture = mixture_from_arrays(pieces["mixture"].arrays(run.storage))
         return _add_approx_projection(run, factors["codes"], mixture) if was_approximated else run
 
 

@@ -10,8 +10,9 @@ from sklearn.decomposition import KernelPCA
 from sklearn.mixture import GaussianMixture
 
 from mngs_core.models.kmeans import kmeans, soft_kmeans
-from mngs_core.models.mngs.diffusion_map import _largest, fit_identity, kernel_axes
-from mngs_core.models.mngs.mixture import RIDGE, Mixture, fit_gaussians, fit_mixture
+from mngs_core.models.mngs.directions import _largest, kernel_axes
+from mngs_core.models.mngs.fit import mix
+from mngs_core.models.mngs.mixture import RIDGE, fit_gaussians, mixture_from_arrays
 from mngs_core.settings import Settings
 
 
@@ -24,7 +25,7 @@ def blobs(n=600, spread=3):
 
 
 def fit(codes, full, k=3, steps=50):
-    return fit_gaussians(*fit_identity(codes), k, np.random.default_rng(0), full=full, steps=steps)
+    return fit_gaussians(codes, k, np.random.default_rng(0), full=full, steps=steps)
 
 
 def gaussians(mixture):
@@ -88,11 +89,10 @@ def test_kernel_axes_are_kernel_pca_whatever_the_basis():
 @pytest.mark.parametrize("paper", [False, True])
 def test_a_restored_mixture_places_a_code_alone_as_in_the_fit(paper):
     codes, basis = blobs(200), np.random.default_rng(0).random((200, 4))
-    mixture = fit_mixture(codes, basis, Settings(components=8, paper=paper))
-    restored = Mixture(**dataclasses.asdict(mixture))
+    mixture, _ = mix(codes, basis, Settings(components=8, paper=paper))
+    restored = mixture_from_arrays(dataclasses.asdict(mixture))
     alone = np.concatenate([restored.assign(code[None])[0] for code in codes])
     np.testing.assert_array_equal(alone, mixture.assign(codes)[0])
-    np.testing.assert_array_equal(np.bincount(alone), mixture.counts)
 
 
 def test_kmeans_is_as_tight_as_scikit_learns():
@@ -126,7 +126,7 @@ def test_the_largest_values_are_found_through_their_groups(width):
 
 def test_what_a_search_imports_is_light():
     code = (
-        "import sys, mngs_core.models.mngs.kernel, mngs_core.models.mngs.spectral;"
+        "import sys, mngs_core.models.mngs.kernel, mngs_core.curation.clusters;"
         "sys.exit('scipy' in sys.modules or 'sklearn' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

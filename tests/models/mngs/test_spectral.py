@@ -12,7 +12,7 @@ def on_a_line(places, counts=None, variances=None):
     variances = np.ones(k) if variances is None else np.array(variances, float)
     means = np.array(places, float)[:, None]
     weights = counts / counts.sum()
-    return Mixture(np.zeros(1), np.eye(1), None, None, weights, means, variances[:, None], counts)
+    return Mixture(np.zeros(1), np.eye(1), weights, means, variances[:, None], counts)
 
 
 def test_distances_are_equation_29():
@@ -22,29 +22,15 @@ def test_distances_are_equation_29():
     np.testing.assert_allclose(found, [[0, d, 0], [d, 0, d], [0, d, 0]])
 
 
-@pytest.mark.parametrize("clusters", [3, None])
-def test_near_components_merge_and_clusters_fall_in_size(clusters):
-    mixture = on_a_line([0, 1, 2, 20, 21, 40, 41], [5, 5, 5, 30, 30, 10, 10])
-    found = spectral.merge_components(mixture, Settings(clusters=clusters))
-    assert found.tolist() == [2, 2, 2, 0, 0, 1, 1]
-
-
 def test_groups_equally_far_apart_are_counted():
-    assert spectral.merge_components(on_a_line([0, 50]), Settings()).tolist() == [0, 1]
+    assert spectral.merge_components(on_a_line([0, 50]), Settings(paper=True)).tolist() == [0, 1]
 
 
-def test_a_stray_image_claims_no_cluster():
-    mixture = on_a_line([0, 1, 2, 6, 7, 8, 90], [500] * 6 + [1])
-    found = spectral.merge_components(mixture, Settings(clusters=2))
-    assert found[:6].tolist() in ([0, 0, 0, 1, 1, 1], [1, 1, 1, 0, 0, 0])
-
-
-@pytest.mark.parametrize("paper", [False, True])
 @pytest.mark.parametrize("clusters", range(1, 10))
-def test_no_cluster_is_empty(paper, clusters):
+def test_no_cluster_is_empty(clusters):
     rng = np.random.default_rng(clusters)
     mixture = on_a_line(10 * rng.random(9), rng.integers(1, 50, 9))
-    found = spectral.merge_components(mixture, Settings(clusters=clusters, paper=paper))
+    found = spectral.merge_components(mixture, Settings(clusters=clusters, paper=True))
     sizes = np.bincount(found, mixture.counts)
     assert len(sizes) == clusters
     assert sizes.min() > 0

@@ -1,0 +1,113 @@
+"""The default mix stage: many small Gaussians on the directions, and the links between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mngs_core.models.kmeans import soft_kmeans
+from mngs_core.models.linalg import unit_rows
+from mngs_core.models.mngs import directions as dirs
+from mngs_core.models.mngs.defaults import choose_sizes
+from mngs_core.models.mngs.mixture import RIDGE, DirectionMixture
+from mngs_core.settings import MAX_COMPONENTS, Settings
+
+MAX_IMAGES = 10_000
+"""The graph costs their square. Further images are assigned like those outside the fit set."""
+SMOOTHING_STEPS = 4
+"""Steps of a random walk on the graph. They average away what is particular to one image."""
+POSITION_WHITENING = 0.4
+"""For the distances between components. With none, one broad trend would decide them."""
+KMEANS_STEPS = 5
+MIN_IMAGES = 2.5
+"""Distinct images that a component needs, so that a lone odd image or a pair gets none."""
+PRIOR_IMAGES = 100
+"""The variances of all components together count as this many images in each one's own."""
+# A smoothed direction whose cosine with every earlier one is below this starts a new group.
+_NEW_GROUP = 0.6
+_COMPONENTS_PER_GROUP = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class ComponentGraph:
+    """What the merge needs to know of the K components."""
+
+    links: np.ndarray
+    """(K, K), the weight of the neighbour graph's links between and within them."""
+    centres: np.ndarray
+    """(K, d), the mean of their images' smoothed principal components, lightly whitened."""
+    spreads: np.ndarray
+    """(K,), the mean squared distance from that centre."""
+    masses: np.ndarray
+    """(K,), their images, with a burst of near copies counted once."""
+
+
+def fit_components(
+    codes: np.ndarray, basis: np.ndarray, settings: Settings, *, count_copies: bool = False
+) -> tuple[DirectionMixture, ComponentGraph]:
+    """Fit at most K Gaussians to the fit set's codes (N, D); ``basis`` is B.
+
+    k-means on smoothed directions gives the posteriors, and eq. 23 to 25 the Gaussians. Unless
+    ``count_copies`` is set, a burst of near copies counts as one image.
+    """
+    rng = np.random.default_rng(settings.seed)
+    origin = codes.mean(axis=0, dtype=np.float64)
+    transform = dirs.kernel_axes(codes - origin, basis)
+    position_axes = dirs.kernel_axes(codes - origin, basis, POSITION_WHITENING)
+    sample = codes[rng.permutation(len(codes))[:MAX_IMAGES]] - origin
+    directions = unit_rows(sample @ transform).astype(np.float32)
+
+    masses = np.ones(len(sample), np.float32)
+    if not count_copies:
+        masses = dirs.image_masses(directions, dirs.closest_earlier(directions))
+    graph = dirs.neighbour_graph(directions, masses)
+    # Smoothing would blur the single images that so many components have to tell apart.
+    k = choose_sizes(len(codes), settings).components
+    steps = SMOOTHING_STEPS if k <= len(sample) / MIN_IMAGES else 0
+    smoothed, positions = directions, (sample @ position_axes).astype(np.float32)
+    degrees = graph.sum(axis=1)[:, None] + 1e-30
+    for _ in range(steps):
+        smoothed, positions = graph @ smoothed / degrees, graph @ positions / degrees
+    smoothed = unit_rows(smoothed)
+
+    if not settings.components:
+        groups = np.count_nonzero(dirs.closest_earlier(smoothed) < _NEW_GROUP)
+        k = min(max(k, round(_COMPONENTS_PER_GROUP * groups)), int(masses.sum() / 4))
+        k = min(max(k, settings.clusters or 1), MAX_COMPONENTS)
+    posteriors = soft_kmeans(smoothed.astype(np.float64), k, rng, steps=KMEANS_STEPS)
+    posteriors = _drop_small(posteriors, masses, settings.components or settings.clusters or 1)
+    weighted = posteriors * masses[:, None]
+    totals = weighted.sum(axis=0) + 1e-12
+
+    means, variances = moments(directions, weighted / totals)
+    pooled = totals @ variances / totals.sum() + RIDGE * directions.var(axis=0).mean() + 1e-6
+    mixture = DirectionMixture(
+        origin=origin,
+        transform=transform,
+        weights=totals / totals.sum(),
+        means=means,
+        covariances=shrink(variances, totals, pooled),
+        counts=np.maximum(np.rint(posteriors.sum(axis=0)), 1).astype(np.int64),
+    )
+    centres, variances = moments(positions, weighted / totals)
+    links = (weighted.T @ (graph @ posteriors)).astype(np.float32)
+    return mixture, ComponentGraph((links + links.T) / 2, centres, variances.sum(axis=1), totals)
+
+
+def moments(points: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the means and variances (K, d) of groups whose `shares` (n, K) each sum to 1."""
+    means = shares.T @ points
+    variances = np.maximum(shares.T @ points**2 - means**2, 0)
+    return means.astype(np.float32), variances.astype(np.float32)
+
+
+def shrink(variances: np.ndarray, sizes: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    """Pull the variances (K, d) of groups of these sizes towards the pooled ones (d,)."""
+    own = (sizes / (sizes + PRIOR_IMAGES))[:, None]
+    return (own * variances + (1 - own) * pooled).astype(np.float32)
+
+
+def _drop_small(posteriors: np.ndarray, masses: np.ndarray, fewest: int) -> np.ndarray:
+    """Drop the components below `MIN_IMAGES`, as long as `fewest` remain."""
+    totals = masses @ posteriors
+    count = max(np.count_nonzero(totals >= MIN_IMAGES), fewest)
+    return posteriors[:, np.sort(np.argsort(-totals, kind="stable")[:count])]

@@ -1,0 +1,40 @@
+"""The mix and merge stages, as the estimator and the pipeline both run them."""
+
+import numpy as np
+
+from mngs_core.models.mngs.components import ComponentGraph, fit_components
+from mngs_core.models.mngs.defaults import choose_sizes
+from mngs_core.models.mngs.mixture import Mixture, fit_gaussians
+from mngs_core.models.mngs.spectral import merge_components
+from mngs_core.models.mngs.tree import ClusterTree, build_tree
+from mngs_core.settings import Settings
+
+# Near copies are most of a collection if counting them once leaves less than this share of it.
+_MOSTLY_COPIES = 0.5
+# Below this score of their best cut, bursts of near copies do not group into subjects.
+_BURSTS_GROUP = 0.2
+
+
+def mix(
+    codes: np.ndarray, basis: np.ndarray, settings: Settings
+) -> tuple[Mixture, ComponentGraph | None]:
+    """Fit the Gaussians to the fit set's codes (N, D), given B. The paper's have no graph."""
+    if settings.paper:
+        components = choose_sizes(len(codes), settings).components
+        return fit_gaussians(codes, components, np.random.default_rng(settings.seed)), None
+    mixture, graph = fit_components(codes, basis, settings)
+    mostly_copies = graph.masses.sum() < _MOSTLY_COPIES * mixture.counts.sum()
+    if mostly_copies and build_tree(graph, mixture.counts)[1] < _BURSTS_GROUP:
+        # The bursts are the only groups that there are, so they are the subjects.
+        return fit_components(codes, basis, settings, count_copies=True)
+    return mixture, graph
+
+
+def merge(
+    mixture: Mixture, graph: ComponentGraph | None, settings: Settings
+) -> tuple[np.ndarray, ClusterTree | None]:
+    """Return each component's cluster (K,), and the tree that it is a cut of, if there is one."""
+    if graph is None:
+        return merge_components(mixture, settings), None
+    tree, _ = build_tree(graph, mixture.counts, settings.clusters)
+    return tree.groups(tree.level), tree

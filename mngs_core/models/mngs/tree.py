@@ -1,0 +1,153 @@
+"""The default merge stage: a tree over the components, and the levels at which to cut it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mngs_core.models.linalg import unit_rows
+from mngs_core.models.mngs.components import ComponentGraph
+from mngs_core.models.mngs.spectral import number_by_size, walk_spectrum
+
+DISTANCE_WEIGHT = 0.5
+"""The weight of the distance between two components, against 1 for their place in the graph."""
+MIN_SCORE = 0.1
+"""If no cut scores this much, the images show no groups, and make one cluster."""
+LEVEL_RATIOS = 2, 4
+"""A level has between these many times the groups of the next coarser one."""
+SMALL_CLUSTER = 3
+"""A cluster of this many images has half its silhouette: any few neighbours look like a group."""
+# The share of each component's links that is spread evenly, so that the graph is connected.
+_TELEPORT = 0.01
+# About this many leading eigenvectors weigh alike. Later ones weigh by the inverse of their rank.
+_LEADING_MODES = 4
+_CUTS_TRIED = 32
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterTree:
+    """Each component joins the group of its parent at some height."""
+
+    parents: np.ndarray
+    """(K,), each an earlier component, except for the first."""
+    heights: np.ndarray
+    """(K,), which only order the merges; infinite for the first component."""
+    counts: np.ndarray
+    """(K,), the images that each component was fitted to."""
+    levels: np.ndarray
+    """The height of each level's cut, coarsest first."""
+    level: int
+    """The level whose groups are the index's clusters."""
+
+    def groups(self, level: int) -> np.ndarray:
+        """Return each component's group (K,) at a level."""
+        return self.cut(int(np.count_nonzero(self.heights > self.levels[level])))
+
+    def cut(self, count: int) -> np.ndarray:
+        """Return each component's group (K,) among `count`, numbered by falling size."""
+        return number_by_size(_roots(self.parents, self.heights, count), self.counts)
+
+
+def build_tree(
+    graph: ComponentGraph, counts: np.ndarray, clusters: int | None = None
+) -> tuple[ClusterTree, float]:
+    """Merge the components by average linkage; return the tree, and the score of its best cut.
+
+    The clusters are that cut, unless their number is given.
+    """
+    k = len(counts)
+    parents, heights = _average_linkage(_affinities(graph), graph.masses)
+
+    def best_cut(fewest: int, most: int) -> tuple[int, float]:
+        scores: dict[int, float] = {}
+        for _ in range(2):  # the second round looks between the best cut's neighbours
+            tried = np.unique(np.rint(np.geomspace(fewest, most, _CUTS_TRIED)).astype(int)).tolist()
+            for count in tried:
+                if count not in scores:
+                    scores[count] = score_groups(graph, _roots(parents, heights, count))
+            best = int(np.argmax([scores[count] for count in tried]))
+            fewest, most = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
+        return tried[best], scores[tried[best]]
+
+    best, score = best_cut(2, k) if k > 1 else (1, 0.0)
+    chosen = min(clusters, k) if clusters else best if score >= MIN_SCORE else 1
+    sizes, (least, most) = [chosen], LEVEL_RATIOS
+    while sizes[0] > 2:
+        sizes.insert(0, best_cut(max(sizes[0] // most, 2), max(sizes[0] // least, 2))[0])
+    while least * sizes[-1] <= k:
+        sizes.append(best_cut(least * sizes[-1], min(most * sizes[-1], k))[0])
+    levels = k - np.array(sizes) + 0.5
+    return ClusterTree(parents, heights, counts, levels, sizes.index(chosen)), score
+
+
+def score_groups(graph: ComponentGraph, labels: np.ndarray) -> float:
+    """Score two or more groups of components: their mean silhouette times their modularity.
+
+    Alone, the silhouette would settle for two broad halves, and modularity would cut up a large
+    subject and join small ones.
+    """
+    from scipy.sparse import csr_array
+
+    labels, rows = np.unique(labels, return_inverse=True)[1], np.arange(len(labels))
+    sizes, own = np.bincount(labels, graph.masses), (rows, labels)
+    shares = csr_array(((graph.masses / sizes[labels]).astype(np.float32), (labels, rows)))
+    squares = (graph.spreads + np.vecdot(graph.centres, graph.centres)).astype(np.float32)
+    distances = squares[:, None] + shares @ squares - 2 * graph.centres @ (shares @ graph.centres).T
+    within = distances[own].copy()
+    distances[own] = np.inf
+    between = distances.min(axis=1)
+    silhouettes = (between - within) / (np.maximum(between, within) + 1e-30)
+    silhouettes *= (sizes / (sizes + SMALL_CLUSTER))[labels]
+    total = graph.links.sum()
+    expected = np.square(np.bincount(labels, graph.links.sum(axis=1)) / total).sum()
+    modularity = graph.links.sum(where=labels[:, None] == labels) / total - expected
+    silhouette = np.average(silhouettes, weights=graph.masses).clip(0)
+    # C groups have a modularity of 1 - 1/C at most. Groups that lie far apart are excused that.
+    return float(silhouette * max(modularity, 0) / (1 - 1 / len(sizes)) ** silhouette**3)
+
+
+def _affinities(graph: ComponentGraph) -> np.ndarray:
+    """Return how alike the components are, (K, K), by the graph's spectrum and by distance.
+
+    Spectral clustering into C groups compares the first C eigenvectors. Weights that fall with
+    their rank serve every C at once. Distance orders the groups that no link connects.
+    """
+    degrees = graph.links.sum(axis=1, dtype=np.float64) + 1e-9
+    values, vectors = walk_spectrum(
+        graph.links + _TELEPORT * np.outer(degrees, degrees) / degrees.sum()
+    )
+    ranks = np.arange(1, len(values)) + _LEADING_MODES
+    places = unit_rows(vectors[:, 1:] * np.maximum(values[1:], 0) ** 2 / np.sqrt(ranks))
+    squares = graph.spreads + np.vecdot(graph.centres, graph.centres)
+    distances = squares[:, None] + squares - 2 * graph.centres @ graph.centres.T
+    shares = graph.masses / graph.masses.sum()
+    return places @ places.T - DISTANCE_WEIGHT * distances / (shares @ distances @ shares + 1e-30)
+
+
+def _average_linkage(affinities: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each component's parent, and the step (from 1) at which it joins that one's group.
+
+    SciPy's linkage takes no weights.
+    """
+    k, masses = len(masses), masses.copy()
+    parents, heights = np.zeros(k, np.int32), np.full(k, np.inf)
+    np.fill_diagonal(affinities, -np.inf)
+    nearest, rows = affinities.argmax(axis=1), np.arange(k)
+    for step in range(1, k):
+        first = affinities[rows, nearest].argmax()
+        kept, gone = pair = sorted((first, nearest[first]))
+        parents[gone], heights[gone] = kept, step
+        affinities[kept] = affinities[:, kept] = np.average(affinities[pair], 0, masses[pair])
+        affinities[gone] = affinities[:, gone] = -np.inf
+        masses[kept] += masses[gone]
+        stale = np.isinf(heights) & ((nearest == kept) | (nearest == gone) | (rows == kept))
+        nearest[stale] = affinities[stale].argmax(axis=1)
+    return parents, heights
+
+
+def _roots(parents: np.ndarray, heights: np.ndarray, count: int) -> np.ndarray:
+    """Return the first component of each one's group, once all but `count` groups have merged."""
+    roots, highest = parents.copy(), np.argsort(-heights, kind="stable")[:count]
+    roots[highest] = highest
+    while not np.array_equal(further := roots[roots], roots):
+        roots = further
+    return roots
