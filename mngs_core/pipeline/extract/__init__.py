@@ -51,6 +51,8 @@ def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
             run.workspace.discard()
         return Finished(run.request, current, summary)
 
+    if shards.replaces_features:  # the model and the parts rest on the old ones
+        run = replace(run, request=run.request.model_copy(update={"refit": True}))
     ids = shards.contents["id"]
     contents = shards.contents.filter(is_first(ids) & (index_in(ids, files["id"]) >= 0))
     stayed = int(np.count_nonzero(index_in(contents["id"], earlier["id"]) >= 0))

@@ -35,6 +35,8 @@ class FinishedShards:
         self.segments: list[Segment] = []
         self.properties = to_table(property_schema(), {})
         self.has_new_outcomes = False
+        self.replaces_features = False
+        """Whether a newer decoder has given other features to a content of the base."""
         self._lacking = id_column(run.known_ids.array(run.storage, "lacking").T)
 
     def fills_in(self, ids: pa.ChunkedArray) -> bool:
@@ -53,14 +55,14 @@ class FinishedShards:
             loaded = [found for found in pool.map(self._load, keys) if found]
         if not loaded:
             return files
-        tables = [self.contents]
+        tables = [STORED_CONTENTS.empty_table()]
         for shard in loaded:
             if shard.segment and (new := shard.contents) is not None:
                 number = len(self._run.baseline.segments) + len(self.segments)
                 columns = [*new.columns, np.full(len(new), number), range(len(new))]
                 tables.append(pa.table(columns, schema=STORED_CONTENTS))
                 self.segments.append(shard.segment)
-        self.contents = pa.concat_tables(tables).combine_chunks()
+        self._add_contents(pa.concat_tables(tables))
         outcomes = pa.concat_tables([shard.outcomes for shard in loaded])
         self.properties = pa.concat_tables(
             [self.properties, *(shard.properties for shard in loaded)]
@@ -76,6 +78,12 @@ class FinishedShards:
         if final:
             order = np.concatenate([order, np.flatnonzero(to_mask(outcomes["retry"]))])
         return take_outcomes(files, outcomes.take(order), "address")
+
+    def _add_contents(self, new: pa.Table) -> None:
+        again = new["id"].filter(index_in(new["id"], self._lacking) >= 0)
+        self.replaces_features |= len(again) > 0
+        staying = self.contents.filter(index_in(self.contents["id"], again) < 0)
+        self.contents = pa.concat_tables([staying, new]).combine_chunks()
 
     def _load(self, key: str) -> _Loaded | None:
         workspace = self._run.workspace

@@ -41,7 +41,8 @@ class ExtractConfig:
     views: tuple[View, ...]
     rooted: bool
     known: Bundle
-    """The ``complete`` and the ``lacking`` ids, as two rows of integers sorted by the first."""
+    """The ``complete`` and the ``lacking`` ids, as two rows of integers sorted by the first,
+    and the ``patch_level`` of the decoder that their features came from."""
     previous: PreviousFeatures
     threads: int
     """How many cores a model may use."""
@@ -85,11 +86,14 @@ def decoder() -> IsolatedDecoder:
 
 
 class _Waiting(NamedTuple):
+    number: int
     data: bytes
     row: np.ndarray | None
     """None if the features are stored already, and only the properties are wanted."""
     left: tuple[View, ...]
     """The views that are still 0 in the row."""
+    is_reused: bool
+    """Whether any of its features may come from an earlier version."""
 
 
 class _Contents:
@@ -116,7 +120,8 @@ class _Contents:
             return id
         try:
             row, left = (None, ()) if has_features else self._given.row(number, id)
-            self._waiting[id] = _Waiting(data, row, left)
+            is_reused = has_features or bool(self._config.previous.views)
+            self._waiting[id] = _Waiting(number, data, row, left, is_reused)
         except MngsError as error:
             return error
         self._waiting_bytes += len(data)
@@ -137,9 +142,21 @@ class _Contents:
         for left in dict.fromkeys(one.left for one in waiting.values()):
             batch = {id: one for id, one in waiting.items() if one.left == left}
             self._describe(self._config.extractor(left), batch)
+        if self._waiting:
+            self.decode()
+
+    def _start_over(self, id: bytes, one: _Waiting) -> None:
+        """Have all views computed for an image whose pixels the decoder now gives otherwise."""
+        try:
+            self._waiting[id] = _Waiting(
+                one.number, one.data, *self._given.row(one.number, b""), False
+            )
+        except MngsError as error:
+            self.errors[id] = error
 
     def _describe(self, extractor: FeatureExtractor, batch: dict[bytes, _Waiting]) -> None:
         images, rows = [], []
+        [patch_level] = _known_ids(self._config)["patch_level"]
         results = decoder().decode_many(
             [one.data for one in batch.values()], extractor.preprocessors
         )
@@ -149,6 +166,8 @@ class _Contents:
                 self.properties[id] = {}  # all unreadable; the image itself stays indexed
             elif isinstance(result, MngsError):
                 self.errors[id] = result
+            elif batch[id].is_reused and result.properties["patch_level"] > patch_level:
+                self._start_over(id, batch[id])
             elif row is None:
                 self.properties[id] = result.properties
             else:

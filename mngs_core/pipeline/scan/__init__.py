@@ -13,7 +13,13 @@ from mngs_core.pipeline.scan.auto import choose_views
 from mngs_core.pipeline.scan.baseline import earlier_files, find_baseline, read_stored_contents
 from mngs_core.pipeline.scan.change_detection import detect_changes
 from mngs_core.pipeline.scan.privacy import restrict_index
-from mngs_core.pipeline.scan.properties import is_complete, lacks_any, with_earlier_ids
+from mngs_core.pipeline.scan.properties import (
+    is_complete,
+    lacks_any,
+    oldest_patch_level,
+    with_earlier_ids,
+    with_retries,
+)
 from mngs_core.pipeline.scan.summary import kept_model, summarize, unchanged_base
 from mngs_core.pipeline.state import Finished, Listed, RunState, Scanned
 from mngs_core.store.files import PENDING, count_status, having
@@ -35,7 +41,11 @@ def scan(start: RunState, executor: Executor) -> Scanned | Finished:
     complete = is_complete(run.storage, run.baseline, stored["id"])
     listing = workspace.scratch({"files": files})
     known_ids = workspace.scratch(
-        {"complete": _sorted(ids[complete]), "lacking": _sorted(ids[~complete])}
+        {
+            "complete": _sorted(ids[complete]),
+            "lacking": _sorted(ids[~complete]),
+            "patch_level": np.array([oldest_patch_level(run.baseline)]),
+        }
     )
     if request.scheduler:
         executor.check(request.index, [source.root for source in run.sources])
@@ -49,7 +59,9 @@ def list_files(start: RunState, executor: Executor) -> tuple[Listed, pa.Table, p
     earlier, stored = earlier_files(storage, baseline), read_stored_contents(storage, baseline)
     if lacks_any(baseline):
         complete = stored.filter(is_complete(storage, baseline, stored["id"]))
-        run, files = detect_changes(request, baseline, earlier, complete, executor)
+        run, files = detect_changes(
+            request, baseline, with_retries(baseline, earlier), complete, executor
+        )
         files = with_earlier_ids(files, earlier, stored)
     else:
         run, files = detect_changes(request, baseline, earlier, stored, executor)

@@ -3,10 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from mngs_core.images.properties import SIGNATURES
+from mngs_core.images.frame import PATCH_LEVEL
+from mngs_core.images.properties import SIGNATURES, patch_level_of
 from mngs_core.pipeline.scan.change_detection import take_outcomes
 from mngs_core.pipeline.state import Baseline
-from mngs_core.store.arrow_ops import index_in
+from mngs_core.store.arrow_ops import index_in, set_where
+from mngs_core.store.files import is_status
 from mngs_core.store.manifest import PropertyTable
 from mngs_core.store.properties import read_ids
 from mngs_core.store.storage.base import Storage
@@ -28,6 +30,21 @@ def with_earlier_ids(files: pa.Table, earlier: pa.Table, stored: pa.Table) -> pa
     with_features = earlier.filter(index_in(earlier["id"], stored["id"]) >= 0)
     ids = take_outcomes(files, with_features, "address")["id"]
     return files.set_column(files.schema.get_field_index("id"), "id", ids)
+
+
+def with_retries(baseline: Baseline, earlier: pa.Table) -> pa.Table:
+    """Give another try to the files that an older decoder failed on or skipped."""
+    if any(patch_level_of(table.signatures) == PATCH_LEVEL for table in baseline.properties):
+        return earlier
+    return set_where(earlier, ~is_status(earlier, "indexed"), {"retry": True})
+
+
+def oldest_patch_level(baseline: Baseline) -> int:
+    """Return the patch level that all the base's features are known to have reached."""
+    tables, base = baseline.properties, baseline.base
+    if base is None or sum(table.rows for table in tables) < base.counts.contents:
+        return 0
+    return min(patch_level_of(table.signatures) for table in tables)
 
 
 def _current_tables(baseline: Baseline) -> list[PropertyTable]:
