@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mngs_core.curation.cleaning import clean as clean
+    from mngs_core.curation.cleaning import undo_clean as undo_clean
     from mngs_core.curation.duplicates import find_duplicates as find_duplicates
     from mngs_core.curation.duplicates import write_keep_list as write_keep_list
     from mngs_core.curation.export import export as export
@@ -36,6 +38,7 @@ _HOMES = {
     "MNGS": "models.mngs.estimator",
     "MngsError": "errors",
     "build_index": "pipeline.build",
+    "clean": "curation.cleaning",
     "diff": "store.history",
     "evaluate": "evaluation.retrieval",
     "export": "curation.export",
@@ -49,6 +52,7 @@ _HOMES = {
     "mark": "curation.marks",
     "prune": "store.prune",
     "rollback": "store.history",
+    "undo_clean": "curation.cleaning",
     "undo_marks": "curation.marks",
     "verify": "store.integrity",
     "versions": "store.history",

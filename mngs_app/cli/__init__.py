@@ -20,6 +20,7 @@ COMMANDS = {
     "search": ("search", "find the images most like an example"),
     "clusters": ("clusters", "list the collection's groups"),
     "duplicates": ("duplicates", "find copies of the same image, and which one to keep"),
+    "clean": ("clean", "move redundant copies into a quarantine folder, or put them back"),
     "mark": ("marks", "record a decision about images: keep, drop, distinct, a label, a tag"),
     "marks": ("marks", "list, undo, export or import those decisions"),
     "outliers": ("outliers", "list the images that fit in least, and likely wrong labels"),

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from mngs_core.errors import MngsError
 from mngs_core.pipeline.state import Listed
 from mngs_core.store.arrow_ops import index_in, texts, to_mask
+from mngs_core.store.cleanups import were_cleaned
 from mngs_core.store.files import having, source_name
 
 
@@ -14,6 +15,7 @@ def check_losses(run: Listed, earlier: pa.Table, files: pa.Table, unread: int = 
     """A source that lost most of its files is more often out of reach than deleted.
 
     A file is not lost if its bytes turned up under a new name, as any of the `unread` yet may.
+    One that `clean` has taken does not count at all.
     """
     if run.request.allow_removal or not run.baseline.base:
         return
@@ -22,8 +24,10 @@ def check_losses(run: Listed, earlier: pa.Table, files: pa.Table, unread: int = 
     lost = (index_in(before["address"], now["address"]) < 0) & (
         index_in(before["id"], arrivals) < 0
     )
+    cleaned = np.zeros(len(before), bool)
+    cleaned[lost] = were_cleaned(run.storage, before["address"].filter(lost))
     for source in run.baseline.base.sources:
-        mine = to_mask(pc.equal(before["source"], source_name(source.location)))
+        mine = to_mask(pc.equal(before["source"], source_name(source.location))) & ~cleaned
         count, total = np.count_nonzero(lost & mine), np.count_nonzero(mine)
         gone = source.location in run.vanished
         unknown = gone and not run.baseline.files_whole

@@ -24,11 +24,15 @@ def spread_duplicates(
     index: Index, executor: Executor, *, against: Index | None = None, **options: Any
 ) -> list[Group]:
     """Run `find_duplicates` on workers, if the collection is large enough to repay them."""
-    indexes = [index] if against is None else [index, against]
+    prepare_workers(executor, *([index] if against is None else [index, against]))
+    return find_duplicates(index, against=against, executor=executor, **options)
+
+
+def prepare_workers(executor: Executor, *indexes: Index) -> None:
+    """Tell the executor of a coming search for copies in these indexes."""
     for one in indexes:
         executor.check(one.location)
     executor.expect(SECONDS_AN_IMAGE * sum(one.manifest.counts.contents for one in indexes))
-    return find_duplicates(index, against=against, executor=executor, **options)
 
 
 @contextmanager

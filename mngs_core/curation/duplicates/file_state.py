@@ -6,9 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow.compute as pc
 
+from mngs_core.errors import MngsError
 from mngs_core.images import sources
 from mngs_core.search.collection import Collection
 from mngs_core.search.originals import source_roots
+from mngs_core.store.relocation import relocated_sources
 from mngs_core.store.segments import content_id
 
 MISSING = "is missing"
@@ -36,6 +38,14 @@ def stale_files(collection: Collection, files: Iterable[int]) -> dict[int, str]:
             elif content_id(data) != id:
                 stale[file] = CHANGED
     return stale
+
+
+def check_not_relocated(collection: Collection) -> None:
+    """Refuse to act for a copy of a project while its index still names the original's files."""
+    for old, new in relocated_sources(collection.manifest, collection.storage.location).items():
+        raise MngsError(
+            f"the index was copied or moved with {old}, which is now {new}: run `mngs index` first"
+        )
 
 
 class DirectoryEntries:

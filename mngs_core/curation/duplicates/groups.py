@@ -8,12 +8,14 @@ from mngs_core.curation.duplicates.file_info import FileInfo, describe_files
 from mngs_core.curation.duplicates.file_state import DirectoryEntries
 from mngs_core.curation.duplicates.kinds import COMPANION, IDENTICAL, SIMILAR
 from mngs_core.curation.duplicates.rules import VARIANTS, DropRules
-from mngs_core.curation.duplicates.sidecars import first_unmatched
+from mngs_core.curation.duplicates.sidecars import sidecar_loss
 from mngs_core.search.collection import Collection
 from mngs_core.search.marks import DISTINCT, DROP
 
 SAME_FILE = "it is the kept file itself, which both sides name"
 MARKED_KEEP, MARKED_DROP = "it is marked keep", "it is marked drop"
+SAME_BYTES = "it has the same bytes as the kept file"
+SAME_IMAGE = "the kept file holds the same whole image, at no lower quality"
 _NEVER_DROPPED = {
     SIMILAR: "it may be another image of the same scene",
     COMPANION: "it was developed from the RAW file",
@@ -150,9 +152,7 @@ def _decide(keep: FileInfo, copy: FileInfo, member: Member, rules: DropRules) ->
         if rules.drop == VARIANTS:
             return True, f"variants are dropped, though {loss}"
         return False, loss
-    if member.kind == IDENTICAL:
-        return True, "it has the same bytes as the kept file"
-    return True, "the kept file holds the same whole image, at no lower quality"
+    return True, SAME_BYTES if member.kind == IDENTICAL else SAME_IMAGE
 
 
 def _label_conflict(keep: FileInfo, copy: FileInfo) -> str | None:
@@ -173,9 +173,7 @@ def _carried_only_by(copy: FileInfo, keep: FileInfo) -> str | None:
     for key, value in copy.metadata.items():
         if keep.metadata.get(key) != value:
             return f"it has metadata that the kept file lacks ({key})"
-    if sidecar := first_unmatched(copy.sidecars, keep.sidecars):
-        return f"it has a sidecar that the kept file lacks ({os.path.basename(sidecar)})"
-    return None
+    return sidecar_loss(copy.sidecars, keep.sidecars)
 
 
 def _spare_link_targets(group: Group, entries: DirectoryEntries) -> Group:

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mngs_core.curation.duplicates.file_state import check_not_relocated
 from mngs_core.errors import TransientError
 from mngs_core.images import sources
 from mngs_core.images.sources.entries import CONTAINER, IMAGE, member_stamp, to_table
 from mngs_core.images.sources.folder import DANGLING
-from mngs_core.images.sources.names import QUARANTINE
+from mngs_core.images.sources.names import QUARANTINE_JOURNAL
 from mngs_core.search.collection import Collection
 from mngs_core.store.arrow_ops import (
     index_in,
@@ -35,6 +36,7 @@ def current_files(collection: Collection) -> pa.Table:
     A file that is as the index saw it has its ``id`` and ``status``; any other image is ``new``.
     What the index saw in a place that is now out of reach is ``unreachable``.
     """
+    check_not_relocated(collection)
     known = read_files(collection.storage, collection.manifest)
     tables = []
     for source in collection.manifest.sources:
@@ -103,7 +105,7 @@ def _is_folder(path: str) -> bool:
 
 def _walk(top: str) -> Iterator[str]:
     for folder, inner, names in os.walk(top):
-        if QUARANTINE in folder.split("/"):
+        if QUARANTINE_JOURNAL in names:
             inner.clear()
             continue
         with_links = [*names, *(name for name in inner if os.path.islink(f"{folder}/{name}"))]

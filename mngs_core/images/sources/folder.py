@@ -27,7 +27,8 @@ from mngs_core.images.sources.entries import (
     plausible_time,
     to_table,
 )
-from mngs_core.images.sources.names import INDEX_MARKER, TOO_LARGE
+from mngs_core.images.sources.libraries import holds_previews
+from mngs_core.images.sources.names import INDEX_MARKER, PREVIEWS, QUARANTINE_JOURNAL, TOO_LARGE
 from mngs_core.images.sources.selection import FileSelection
 
 NOT_REGULAR = "not a regular file"
@@ -108,7 +109,11 @@ class _Walk:
         if identity in self._ignored:
             return
         children = list(os.scandir(descriptor))
-        if INDEX_MARKER in [child.name for child in children]:
+        names = [child.name for child in children]
+        if INDEX_MARKER in names or QUARANTINE_JOURNAL in names:
+            return
+        if folder and holds_previews(os.fsdecode(os.path.basename(folder)), names):
+            self._skip(folder, PREVIEWS)
             return
         if identity in self._visited:
             self._skip(folder, "a folder that is listed under another path")

@@ -27,6 +27,16 @@ _DATABASES = {
     ".cosessiondb": "Capture One",
     ".luminar": "Luminar",
 }
+# Where a library keeps what it can draw again from its originals. Rendered edits are not skipped.
+_APPLE_PREVIEWS = (
+    *("Previews", "Thumbnails", "Database", "private", "internal", "iPod Photo Cache"),
+    *(f"**/resources/{name}" for name in ("derivatives", "proxies", "caches", "cpl", "media/face")),
+)
+_PREVIEWS = {
+    **dict.fromkeys(("Photos", "iPhoto", "Aperture"), _APPLE_PREVIEWS),
+    "Capture One": ("Cache",),
+    "Lightroom": ("*/previews", "*/proxies"),
+}
 _ENDING = re.compile(r"\.[^.]*$")
 
 
@@ -38,6 +48,18 @@ def program_of_folder(name: str) -> str | None:
 def program_of_database(name: str) -> str | None:
     """Return the program that manages the folder in which a file of this name lies, if any."""
     return _look_up(_DATABASES, name)
+
+
+def preview_folders(name: str) -> tuple[str, ...]:
+    """Return patterns for the folders of previews within a folder of this name."""
+    # A Capture One session has such a folder beside each folder of images.
+    program = "Capture One" if name == "CaptureOne" else program_of_folder(name)
+    return _PREVIEWS.get(program or "", ())
+
+
+def holds_previews(name: str, children: list[str]) -> bool:
+    """Return whether a folder is Immich's for previews, which only its marker file tells."""
+    return name == "thumbs" and ".immich" in children
 
 
 def _look_up(programs: dict[str, str], name: str) -> str | None:

@@ -10,6 +10,8 @@ from mngs_core.images.sources.entries import CONTAINER, FAILED, IMAGE, SKIPPED, 
 
 INDEX_MARKER = "mngs-index.json"
 QUARANTINE = ".mngs-quarantine"
+QUARANTINE_JOURNAL = "mngs-quarantine.json"
+PREVIEWS = "preview cache"
 TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 20} MiB"
 
 _COMPRESSED_TAR = (".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tbz", ".tar.xz", ".txz")
@@ -27,7 +29,7 @@ _CLUTTER = re.compile(
 )
 _CLUTTER_REASONS = {
     "trash": "trash",
-    "previews": "preview cache",
+    "previews": PREVIEWS,
     "copies": "folder of earlier versions",
     "system": "system folder",
 }

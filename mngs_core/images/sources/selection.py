@@ -15,7 +15,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from mngs_core.images.sources.entries import SKIPPED, Verdict
-from mngs_core.images.sources.names import classify_name, clutter_reason
+from mngs_core.images.sources.libraries import preview_folders
+from mngs_core.images.sources.names import PREVIEWS, classify_name, clutter_reason
 
 EXCLUDED = "excluded"
 
@@ -46,6 +47,10 @@ def _advance(patterns: Iterable[Pattern], name: str) -> frozenset[Pattern]:
     return frozenset(remaining)
 
 
+def _previews_below(patterns: frozenset[Pattern], name: str) -> frozenset[Pattern]:
+    return _advance(patterns, name).union(map(_parse, preview_folders(name)))
+
+
 def _exclusions(text: str, root: Pattern) -> Iterable[Pattern]:
     pattern = _parse(text)
     if not pattern:
@@ -62,6 +67,8 @@ class FileSelection:
     wanted: frozenset[Pattern] | None
     excluded: frozenset[Pattern]
     excluded_folders: frozenset[Pattern]
+    previews: frozenset[Pattern]
+    """Where the library that this folder lies in keeps its previews."""
 
     @classmethod
     def at_root(cls, root: str, exclude: Sequence[str], glob: str | None = None) -> FileSelection:
@@ -69,7 +76,11 @@ class FileSelection:
             texts = (text for text in exclude if text.endswith("/") == folders_only)
             return frozenset(p for text in texts for p in _exclusions(text, _parse(root)))
 
-        return cls(frozenset([_parse(glob)]) if glob else None, parse(False), parse(True))
+        previews = frozenset[Pattern]()
+        for name in _parse(root):
+            # Whoever names a folder of previews as a source wants them.
+            previews = _previews_below(previews, name) - {()}
+        return cls(frozenset([_parse(glob)]) if glob else None, parse(False), parse(True), previews)
 
     def enter(self, name: str, *, tidy: bool = True) -> FileSelection | str | None:
         """Return a folder's rules, or why it is skipped, or None if the glob leaves it out."""
@@ -78,10 +89,14 @@ class FileSelection:
             return None
         if tidy and (reason := clutter_reason(name)):
             return reason
+        previews = _previews_below(self.previews, name) if tidy else self.previews
+        if tidy and () in previews:
+            return PREVIEWS
         excluded, folders = _advance(self.excluded, name), _advance(self.excluded_folders, name)
         if () in excluded or () in folders:
             return EXCLUDED
-        return FileSelection(None if wanted is None or () in wanted else wanted, excluded, folders)
+        wanted = None if wanted is None or () in wanted else wanted
+        return FileSelection(wanted, excluded, folders, previews)
 
     @property
     def is_selective(self) -> bool:
