@@ -10,6 +10,7 @@ from mngs_core.images.decode import decode
 from mngs_core.images.isolation import IsolatedDecoder
 from mngs_core.images.readers import jpeg, png
 from mngs_core.images.sources import names
+from mngs_core.store.history import left_out
 from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import publish_version, read_version
 from tests.images.pictures import saved, scene
@@ -70,3 +71,32 @@ def test_an_index_follows_the_decoder_without_redoing_the_rest(older, views):
     assert (best.path, best.score) == (str(photos / "mask.png"), pytest.approx(1, abs=0.01))
     assert index.thumbnail(best.id) == decode(mask, thumbnail=True).thumbnail
     assert not build_index(None, location).published
+
+
+def test_first_bytes_decide_where_the_name_does_not(tmp_path, mngs, monkeypatch):
+    photos, location = tmp_path / "photos", tmp_path / "index"
+    write_photos(photos, 8)
+    files = {
+        "IMG_1": photo_bytes(50),
+        "a.jpg?w=300": photo_bytes(51, format="PNG"),
+        "README": b"Some words." * 100,
+        "1.2.840.5": bytes(128) + b"DICM",
+        "scan.dcm": b"",
+        "paper.PDF": b"",
+        "cut": photo_bytes(52)[:900],
+    }
+    for name, data in files.items():
+        (photos / name).write_bytes(data)
+    write_tar(
+        photos / "shard.tar", {"12": photo_bytes(53), "1.txt": b"of another", "LICENSE": b"x"}
+    )
+    outcome = mngs("index", photos, "--index", location, "--views", "classic")
+    assert "11 indexed, 6 skipped, 1 failed" in outcome.out
+    reasons = {one.path.rpartition("/")[2]: one.reason for one in left_out(location)}
+    assert (reasons["README"], reasons["LICENSE"]) == ("not an image", "not an image")
+    assert reasons["1.2.840.5"] == reasons["scan.dcm"] == "unsupported format: DICOM"
+    assert Index.open(location).collection.files["metadata"].null_count == 11
+
+    monkeypatch.delattr("mngs_core.images.sources.read")
+    report = build_index(None, location)
+    assert not report.published

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from mngs_core.addresses import address
 from mngs_core.errors import ImageError, TransientError
-from mngs_core.images.formats import MAX_FILE_BYTES
+from mngs_core.images.formats import HEAD_BYTES, MAX_FILE_BYTES, has_extension, refusal
 from mngs_core.images.sources.entries import (
     FAILED,
     IMAGE,
@@ -197,4 +197,8 @@ def read_file(location: str) -> bytes:
     with open_file(location) as file:
         if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
             raise ImageError(TOO_LARGE)
+        if not has_extension(location):  # of a large file that is no image, the start is enough
+            if refusal(head := file.read(HEAD_BYTES)):
+                return head
+            file.seek(0)
         return file.read()

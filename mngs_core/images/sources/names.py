@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from mngs_core.images.formats import MAX_FILE_BYTES, is_image_name
+from mngs_core.images.formats import MAX_FILE_BYTES, has_extension, is_image_name, skip_reason
 from mngs_core.images.sources.entries import CONTAINER, FAILED, IMAGE, SKIPPED, Verdict
 
 INDEX_MARKER = "mngs-index.json"
@@ -54,6 +54,12 @@ def is_sequential(container: bytes) -> bool:
     return os.fsdecode(container).lower().endswith(_COMPRESSED_TAR)
 
 
+def is_undecided(path: bytes, container: bytes | None) -> bool:
+    """Whether a listed file may be no image at all. In a table, the column says that it is one."""
+    in_table = container is not None and container_kind(os.fsdecode(container)) == "parquet"
+    return not (in_table or has_extension(os.fsdecode(path)))
+
+
 def is_csv_name(name: str) -> bool:
     return name.lower().endswith((".csv", ".tsv"))
 
@@ -77,4 +83,6 @@ def classify_name(name: str, size: int) -> Verdict:
         return CONTAINER, None
     if name.lower().endswith(_OTHER_ARCHIVES):
         return SKIPPED, "only tar and zip archives are read; unpack this one"
-    return SKIPPED, "not an image"
+    if not has_extension(name) and not name.startswith(".") and 0 < size <= MAX_FILE_BYTES:
+        return IMAGE, None  # its first bytes decide, once it is read
+    return SKIPPED, skip_reason(name)

@@ -14,8 +14,10 @@ import pyarrow as pa
 from mngs_core.encoding.features import FeatureExtractor
 from mngs_core.errors import ImageError, MissingExtraError, MngsError
 from mngs_core.images import sources
+from mngs_core.images.formats import refusal
 from mngs_core.images.isolation import IsolatedDecoder
 from mngs_core.images.properties import SIGNATURES, property_schema
+from mngs_core.images.sources.names import is_undecided
 from mngs_core.pipeline.extract.reuse import PrecomputedFeatures, PreviousFeatures
 from mngs_core.pipeline.scan.change_detection import OUTCOME
 from mngs_core.pipeline.scan.listing import describe_error
@@ -83,6 +85,10 @@ def decoder() -> IsolatedDecoder:
     if not hasattr(_threads, "decoder"):
         _threads.decoder = IsolatedDecoder()
     return _threads.decoder
+
+
+class _NotAnImage(ImageError):
+    """A file without an extension turned out to be something else. It is skipped, not failed."""
 
 
 class _Waiting(NamedTuple):
@@ -188,9 +194,13 @@ def _extract_shard(
 ) -> tuple[_Contents, pa.Table]:
     contents, known = _Contents(config, entries), _known_ids(config)
     results: list[bytes | Exception] = []
-    for number, data in zip(range(len(entries)), stream, strict=False):
+    names = zip(entries["path"].to_pylist(), entries["container"].to_pylist(), strict=True)
+    for number, (name, data) in enumerate(zip(names, stream, strict=False)):
         if isinstance(data, Exception):
             results.append(data)
+            continue
+        if is_undecided(*name) and (reason := refusal(data)):
+            results.append(_NotAnImage(reason))
             continue
         results.append(id := content_id(data))
         if not _is_among(known["complete"], id):
@@ -226,7 +236,7 @@ def _outcome(result: bytes | Exception) -> tuple[bytes | None, str, str | None, 
     """A file's id, status and reason, and whether another try might end differently."""
     if isinstance(result, bytes):
         return result, "indexed", None, False
-    status = "skipped" if isinstance(result, MissingExtraError) else "failed"
+    status = "skipped" if isinstance(result, MissingExtraError | _NotAnImage) else "failed"
     return None, status, describe_error(result), not isinstance(result, ImageError)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mngs_core.images.formats import missing_extra
+from mngs_core.images.formats import NOT_AN_IMAGE, UNSUPPORTED, missing_extra
 from mngs_core.images.sources import Listing
 from mngs_core.pipeline.events import Notice, Observer
 from mngs_core.pipeline.execution.executor import Executor
@@ -52,7 +52,9 @@ def detect_changes(
     files = pa.concat_tables([earlier.slice(0, 0), *tables])
     files = (_once_each(files) if len(tables) > 1 else files).combine_chunks()
 
-    usable = earlier.filter(settled & ~is_status(earlier, "skipped"))
+    # Listing decides anew what is skipped, but for files that had to be opened to tell.
+    not_read = to_mask(pc.equal(earlier["reason"], NOT_AN_IMAGE)) | is_unsupported(earlier)
+    usable = earlier.filter(settled & (not_read | ~is_status(earlier, "skipped")))
     files = take_outcomes(files, usable, "address")
     if vanished:  # a source may have been renamed
         gone = index_in(usable["source"], pa.array(map(source_name, vanished))) >= 0
@@ -61,6 +63,11 @@ def detect_changes(
     if request.limit:
         files = _apply_limit(files, earlier, request.limit)
     return Listed(request, baseline, tuple(sources), tuple(vanished), tuple(out_of_reach)), files
+
+
+def is_unsupported(files: pa.Table) -> np.ndarray:
+    """Whether each file is in a format that is known and not read."""
+    return to_mask(pc.starts_with(files["reason"], UNSUPPORTED))
 
 
 def take_outcomes(files: pa.Table, known: pa.Table, key: str) -> pa.Table:

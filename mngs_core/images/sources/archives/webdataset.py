@@ -28,6 +28,8 @@ def _values(kind: bytes, data: bytes) -> dict[str, object]:
 def _keys(image: bytes) -> list[bytes]:
     """Return the keys from the sample to the file: ``a``, ``a.left`` and ``a.left.jpg``."""
     first_dot = image.find(b".", image.rfind(b"/") + 1)
+    if first_dot < 0:
+        return [image]
     return list(dict.fromkeys([image[:first_dot], image.rpartition(b".")[0], image]))
 
 
