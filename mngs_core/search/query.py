@@ -176,8 +176,7 @@ def read_query(path: str) -> bytes:
     try:
         if s3.is_s3(path):
             bucket, key = s3.split(path)
-            with s3.named_errors(path):
-                return bytes(s3.open_bucket(bucket).get(key).bytes())
+            return s3.open_bucket(bucket).request(path, lambda store: bytes(store.get(key).bytes()))
         with open(path, "rb") as file:
             if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
                 raise ImageError(f"{path}: larger than {MAX_FILE_BYTES >> 30} GiB")

@@ -3,12 +3,11 @@
 import contextlib
 import os
 import secrets
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import xxhash
 
@@ -18,14 +17,21 @@ from mngs_core.errors import MngsError, TransientError, UsageError
 from mngs_core.store.storage.base import Bytes, Span, Stat, Storage, checksum
 from mngs_core.store.storage.local import LocalStorage
 
+if TYPE_CHECKING:
+    from obstore.store import S3Store
+
 Result = TypeVar("Result")
 
 PARALLEL_REQUESTS = 32
 # Fetching a gap of this size costs about as much as another request.
 JOINED_GAP = 64 << 10
 DEFAULT_CACHE_BYTES = 10 << 30
-# A request that fails later than this has been repeated by the client already.
-RETRY_WINDOW_S = s3.RETRY_SECONDS / 2
+# One PUT cannot pass 5 GiB. Larger objects than this go in parts, of which S3 allows 10,000.
+PART_BYTES, MAX_PARTS = 64 << 20, 10_000
+# An empty object that is created twice, to see whether the server refuses the second time.
+PROBE = ".conditional-write"
+
+_probed: set[tuple[str, str]] = set()
 
 
 class S3Storage(Storage):
@@ -36,22 +42,27 @@ class S3Storage(Storage):
         self._prefix = f"{prefix}/" if prefix else ""
 
     def create(self, key: str, data: Bytes) -> None:
-        try:
-            self._put(key, data, "create")
-        except FileExistsError:
-            # A request whose answer was lost is sent again, and then meets its own object.
-            if self.get(key) != data:
-                raise
+        self._check_conditional_writes()
+        # A request whose answer was lost is sent again, and then meets its own object.
+        if self._put_if_absent(key, data) not in (None, data):
+            raise FileExistsError(f"{self.location}/{key}")
 
-    def replace(self, key: str, data: bytes) -> None:
-        self._put(key, data, "overwrite")
+    def replace(self, key: str, data: Bytes) -> None:
+        path, size = self._prefix + key, max(PART_BYTES, -(-len(data) // MAX_PARTS))
+        in_parts = len(data) > size
+        body = data if in_parts else bytes(data)
+        self._request(
+            lambda store: store.put(
+                path, body, use_multipart=in_parts, chunk_size=size, max_concurrency=4
+            )
+        )
 
     def write(self, objects: Mapping[str, Bytes], *, durable: bool) -> None:
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-            list(pool.map(self.create, objects.keys(), objects.values()))
+            list(pool.map(self.replace, objects.keys(), objects.values()))
 
     def get(self, key: str) -> Bytes:
-        return memoryview(self._retrying(lambda: self._bucket.get(self._prefix + key).bytes()))
+        return memoryview(self._request(lambda store: store.get(self._prefix + key).bytes()))
 
     def _get_spans(self, spans: Sequence[Span]) -> list[Bytes]:
         by_key = defaultdict(list)
@@ -66,8 +77,8 @@ class S3Storage(Storage):
     def _get_from_one(self, spans: list[Span]) -> dict[Span, Bytes]:
         key = spans[0].key
         try:
-            pieces = self._retrying(
-                lambda: self._bucket.get_ranges(
+            pieces = self._request(
+                lambda store: store.get_ranges(
                     self._prefix + key,
                     starts=[span.start for span in spans],
                     lengths=[span.size for span in spans],
@@ -79,7 +90,7 @@ class S3Storage(Storage):
         return {span: bytes(piece) for span, piece in zip(spans, pieces, strict=True)}
 
     def listing(self, folder: str) -> dict[str, Stat]:
-        items = self._retrying(lambda: self._bucket.list(self._prefix + folder or None).collect())
+        items = self._request(lambda store: store.list(self._prefix + folder or None).collect())
         return {
             item["path"].removeprefix(self._prefix): Stat(
                 item["size"], item["last_modified"].timestamp()
@@ -88,31 +99,52 @@ class S3Storage(Storage):
         }
 
     def names(self, folder: str = "") -> list[str]:
-        found = self._retrying(
-            lambda: self._bucket.list_with_delimiter(self._prefix + folder or None)
+        found = self._request(
+            lambda store: store.list_with_delimiter(self._prefix + folder or None)
         )
         paths = [*found["common_prefixes"], *(item["path"] for item in found["objects"])]
         return [path.rpartition("/")[2] for path in paths]
 
     def delete(self, keys: Iterable[str]) -> None:
         if paths := [self._prefix + key for key in keys]:
-            self._retrying(lambda: self._bucket.delete(paths))
+            self._request(lambda store: store.delete(paths))
 
-    def _put(self, key: str, data: Bytes, mode: str) -> None:
+    def _put_if_absent(self, key: str, data: Bytes) -> bytes | None:
+        """Store an object, or return the bytes of the one that is there already."""
+        from obstore.exceptions import AlreadyExistsError
+
         path, body = self._prefix + key, bytes(data)
-        self._retrying(lambda: self._bucket.put(path, body, mode=mode, use_multipart=False))  # type: ignore[arg-type]
 
-    def _retrying(self, request: Callable[[], Result]) -> Result:
-        """Retry a request that broke off midway. The client may not, but ours are idempotent."""
-        deadline = time.monotonic() + RETRY_WINDOW_S
-        while True:
+        def put(store: "S3Store") -> bytes | None:
             try:
-                with s3.named_errors(self.location):
-                    return request()
-            except TransientError:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.5)
+                store.put(path, body, mode="create", use_multipart=False)
+            except AlreadyExistsError:
+                # The client raises this also for a 409, which only asks for another try.
+                with contextlib.suppress(FileNotFoundError):
+                    return bytes(store.get(path).bytes())
+                raise TransientError(f"{self.location}/{key}: writes keep conflicting") from None
+            return None
+
+        return self._request(put)
+
+    def _check_conditional_writes(self) -> None:
+        """Refuse a server on which the later of two racing writers would silently win."""
+        if (probed := (self._bucket.endpoint, self.location)) in _probed:
+            return
+        problem = "it ignores If-None-Match"
+        try:
+            if any(self._put_if_absent(PROBE, b"") is not None for _ in range(2)):
+                _probed.add(probed)
+                return
+        except s3.RefusedError as error:
+            problem = str(error).removeprefix(f"{self.location}: ")
+        raise MngsError(
+            f"{self.location} cannot hold an index, for its S3 server failed a test of "
+            f"conditional writes ({problem}); without them, racing writers would lose versions"
+        )
+
+    def _request(self, send: Callable[["S3Store"], Result]) -> Result:
+        return self._bucket.request(self.location, send)
 
 
 class CachedS3Storage(S3Storage):

@@ -1,86 +1,31 @@
-import http.client
 import io
+import os
 import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mngs_core import s3
+from mngs_core import build_index, s3
 from mngs_core.errors import MngsError, TransientError
 from mngs_core.images.sources import expand, list_source
 from mngs_core.images.sources.s3 import reader as objects
 from tests.images.sources.trees import Scan, noise, tar_bytes, under, write, zip_bytes
-from tests.minio import minio  # noqa: F401
+from tests.minio import Minio, minio, relay  # noqa: F401
+from tests.photos import photo_bytes
 
+# ruff: noqa: F811
 pytestmark = pytest.mark.full
 
 
-class Relay(ThreadingHTTPServer):
-    """Stands before the server, to count requests, delay them or break them off."""
-
-    request_queue_size = 128
-
-    def __init__(self, port):
-        super().__init__(("127.0.0.1", 0), _Forward)
-        self.upstream, self.requests, self.delay = port, [], 0
-        self.waiting, self.most_waiting = set(), 0
-        self.refuses = lambda path: False
-
-    def take(self):
-        """The kinds of the requests since the last call."""
-        kinds = ["LIST" if "list-type" in path else method for method, path in self.requests]
-        self.requests.clear()
-        return kinds
-
-
-class _Forward(BaseHTTPRequestHandler):
-    def do_GET(self):
-        relay = self.server
-        relay.requests.append((self.command, self.path))
-        if relay.refuses(self.path):
-            return self.send_error(503)
-        relay.waiting.add(self)
-        relay.most_waiting = max(relay.most_waiting, len(relay.waiting))
-        time.sleep(relay.delay)
-        relay.waiting.remove(self)
-        upstream = http.client.HTTPConnection("127.0.0.1", relay.upstream)
-        upstream.request(self.command, self.path, headers=dict(self.headers))
-        response = upstream.getresponse()
-        self.send_response_only(response.status)
-        for name, value in response.getheaders():
-            if name.lower() != "transfer-encoding":
-                self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(response.read())
-        return upstream.close()
-
-    do_HEAD = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
-def server(minio):  # noqa: F811
+def server(minio):
     return minio
 
 
 @pytest.fixture
 def bucket(server):
     return server.new_bucket()
-
-
-@pytest.fixture
-def relay(server, monkeypatch):
-    with Relay(server.port) as relay:
-        threading.Thread(target=relay.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{relay.server_port}")
-        monkeypatch.setattr(s3, "RETRY_SECONDS", 0.1)
-        yield relay
-        relay.shutdown()
 
 
 def parquet_bytes(columns):
@@ -183,7 +128,7 @@ def test_an_odd_key_spoils_only_itself(server, bucket):
 
 
 @pytest.mark.parametrize("replacement", [b"short", tar_bytes(MEMBERS)], ids=["shorter", "longer"])
-def test_a_replaced_archive_is_a_passing_error(server, bucket, replacement):
+def test_a_replaced_archive_is_a_transient_error(server, bucket, replacement, relay):
     server.upload({f"{bucket}/s.tar": tar_bytes(FEW), f"{bucket}/a.jpg": b"a"})
     scan = Scan(bucket)
     server.upload({f"{bucket}/s.tar": replacement})
@@ -212,7 +157,7 @@ def test_an_outage_is_no_deletion_and_is_not_waited_out_for_each_file(
     monkeypatch.setattr("mngs_core.images.sources.s3.reader.REQUESTS_IN_FLIGHT", 16)
     server.upload(under(bucket, MEMBERS))
     scan = Scan(bucket)
-    relay.refuses = lambda path: True
+    relay.answers = lambda request: (503, "SlowDown")
     assert list(list_source(bucket).unreachable) == [b""]
     assert list(list_source(f"{bucket}/1.jpg").unreachable) == [b""]
     assert {type(result) for result in scan.read().values()} == {TransientError}
@@ -232,7 +177,78 @@ def test_reading_outlasts_a_restart(server, bucket):
 
 
 def test_no_credentials_are_sought_from_an_instance_that_is_ruled_out(server, monkeypatch):
-    assert "skip_signature" not in s3.open_bucket("any").config
+    assert not s3.open_bucket("any").unsigned
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
-    assert s3.open_bucket("any").config["skip_signature"] == "true"
+    assert s3.open_bucket("any").unsigned
+
+
+def test_each_bucket_has_its_own_server_region_and_credentials(
+    server, bucket, tmp_path, monkeypatch
+):
+    server.upload(under(bucket, FEW))
+    with Minio(tmp_path, region="eu-west-3") as foreign:
+        theirs = foreign.new_bucket()
+        foreign.upload(under(theirs, FEW))
+        foreign.filesystem().open_output_stream(f"{theirs[5:]}/odd/Icon\r").close()
+        suffix = "__" + theirs[5:].upper()
+        for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            monkeypatch.setenv(name + suffix, foreign.environment[name])
+        # Each kind of request finds the region by itself. A new variable makes a new client.
+        assert Scan(f"{theirs}/0.jpg").read() == {"0.jpg": FEW["0.jpg"]}
+        monkeypatch.setenv("AWS_REGION" + suffix, "ap-south-1")
+        assert Scan(theirs).read() == Scan(bucket).read() == FEW
+        assert (s3.open_bucket(theirs[5:]).region, s3.open_bucket(bucket[5:]).region) == (
+            "eu-west-3",
+            "us-east-1",
+        )
+        monkeypatch.setenv("AWS_SESSION_TOKEN", "of the other account")
+        assert Scan(theirs).read() == FEW
+        monkeypatch.delenv("AWS_SECRET_ACCESS_KEY" + suffix)
+        with pytest.raises(MngsError, match="set both"):
+            list_source(theirs)
+
+
+def test_a_public_source_is_indexed_into_a_private_bucket(server, bucket, relay, monkeypatch):
+    public = server.new_bucket(public=True)
+    server.upload(under(public, {f"{n}.jpg": photo_bytes(n) for n in range(6)}))
+    # As for an account whose own policy keeps it out of other accounts' buckets.
+    relay.answers = lambda request: (
+        public[5:] in request.path and "Authorization" in request.headers and (403, "AccessDenied")
+    )
+    variable = f"AWS_SKIP_SIGNATURE__{public[5:].upper()}"
+    with pytest.raises(MngsError, match=f"{variable}=true"):
+        build_index(public, f"{bucket}/index", views="color")
+    monkeypatch.setenv(variable, "true")
+    assert build_index(public, f"{bucket}/index", views="color").images == 6
+
+
+def test_every_request_goes_to_the_s3_endpoint_and_offers_to_pay(
+    server, bucket, relay, monkeypatch
+):
+    server.upload(under(f"{bucket}/p", FEW | {"s.zip": zip_bytes(FEW)}))
+    server.filesystem().open_output_stream(f"{bucket[5:]}/p/Icon\r").close()
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", os.environ["AWS_ENDPOINT_URL"])
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    relay.answers = lambda request: (
+        request.headers["x-amz-request-payer"] != "requester" and (403, "AccessDenied")
+    )
+    with pytest.raises(MngsError, match="AWS_REQUEST_PAYER__"):
+        list_source(f"{bucket}/p")
+    monkeypatch.setenv("AWS_REQUEST_PAYER", "requester")
+    assert Scan(f"{bucket}/p").read() == FEW | under("s.zip", FEW)
+    assert Scan(f"{bucket}/p/0.jpg").images == {"0.jpg"}
+
+
+def test_an_archived_object_is_named_and_requested_once(server, bucket, relay, tmp_path):
+    server.upload(under(bucket, {f"{n}.jpg": photo_bytes(n) for n in range(6)}))
+    server.upload({f"{bucket}/s.zip": zip_bytes({"a.jpg": photo_bytes(7)})})
+    cold = ("/0.jpg", "/s.zip")
+    relay.answers = lambda request: request.path.endswith(cold) and (403, "InvalidObjectState")
+    failed = build_index(bucket, tmp_path / "index", views="color").failed
+    assert [one.reason for one in failed] == [objects.ARCHIVED] * 2
+    relay.take()
+    assert not build_index(bucket, tmp_path / "index").published
+    assert relay.take() == ["LIST"]
+    relay.answers = lambda request: None
+    assert build_index(bucket, tmp_path / "index", retry_failed=True).images == 7

@@ -8,7 +8,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from mngs_core import s3
 from mngs_core.errors import MngsError, TransientError
@@ -32,21 +32,16 @@ ODD_KEY = "the key has a control character or an empty part, and cannot be read;
 _PAGE = 1000
 
 
-def _pages(
-    location: str, chunk_size: int = _PAGE, after: str | None = None
-) -> Iterator[Sequence[ObjectMeta]]:
+def _pages(location: str, page_size: int = _PAGE) -> Iterator[Sequence[ObjectMeta]]:
     name, prefix = s3.split(location)
-    store = s3.open_bucket(name)
-    with s3.named_errors(location):
-        yield from store.list(prefix or None, offset=after, chunk_size=chunk_size)
+    return s3.open_bucket(name).pages(prefix, page_size)
 
 
 def stat_object(location: str) -> FileStat | None:
     """Return the size and stamp of an object, or None if there is none."""
     name, key = s3.split(location)
-    store = s3.open_bucket(name)
-    with contextlib.suppress(FileNotFoundError), s3.named_errors(location):
-        return file_stat(store.head(key))
+    with contextlib.suppress(FileNotFoundError):
+        return file_stat(s3.open_bucket(name).request(location, lambda store: store.head(key)))
     return None
 
 
@@ -60,47 +55,24 @@ def exists(location: str) -> bool:
 
 def _objects(root: str) -> Iterator[tuple[str, FileStat]]:
     """Yield every key under a prefix, some perhaps twice."""
-    seen = set()
     with contextlib.suppress(s3.OddKeyError):
-        for meta in itertools.chain.from_iterable(_pages(root)):
-            seen.add(meta["path"])
-            yield meta["path"], file_stat(meta)
+        for page in _pages(root):
+            yield from ((one["path"], file_stat(one)) for one in page)
         return
 
-    # One odd key, such as macOS's "Icon\r", makes the client drop its page and stop. Arrow's client
-    # names every key but gives no ETags: list on after each odd key, and ask for those passed over.
-    sizes = _sizes_by_arrow(root)
-    keys = sorted(sizes)
-    for odd, key in itertools.pairwise(keys):
-        if not s3.is_addressable(odd) and s3.is_addressable(key):
-            with contextlib.suppress(s3.OddKeyError):
-                for meta in itertools.chain.from_iterable(_pages(root, after=key)):
-                    seen.add(meta["path"])
-                    yield meta["path"], file_stat(meta)
-    yield from ((key, FileStat(sizes[key])) for key in keys if not s3.is_addressable(key))
-    rest = [key for key in keys if key not in seen and s3.is_addressable(key)]
-    base = s3.SCHEME + s3.split(root)[0]
-    heads = concurrently((partial(stat_object, f"{base}/{key}"), 0) for key in rest)
-    for key, info in zip(rest, heads, strict=True):
-        if isinstance(info, Exception):
-            raise info
-        if info:
-            yield key, info
-
-
-def _sizes_by_arrow(root: str) -> dict[str, int]:
-    from pyarrow.fs import FileSelector, S3FileSystem
-
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION", "us-east-1")
-    anonymous = os.environ.get("AWS_SKIP_SIGNATURE", "").lower() == "true"
-    try:
-        filesystem = S3FileSystem(
-            endpoint_override=s3.endpoint() or None, region=region, anonymous=anonymous
-        )
-        found = filesystem.get_file_info(FileSelector(root.removeprefix(s3.SCHEME), recursive=True))
-    except (OSError, ValueError) as error:
-        raise TransientError(f"{root}: {error}".splitlines()[0]) from None
-    return {info.path.partition("/")[2]: info.size for info in found if info.is_file}
+    # One odd key, such as macOS's "Icon\r", makes the faster client drop its page and stop.
+    name, prefix = s3.split(root)
+    for entry in s3.open_bucket(name).list_any_keys(prefix):
+        key, size = entry["Key"], entry["Size"]
+        if s3.is_addressable(key):
+            meta = {
+                "size": size,
+                "last_modified": entry["LastModified"],
+                "e_tag": entry.get("ETag"),
+            }
+            yield key, file_stat(cast("ObjectMeta", meta))
+        elif size or not key.endswith("/"):  # consoles mark a folder with an empty object
+            yield key, FileStat(size)
 
 
 def list_prefix(root: str, rules: FileSelection, ignore: Sequence[str]) -> Listing:

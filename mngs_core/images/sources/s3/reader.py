@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import io
 import itertools
@@ -21,7 +20,7 @@ from mngs_core.images.sources.names import TOO_LARGE
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
-    from obstore import GetOptions, GetResult, ObjectMeta
+    from obstore import GetOptions, ObjectMeta
     from obstore.store import S3Store
 
 T = TypeVar("T")
@@ -32,6 +31,7 @@ BYTES_IN_FLIGHT = 64 << 20
 REQUEST_BYTES = 8 << 20
 # Fetching a gap of this size takes less time than another request.
 GAP_BYTES = 256 << 10
+ARCHIVED = "the object is archived: restore it, then run `mngs index --retry-failed`"
 
 
 def file_stat(meta: ObjectMeta) -> FileStat:
@@ -39,24 +39,32 @@ def file_stat(meta: ObjectMeta) -> FileStat:
     return FileStat(meta["size"], (meta["e_tag"] or "").strip('"') or str(modified), modified)
 
 
-@contextlib.contextmanager
 def _get(
-    location: str, open_bucket: Callable[[str], S3Store], options: GetOptions | None = None
-) -> Iterator[GetResult]:
+    location: str,
+    open_bucket: Callable[[str], s3.Bucket],
+    options: GetOptions | None = None,
+) -> tuple[FileStat, bytes]:
     name, key = s3.split(location)
-    store = open_bucket(name)
+
+    def get(store: S3Store) -> tuple[FileStat, bytes]:
+        response = store.get(key, options=options)
+        if not options and response.meta["size"] > MAX_FILE_BYTES:
+            raise ImageError(TOO_LARGE)
+        return file_stat(response.meta), bytes(response.bytes())
+
     try:
-        with s3.named_errors(location):
-            yield store.get(key, options=options)
+        return open_bucket(name).request(location, get)
+    except s3.ArchivedError:
+        # Like a damaged file, it is not requested again until it changes.
+        raise ImageError(ARCHIVED) from None
     except s3.AccessDeniedError as error:
         raise PermissionError(errno.EACCES, str(error)) from None
+    except s3.RefusedError as error:
+        raise OSError(errno.EIO, str(error)) from None
 
 
-def _fetch(location: str, open_bucket: Callable[[str], S3Store]) -> bytes:
-    with _get(location, open_bucket) as response:
-        if response.meta["size"] > MAX_FILE_BYTES:
-            raise ImageError(TOO_LARGE)
-        return bytes(response.bytes())
+def _fetch(location: str, open_bucket: Callable[[str], s3.Bucket]) -> bytes:
+    return _get(location, open_bucket)[1]
 
 
 def read_files(files: Sequence[tuple[str, int]]) -> Iterator[bytes | Exception]:
@@ -127,10 +135,10 @@ class _Object(io.RawIOBase):
         end = min(end, self._size)
         if start >= end:
             return b""
-        with _get(self.name, s3.open_bucket, {"range": (start, end)}) as response:
-            if file_stat(response.meta)[:2] != (self._size, self._stamp):
-                raise TransientError(f"{self.name} has changed since it was listed")
-            return bytes(response.bytes())
+        info, data = _get(self.name, s3.open_bucket, {"range": (start, end)})
+        if info[:2] != (self._size, self._stamp):
+            raise TransientError(f"{self.name} has changed since it was listed")
+        return data
 
     def readinto(self, buffer: WriteableBuffer) -> int:
         view = memoryview(buffer)
