@@ -22,6 +22,8 @@ class _Display:
             say(event.text)
         elif isinstance(event, Dashboard):
             say(f"Dask dashboard: {event.link}")
+        elif not isinstance(event, Progress):
+            return
         elif event.done == 0:
             self._began = self._logged = time.monotonic()
             if self._bars:

@@ -1,7 +1,9 @@
 """Decoding in a child process, so that a file which hangs or crashes a codec harms only itself."""
 
+import contextlib
 import math
 import os
+import re
 import resource
 import threading
 from collections.abc import Callable, Sequence
@@ -13,6 +15,7 @@ from weakref import WeakSet
 from mngs_core.child import BUFFER_BYTES, LOST, Channel, Child
 from mngs_core.errors import ImageError, MngsError, TransientError, UsageError
 from mngs_core.images.decode import Decoded, Preprocessor, decode
+from mngs_core.memory import DecodeBudget
 
 Result = TypeVar("Result")
 
@@ -67,32 +70,47 @@ class IsolatedDecoder:
         self, function: Callable[[bytes], Result], blobs: Sequence[bytes]
     ) -> list[Result | MngsError]:
         """Like `decode_many`, for any picklable function that decodes a file's bytes."""
+        budget = DecodeBudget.of_this_thread()
+        with self._lock:
+            with budget.turn(alone=False):
+                results = self._map(function, blobs, budget.share)
+            for at, result in enumerate(results):
+                if budget.share < budget.whole and _may_need_memory(result):
+                    with budget.turn(alone=True):
+                        [results[at]] = self._map(function, [blobs[at]], budget.whole)
+        remedy = f"within {budget.whole >> 20:,} MiB: give it more, and use --retry-failed"
+        return [
+            ImageError(f"{one} {remedy}") if _may_need_memory(one, "^not enough memory") else one
+            for one in results
+        ]
+
+    def _map(
+        self, function: Callable[[bytes], Result], blobs: Sequence[bytes], memory_bytes: int
+    ) -> list[Result | MngsError]:
         results: list[Result | MngsError] = []
         crashed_at = None
-        with self._lock:
-            while len(results) < len(blobs):
-                child = self._ready_child()
-                try:
-                    group = _next_group(blobs, len(results))
-                    child.send((function, group))
-                    for _ in group:
-                        results.append(child.receive())
-                except TimeoutError:
-                    self.close()
-                    waited = f"{self.timeout_s:g} s{self._remedy}"
-                    results.append(ImageError(f"decoding hung: stopped after {waited}"))
-                except LOST:
-                    self.close()
-                    # One death may be the fault of an earlier file, or of a shortage of memory.
-                    if crashed_at == len(results):
-                        results.append(
-                            ImageError(f"decoding crashed twice ({child.describe_exit()})")
-                        )
-                    else:
-                        crashed_at = len(results)
-                except BaseException:
-                    self.close()  # an answer still on its way would be taken for another file's
-                    raise
+        while len(results) < len(blobs):
+            child = self._ready_child()
+            try:
+                group = _next_group(blobs, len(results))
+                child.send(memory_bytes)
+                child.send((function, group))
+                for _ in group:
+                    results.append(child.receive())
+            except TimeoutError:
+                self.close()
+                waited = f"{self.timeout_s:g} s{self._remedy}"
+                results.append(ImageError(f"decoding hung: stopped after {waited}"))
+            except LOST:
+                self.close()
+                # One death may be the fault of an earlier file, or of a shortage of memory.
+                if crashed_at == len(results):
+                    results.append(ImageError(f"decoding crashed twice ({child.describe_exit()})"))
+                else:
+                    crashed_at = len(results)
+            except BaseException:
+                self.close()  # an answer still on its way would be taken for another file's
+                raise
         return results
 
     def _ready_child(self) -> Child:
@@ -111,6 +129,11 @@ class IsolatedDecoder:
         return child
 
 
+def _may_need_memory(result: object, pattern: str = "memory|damaged|crashed") -> bool:
+    """Some codecs report a failed allocation as damage, and some crash."""
+    return isinstance(result, ImageError) and bool(re.search(pattern, str(result)))
+
+
 def _next_group(blobs: Sequence[bytes], start: int) -> list[bytes]:
     """Small files travel together, so that the child does not wait between them."""
     group: list[bytes] = []
@@ -125,9 +148,17 @@ def _next_group(blobs: Sequence[bytes], start: int) -> list[bytes]:
 
 def serve(parent: Channel) -> None:
     """Decode what the parent sends. Answers go one by one, so a silence points at the next file."""
+    import psutil
+
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resting_bytes = getattr(psutil.Process().memory_info(), "data", 1 << 60)  # only on Linux
+    hard_limit = resource.getrlimit(resource.RLIMIT_DATA)[1]
     parent.send("ready")
     while True:
+        # Past this limit an allocation fails. Past a container's, the whole container is killed.
+        limit = resting_bytes + parent.receive()
+        with contextlib.suppress(ValueError):  # the user's own hard limit is lower
+            resource.setrlimit(resource.RLIMIT_DATA, (limit, hard_limit))
         function, blobs = parent.receive()
         for data in blobs:
             try:

@@ -22,9 +22,18 @@ class Dashboard:
     """A cluster has been started or joined."""
 
     link: str
+    lasting: bool
+    """Whether the dashboard outlasts the run."""
 
 
-Event = Progress | Notice | Dashboard
+@dataclass(frozen=True)
+class PerformanceReport:
+    """Dask's page about the tasks of a cluster that is being left. Only flows ask for it."""
+
+    html: bytes
+
+
+Event = Progress | Notice | Dashboard | PerformanceReport
 Observer = Callable[[Event], None]
 
 

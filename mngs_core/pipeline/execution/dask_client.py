@@ -6,25 +6,28 @@ import logging
 import os
 import queue
 import secrets
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, performance_report
 from distributed.client import ClosedClientError, FutureCancelledError
 
 from mngs_core import __version__, s3
 from mngs_core.errors import MngsError, TransientError
 from mngs_core.executor import Job, Result
-from mngs_core.pipeline.events import Dashboard, Notice, Observer
+from mngs_core.pipeline.events import Dashboard, Notice, Observer, PerformanceReport
 from mngs_core.pipeline.execution.local_cluster import LocalWorkers
 
 CONNECT_TIMEOUT_S = 15
 NO_WORKER_TIMEOUT_S = 300
 TELL_AFTER_S = 10
-# One running and one waiting keeps a thread busy; more would only grow the scheduler's graph.
-TASKS_PER_THREAD = 2
+# One running and one waiting keep a local thread busy. An adaptive cluster grows only while it
+# sees over five seconds of work for each thread.
+LOCAL_TASKS_PER_THREAD, TASKS_PER_THREAD = 2, 16
 TRANSIENT_TRIES = 3
 COUNT_EVERY_S = 1.0
 # A connection that breaks during the TLS handshake gives the second.
@@ -32,11 +35,10 @@ _BROKEN = (OSError, ValueError)
 
 
 class DaskBackend:
-    def __init__(
-        self, client: Client, observer: Observer, restart_dead: Callable[[], None] = lambda: None
-    ) -> None:
-        self._client, self._observer, self._restart_dead = client, observer, restart_dead
-        self._needs: tuple[str | None, Sequence[str]] | None = None
+    def __init__(self, client: Client, observer: Observer, local: LocalWorkers | None) -> None:
+        self._client, self._observer, self._local = client, observer, local
+        self._tasks_per_thread = LOCAL_TASKS_PER_THREAD if local else TASKS_PER_THREAD
+        self._needs: tuple[str | None, Sequence[Sequence[str]]] | None = None
         self._inspected: set[str] = set()
 
     @property
@@ -45,29 +47,32 @@ class DaskBackend:
 
     def threads(self) -> int:
         """Wait for a worker, check those that are new, and count the threads of all."""
-        began, told = time.monotonic(), False
+        began, told, demand = time.monotonic(), False, None
         while (waited := time.monotonic() - began) < NO_WORKER_TIMEOUT_S:
-            self._restart_dead()
+            if self._local:
+                self._local.supervise()
             with self._translating_errors():
                 if workers := self._client.nthreads():
                     self._inspect(sorted(workers.keys() - self._inspected))
                     return sum(workers.values())
+                if not (demand or self._local):
+                    # A cluster that adapts from zero starts a worker only for a waiting task.
+                    demand = self._client.submit(int, key=f"start-{secrets.token_hex(16)}")
             if waited > TELL_AFTER_S and not told:
                 told = True
                 self._observer(Notice("Waiting for a Dask worker to join"))
             time.sleep(1 if told else 0.05)
         raise TransientError(f"the Dask cluster has had no worker for {NO_WORKER_TIMEOUT_S} s")
 
-    def check(self, index: str | None, sources: Sequence[str]) -> None:
+    def check(self, index: str | None, sources: Sequence[Sequence[str]]) -> None:
         """From now on, refuse a worker that runs another mngs, or cannot see this storage."""
         self._needs, self._inspected = (index, sources), set()
         self.threads()
 
     def run(
-        self, stage: str, task: Callable[..., Result], jobs: Iterable[Job]
+        self, stage: str, task: Callable[..., Result], waiting: Iterator[tuple[int, Job]]
     ) -> Iterator[tuple[int, Result]]:
         """Yield each job's number and result as it finishes."""
-        waiting = enumerate(jobs)
         running: dict[Future, tuple[int, Job, int]] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         limit, counted = 0, -COUNT_EVERY_S
@@ -80,7 +85,7 @@ class DaskBackend:
         try:
             while True:
                 if time.monotonic() - counted >= COUNT_EVERY_S:
-                    limit, counted = TASKS_PER_THREAD * self.threads(), time.monotonic()
+                    limit, counted = self._tasks_per_thread * self.threads(), time.monotonic()
                 for number, job in islice(waiting, max(limit - len(running), 0)):
                     submit(number, job, 1)
                 if not running:
@@ -160,7 +165,9 @@ def _run_task(version: str, task: Callable[..., Result], *job: Any) -> Result:
 
 
 @contextlib.contextmanager
-def open_cluster(scheduler: str | None, workers: int, observer: Observer) -> Iterator[DaskBackend]:
+def open_cluster(
+    scheduler: str | None, workers: int, dashboard_port: int, observer: Observer, *, profile: bool
+) -> Iterator[DaskBackend]:
     """Join a scheduler, with TLS if Dask is configured for it, or start local workers."""
     with contextlib.ExitStack() as stack:
         # Log levels hold for the whole process, so they are left alone where a user runs Dask.
@@ -168,7 +175,7 @@ def open_cluster(scheduler: str | None, workers: int, observer: Observer) -> Ite
             for logger in map(logging.getLogger, ("distributed", "bokeh")):
                 stack.callback(logger.setLevel, logger.level)
                 logger.setLevel(logging.CRITICAL)
-        local = None if scheduler else stack.enter_context(LocalWorkers(workers))
+        local = None if scheduler else stack.enter_context(LocalWorkers(workers, dashboard_port))
         try:
             client = Client(
                 local.cluster if local else scheduler,
@@ -181,12 +188,36 @@ def open_cluster(scheduler: str | None, workers: int, observer: Observer) -> Ite
             kind = TransientError if str(error).startswith("Timed out") else MngsError
             raise kind(f"cannot join the Dask scheduler {scheduler}: {cause}") from None
         stack.callback(_leave, client)
-        observer(Dashboard(client.dashboard_link))
-        yield (
-            DaskBackend(client, observer, local.restart_dead)
-            if local
-            else DaskBackend(client, observer)
-        )
+        observer(Dashboard(client.dashboard_link, lasting=not local))
+        if profile:
+            stack.enter_context(_profiling(client, observer))
+        yield DaskBackend(client, observer, local)
+
+
+@contextlib.contextmanager
+def _profiling(client: Client, observer: Observer) -> Iterator[None]:
+    """Report on the tasks that run in the block. A report that fails never fails the run."""
+
+    @contextlib.contextmanager
+    def trying() -> Iterator[None]:
+        try:
+            with client.as_current():
+                yield
+        except Exception as error:
+            observer(Notice(f"Dask gave no performance report: {error}"))
+
+    with tempfile.TemporaryDirectory() as folder:
+        # Inline, or the page would fetch its scripts from the web.
+        report = performance_report(str(path := Path(folder, "report.html")), mode="inline")
+        with trying():
+            report.__enter__()
+        try:
+            yield
+        finally:
+            if client.status == "running":
+                with trying():
+                    report.__exit__(None, None, None)
+                    observer(PerformanceReport(path.read_bytes()))
 
 
 def _user_has_client() -> bool:
@@ -211,13 +242,13 @@ def _drain(finished: "queue.SimpleQueue[Future]") -> Iterator[Future]:
             yield finished.get_nowait()
 
 
-async def _inspect_worker(index: str | None, sources: Sequence[str]) -> str:
+async def _inspect_worker(index: str | None, sources: Sequence[Sequence[str]]) -> str:
     # Storage may be slow to answer, and the worker's own loop must not wait for it.
     await asyncio.to_thread(_look_at_storage, index, sources)
     return __version__
 
 
-def _look_at_storage(index: str | None, sources: Sequence[str]) -> None:
+def _look_at_storage(index: str | None, sources: Sequence[Sequence[str]]) -> None:
     from mngs_core.store.storage import open_storage
     from mngs_core.store.versions import MARKER
 
@@ -226,8 +257,20 @@ def _look_at_storage(index: str | None, sources: Sequence[str]) -> None:
             open_storage(index).get(MARKER)
     except OSError as error:
         raise MngsError(f"it cannot see the index {index}: {error.strerror or error}") from None
-    for root in sources:
-        if s3.is_s3(root):
-            open_storage(root).listing("mngs-probe")
-        elif not os.access(root, os.R_OK):
-            raise MngsError(f"it cannot see the source {root}")
+    for files in sources:
+        if (problem := _read_problem(files[0])) and all(map(_read_problem, files[1:])):
+            raise problem
+
+
+def _read_problem(file: str) -> MngsError | None:
+    """Ask only for the right to read a file: a worker never lists a source."""
+    from mngs_core.images.sources.s3.listing import stat_object
+
+    try:
+        if stat_object(file) if s3.is_s3(file) else os.access(file, os.R_OK):
+            return None
+    except TransientError:
+        raise
+    except MngsError as error:
+        return error
+    return MngsError(f"it cannot see the source's file {file}")

@@ -1,8 +1,8 @@
 """A Dask scheduler in this process, with workers as child processes.
 
 Dask's own clusters each miss a need. `LocalCluster`'s workers import the main module again, so a
-script would need a main guard. `SubprocessCluster` leaves its scheduler and workers running when
-the parent is killed, and starts them one after the other.
+script would need a main guard. `SubprocessCluster` starts as fast as this, but leaves its
+scheduler and workers running when the parent is killed, and never restarts a worker.
 """
 
 import asyncio
@@ -15,8 +15,11 @@ import signal
 import tempfile
 from typing import Self
 
+import psutil
+
 from mngs_core.child import LOST, Channel, Child
 from mngs_core.errors import MngsError
+from mngs_core.memory import memory_budget
 
 LOOPBACK = "127.0.0.1"
 MAX_RESTARTS = 20
@@ -29,11 +32,14 @@ ONE_THREAD = dict.fromkeys(
 KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(128 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 # Dask's samplers wake a hundred times a second, and take the interpreter from the work.
 QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "500ms"}
+# Dask would count the index's mapped files as memory, and pause a worker for good.
+NO_SPILLING = {f"distributed.worker.memory.{name}": False for name in ("target", "spill", "pause")}
 
 
 class LocalWorkers:
-    def __init__(self, count: int) -> None:
-        self._count, self._restarts = count, 0
+    def __init__(self, count: int, dashboard_port: int = 0) -> None:
+        self._count, self._dashboard_port, self._restarts = count, dashboard_port, 0
+        self._budget = memory_budget()
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -52,8 +58,11 @@ class LocalWorkers:
         self._stop()
         self.cluster.close()
 
-    def restart_dead(self) -> None:
-        """Replace the workers that have died."""
+    def supervise(self) -> None:
+        """Replace dead workers. Over the memory budget, first kill the largest."""
+        sizes = [_private_bytes(worker) for worker in self._workers]
+        if sum(sizes) > self._budget:
+            self._workers[sizes.index(max(sizes))].close()
         for number, worker in enumerate(self._workers):
             if worker.process.poll() is not None:
                 self._restarts += 1
@@ -74,17 +83,17 @@ class LocalWorkers:
                 protocol="tcp://",
                 # Dask's configuration may demand TLS, and mean another cluster.
                 security=Security(require_encryption=False),
-                dashboard_address=f"{LOOPBACK}:0",
+                dashboard_address=f"{LOOPBACK}:{self._dashboard_port}",
                 silence_logs=False,
             )
 
     def _launch(self) -> Child:
         worker = Child(_work, grace_s=GRACE_S, env=KEEP_MEMORY | os.environ | ONE_THREAD)
-        worker.send(self._folder)
+        worker.send((self._folder, self._budget // self._count))
         return worker
 
     def _connect(self, worker: Child) -> None:
-        with contextlib.suppress(*LOST):  # `restart_dead` will replace it
+        with contextlib.suppress(*LOST):  # `supervise` will replace it
             worker.send(self.cluster.scheduler_address)
 
     def _stop(self) -> None:
@@ -93,8 +102,16 @@ class LocalWorkers:
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
+def _private_bytes(worker: Child) -> int:
+    """Return a worker's resident memory, less mapped files, which the system can drop."""
+    with contextlib.suppress(psutil.Error):
+        memory = psutil.Process(worker.process.pid).memory_info()
+        return memory.rss - getattr(memory, "shared", 0)
+    return 0
+
+
 def _work(parent: Channel) -> None:
-    folder = parent.receive()
+    folder, memory_limit = parent.receive()
 
     def leave(*_: object) -> None:
         shutil.rmtree(folder, ignore_errors=True)
@@ -107,7 +124,7 @@ def _work(parent: Channel) -> None:
 
     gc.freeze()
     gc.enable()
-    dask.config.set(QUIET)
+    dask.config.set(QUIET | NO_SPILLING)
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
 
     async def serve(scheduler: str) -> None:
@@ -117,7 +134,7 @@ def _work(parent: Channel) -> None:
             host=LOOPBACK,
             dashboard_address=f"{LOOPBACK}:0",
             local_directory=folder,
-            memory_limit=0,
+            memory_limit=memory_limit,
             security=Security(require_encryption=False),
         ) as worker:
             await worker.finished()

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from mngs_core.addresses import address
 from mngs_core.pipeline.checks import check_losses, check_not_empty
-from mngs_core.pipeline.execution.executor import Executor
+from mngs_core.pipeline.execution.executor import SAMPLE_FILES, Executor
 from mngs_core.pipeline.fit.backends import check_fit
 from mngs_core.pipeline.fit.view_weights import view_weights
 from mngs_core.pipeline.scan.auto import choose_views
@@ -22,7 +24,8 @@ from mngs_core.pipeline.scan.properties import (
 )
 from mngs_core.pipeline.scan.summary import kept_model, summarize, unchanged_base
 from mngs_core.pipeline.state import Finished, Listed, RunState, Scanned
-from mngs_core.store.files import PENDING, count_status, having
+from mngs_core.store.files import PENDING, count_status, having, is_status, source_name
+from mngs_core.store.manifest import Source
 from mngs_core.store.runs import open_workspace
 from mngs_core.store.segments import id_array
 
@@ -48,7 +51,7 @@ def scan(start: RunState, executor: Executor) -> Scanned | Finished:
         }
     )
     if request.scheduler:
-        executor.check(request.index, [source.root for source in run.sources])
+        executor.check(request.index, [_sample_files(one, files) for one in run.sources])
     return Scanned(**vars(run), workspace=workspace, listing=listing, known_ids=known_ids)
 
 
@@ -81,6 +84,17 @@ def list_files(start: RunState, executor: Executor) -> tuple[Listed, pa.Table, p
             run, files = detect_changes(request, run.baseline, earlier, stored, executor)
     view_weights(run.baseline.views, run.settings)  # refuses impossible ones before any long work
     return run, earlier, stored, files
+
+
+def _sample_files(source: Source, files: pa.Table) -> list[str]:
+    """Return some of a source's files or archives, if any of them has to be read."""
+    own = files.select(["path", "container", "status"])
+    own = own.filter(pc.equal(files["source"], source_name(source.location)))
+    if not count_status(own, PENDING):
+        return []
+    own = own.filter(is_status(own, PENDING) | is_status(own, "indexed"))
+    own = own.take(np.arange(0, len(own), len(own) // SAMPLE_FILES + 1))
+    return [address(source.root, row["container"] or row["path"]) for row in own.to_pylist()]
 
 
 def _sorted(ids: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ def list_members(
     tables, unreachable = [earlier.filter(closed[homes])], {}
     waiting = [one for one, done in zip(listed, closed, strict=False) if not done]
     if waiting:
-        executor.check(None, [source.root])
+        executor.check(None, [[sources.address(source.root, one["path"]) for one in waiting]])
     known = set(having(earlier, "indexed")["container"].unique().to_pylist())
     while waiting:
         # With a limit, archives are opened a few at a time until it is reached.
