@@ -2,10 +2,15 @@
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from typing import Any
 
 from mngs_app.cli import options
-from mngs_app.output import show, show_json, show_table
+from mngs_app.output import format_seconds, show, show_json, show_table
+from mngs_core.errors import MngsError
 from mngs_core.store import history
+from mngs_core.store.outcomes import RunHistory, read_history
+from mngs_core.store.storage import open_storage
+from mngs_core.store.versions import newest_version
 
 
 def versions(parser: ArgumentParser) -> None:
@@ -29,14 +34,24 @@ def rollback(parser: ArgumentParser) -> None:
 def files(parser: ArgumentParser) -> None:
     parser.set_defaults(run=_files)
     options.add_index(parser, version=True)
-    parser.add_argument("--status", choices=("failed", "skipped"), help="default: both")
+    parser.add_argument(
+        "--status", choices=("failed", "skipped", "unreachable"), help="default: all"
+    )
 
 
 def _versions(arguments: Namespace) -> None:
     rows: list[tuple[object, ...]] = []
-    for number, manifest in history.versions(options.index_location(arguments)).items():
+    storage = open_storage(options.index_location(arguments))
+    runs = read_history(storage)
+    if runs.last_failure and not newest_version(storage):
+        raise MngsError(f"{storage.location} has no version yet: {runs.last_failure.error}")
+    found = history.versions(storage.location)
+    health = runs.summary(max((one.created for one in found.values() if one), default=None))
+    health["error"] = runs.last_failure and runs.last_failure.error
+    for number, manifest in found.items():
         if arguments.json:
-            show_json(manifest.summary() if manifest else {"version": number, "damaged": True})
+            line = manifest.summary() if manifest else {"version": number, "damaged": True}
+            show_json(line | {"runs": health} if number == max(found) else line)
         elif manifest is None:
             rows.append((number, "", "", "", "", "its manifest is damaged"))
         else:
@@ -51,6 +66,21 @@ def _versions(arguments: Namespace) -> None:
             )
     if rows:
         show_table(("version", "created", "images", "failed", "recall", "changes"), rows)
+        _show_runs(runs, health)
+
+
+def _show_runs(runs: RunHistory, health: dict[str, Any]) -> None:
+    age = format_seconds(health["staleness_seconds"])
+    if success := runs.last_success:
+        show(f"Last success: {success.finished.astimezone():%Y-%m-%d %H:%M:%S}, {age} ago")
+    if failure := runs.last_failure:
+        mended = "" if health["failing"] else ", since mended"
+        when = f"{failure.finished.astimezone():%Y-%m-%d %H:%M:%S}"
+        show(f"Last failure: {when}{mended}: {failure.error}")
+    if health["stale"]:
+        show(f"Stale: no scheduled update has succeeded for {age}")
+    if count := health["unreachable"]:
+        show(f"Incomplete: {count:,} files or folders were out of reach; see `mngs files`")
 
 
 def _diff(arguments: Namespace) -> None:

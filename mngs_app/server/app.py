@@ -13,7 +13,7 @@ from mngs_app.server.auth import Access, AccessMiddleware
 from mngs_app.server.jobs import JobPending
 from mngs_app.server.limits import MAX_BODY_BYTES
 from mngs_app.server.metrics import MetricsMiddleware
-from mngs_app.server.responses import Json, add_error_handlers
+from mngs_app.server.responses import Json, ShutdownMiddleware, add_error_handlers
 from mngs_app.server.routes import curation, images, search, status, versions
 from mngs_app.server.schemas import Problem
 from mngs_app.server.service import Service
@@ -61,6 +61,7 @@ def create_app(location: str, name: str, access: Access) -> FastAPI:
 
     add_error_handlers(app)
     app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)
+    app.add_middleware(ShutdownMiddleware)
     app.add_middleware(AccessMiddleware, access)
     app.add_middleware(MetricsMiddleware, service.registry)
     if access.token:

@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mngs_app.server.reloader import VersionWatcher
+from mngs_core.store.outcomes import Outcome
 
 _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
@@ -22,10 +23,32 @@ def index_metrics(watcher: VersionWatcher) -> CollectorRegistry:
             lambda: watcher.index.manifest.created.timestamp(),
         ),
         "current": ("0 while the newest version cannot be opened", lambda: watcher.current),
+        "last_success_timestamp_seconds": (
+            "When an update last succeeded, or 0",
+            lambda: _timestamp(watcher.runs.last_success),
+        ),
+        "last_failure_timestamp_seconds": (
+            "When a run last failed, or 0",
+            lambda: _timestamp(watcher.runs.last_failure),
+        ),
+        "staleness_seconds": (
+            "Since the index was last known to be up to date",
+            lambda: watcher.health()["staleness_seconds"],
+        ),
+        "failing": ("1 until a success follows a failure", lambda: watcher.health()["failing"]),
+        "stale": ("1 while a scheduled update is overdue", lambda: watcher.health()["stale"]),
+        "unreachable_files": (
+            "Files or folders that the last update could not reach",
+            lambda: watcher.health()["unreachable"],
+        ),
     }
     for name, (meaning, read) in gauges.items():
         Gauge(f"mngs_index_{name}", meaning, registry=registry).set_function(read)
     return registry
+
+
+def _timestamp(outcome: Outcome | None) -> float:
+    return outcome.finished.timestamp() if outcome else 0
 
 
 class MetricsMiddleware:

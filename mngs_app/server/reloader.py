@@ -2,11 +2,13 @@
 
 import gc
 import threading
+from typing import Any
 
 from mngs_app.output import say
 from mngs_app.server.snapshot import IndexSnapshot
 from mngs_core import s3
 from mngs_core.index import Index
+from mngs_core.store.outcomes import OUTCOMES, RunHistory, read_history
 from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Stat
 from mngs_core.store.versions import list_versions
@@ -27,6 +29,8 @@ class VersionWatcher:
         self._storage = open_storage(location)
         self._seen = self._newest()
         self.snapshot = IndexSnapshot(Index.open(location))
+        self.runs, self._runs_seen = RunHistory(), dict[str, Stat]()
+        self._read_runs()
         self._error: str | None = None
         self._stopping = threading.Event()
 
@@ -38,6 +42,10 @@ class VersionWatcher:
     def current(self) -> bool:
         return self._error is None
 
+    def health(self) -> dict[str, Any]:
+        """Describe how the runs that update the index have fared."""
+        return self.runs.summary(self.index.manifest.created)
+
     def start(self) -> None:
         threading.Thread(target=self._watch, name="mngs-version-watcher", daemon=True).start()
 
@@ -48,6 +56,7 @@ class VersionWatcher:
     def catch_up(self) -> None:
         """Move to the newest version. If that fails, for whatever reason, the old one stays."""
         try:
+            self._read_runs()
             if (newest := self._newest()) != self._seen:
                 old = self.snapshot
                 self.snapshot = IndexSnapshot(Index.open(self._storage.location))
@@ -59,6 +68,10 @@ class VersionWatcher:
             if str(error) != self._error:
                 say(f"mngs: still serving version {self.index.version}: {error}")
             self._error = str(error)
+
+    def _read_runs(self) -> None:
+        if (listed := self._storage.listing(OUTCOMES)) != self._runs_seen:
+            self.runs, self._runs_seen = read_history(self._storage), listed
 
     def _newest(self) -> tuple[int, Stat] | None:
         """Return the number and the time, since a rebuilt index can repeat a number."""

@@ -1,5 +1,7 @@
 """JSON responses, paging, and errors as one line under ``error``."""
 
+import asyncio
+import contextlib
 import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -7,6 +9,7 @@ from typing import Any, TypeVar
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mngs_app.output import say
 from mngs_core import errors
@@ -68,3 +71,19 @@ def add_error_handlers(app: FastAPI) -> None:
         if status >= 500:
             say(f"mngs: {error}")
         return problem(status, str(error))
+
+
+class ShutdownMiddleware:
+    """Answers a request that a stopping server cancels, where uvicorn would print a traceback."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        try:
+            return await self._app(scope, receive, send)
+        except asyncio.CancelledError:
+            with contextlib.suppress(RuntimeError):  # its answer has begun already
+                await problem(503, "the server is stopping")(scope, receive, send)

@@ -148,6 +148,12 @@ class About(BaseModel):
 
 
 class Health(BaseModel):
-    status: str
+    status: str = Field(description="ok, or the first that holds of failing, stale and incomplete")
+    last_success: str | None = Field(description="When an update last succeeded")
+    last_failure: str | None = Field(description="When an update or maintenance last failed")
+    staleness_seconds: int = Field(description="Since the index was last known to be up to date")
+    failing: bool = Field(description="No success has followed the last failure")
+    stale: bool = Field(description="The schedule should have brought a success by now")
+    unreachable: int = Field(description="Files or folders that the last update could not reach")
     version: int
     current: bool = Field(description="False while the newest version cannot be opened")

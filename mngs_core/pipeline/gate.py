@@ -4,15 +4,21 @@ from mngs_core.errors import MngsError
 from mngs_core.pipeline.state import Encoded
 from mngs_core.store.manifest import Manifest
 
+FILES_NAMED = 3
+
 
 def check_gate(run: Encoded, manifest: Manifest) -> None:
     gate, counts = run.request.gate, manifest.counts
     assert gate is not None
-    failed = counts.failed + len(run.out_of_reach)
-    share = failed / (counts.images + counts.failed)
+    failed = run.summary.failed + run.summary.out_of_reach
+    share = len(failed) / (counts.images + counts.failed)
     problems = []
     if gate.max_failed_share is not None and share > gate.max_failed_share:
-        problems.append(f"{share:.1%} of the files failed, above {gate.max_failed_share:.1%}")
+        named = ", ".join(f"{one.path} ({one.reason})" for one in failed[:FILES_NAMED])
+        problems.append(
+            f"{share:.1%} of the files failed, above {gate.max_failed_share:.1%}, such as {named}; "
+            f"`mngs files` lists all {len(failed):,}"
+        )
     if gate.min_recall is not None and manifest.tuning.recall < gate.min_recall:
         problems.append(f"search recall is {manifest.tuning.recall:.3f}, below {gate.min_recall}")
     if gate.min_precision is not None:

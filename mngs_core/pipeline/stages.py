@@ -16,6 +16,7 @@ from mngs_core.pipeline.publish import publish
 from mngs_core.pipeline.request import Report, Request
 from mngs_core.pipeline.scan import scan
 from mngs_core.pipeline.state import Extracted, Finished, RunState, Scanned
+from mngs_core.store.outcomes import record_outcome
 from mngs_core.store.runs import read_leases
 from mngs_core.store.versions import newest_version
 
@@ -65,7 +66,7 @@ def run_stages(
     """Run every stage through `call`.
 
     After a write conflict the run starts over on the new version, and after corruption as a
-    repair. Neither decodes anything twice.
+    repair. Neither decodes anything twice. The outcome is recorded with the index.
     """
     extracted = 0
     for attempt in range(1, MAX_ATTEMPTS + 1):
@@ -74,15 +75,28 @@ def run_stages(
             for stage in STAGES:
                 run = call(stage, run, executor)
             break
-        except (ConflictError, CorruptionError) as error:
+        except Exception as error:
             damaged = isinstance(error, CorruptionError)
-            if attempt == MAX_ATTEMPTS or (damaged and request.repair):
+            curable = isinstance(error, ConflictError) or (damaged and not request.repair)
+            if attempt == MAX_ATTEMPTS or not curable:
+                _record(run, str(error) or type(error).__name__)
                 raise
             extracted += run.summary.extracted if isinstance(run, Extracted) else 0
             request = request.model_copy(update={"repair": request.repair or damaged})
             executor.observer(Notice(f"starting over: {str(error).partition(';')[0]}"))
     assert isinstance(run, Finished)
+    _record(run, None)
     return _report(run, extracted)
+
+
+def _record(run: RunState, error: str | None) -> None:
+    files = None
+    if isinstance(run, Extracted | Finished):
+        files = [(one.path, "unreachable", one.reason) for one in run.summary.out_of_reach]
+        files += [(one.path, "failed", one.reason) for one in run.summary.failed if error]
+    record_outcome(run.storage, "update", error, files)
+    if run.request.repair and not error:  # it has verified every object
+        record_outcome(run.storage, "maintenance")
 
 
 def _has_write_conflict(run: Scanned) -> bool:

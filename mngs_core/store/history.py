@@ -9,6 +9,7 @@ from mngs_core.store.changes import Changes, compare_files
 from mngs_core.store.files import read_files
 from mngs_core.store.integrity import find_damage
 from mngs_core.store.manifest import Manifest
+from mngs_core.store.outcomes import read_run_files
 from mngs_core.store.runs import open_workspace
 from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Location, Storage
@@ -62,12 +63,20 @@ def diff(index: Location, old: int, new: int) -> Difference:
 
 
 def left_out(index: Location, version: int | None = None) -> list[LeftOut]:
-    """Return the files that a version skipped or failed on, each with its reason."""
+    """Return the files that a version skipped or failed on, each with its reason.
+
+    By default it is the newest version, with what the last run found besides: the files that were
+    ``unreachable``, and the failures of a run that published nothing.
+    """
     storage = open_storage(index, cached=True)
-    files = read_files(storage, read_version(storage, version), ("status", "reason"))
-    files = files.filter(files["reason"].is_valid()).sort_by("address")
-    columns = texts(files["address"]), files["status"].to_pylist(), files["reason"].to_pylist()
-    return [LeftOut(*row) for row in zip(*columns, strict=True)]
+    rows = read_run_files(storage) if version is None else []
+    if not rows or newest_version(storage):
+        files = read_files(storage, read_version(storage, version), ("status", "reason"))
+        files = files.filter(files["reason"].is_valid())
+        columns = texts(files["address"]), files["status"].to_pylist(), files["reason"].to_pylist()
+        rows = [*zip(*columns, strict=True), *rows]
+    by_path = {row[0]: row for row in rows}
+    return [LeftOut(*by_path[path]) for path in sorted(by_path)]
 
 
 def rollback(index: Location, version: int) -> Manifest:

@@ -21,12 +21,14 @@ def update(tmp_path):
     return run
 
 
-def test_too_many_failed_files(update, tmp_path):
+def test_too_many_failed_files(update, tmp_path, mngs):
     write_photos(tmp_path / "photos", 2, seed=1)
     for number in range(14):
         (tmp_path / "photos" / f"{number}.jpg").write_bytes(photo_bytes(number)[:100])
-    with pytest.raises(MngsError, match=r"kept version 2 back: 21\.9% of the files failed"):
+    with pytest.raises(MngsError, match=r"kept version 2 back: 21\.9% of the files failed") as why:
         update()
+    assert f"such as {tmp_path}/photos/0.jpg (truncated" in str(why.value)
+    assert len(mngs("files", "--index", tmp_path / "index", "--json").lines) == 14
     assert len(versions(tmp_path / "index")) == 1
     report = update(gate={"max_failed_share": 0.25})
     assert (report.version, report.images, report.extracted) == (2, 50, 0)
@@ -41,7 +43,7 @@ def test_labels_that_search_does_not_follow(update, tmp_path):
 
 
 def test_poor_recall(update, tmp_path, monkeypatch):
-    # No collection small enough for a test makes the shortlist miss anything.
+    # No collection small enough for a test makes the IVF index miss anything.
     tune = calibration.tune
     monkeypatch.setattr(
         calibration, "tune", lambda *given: tune(*given).model_copy(update={"recall": 0.5})

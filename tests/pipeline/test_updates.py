@@ -23,7 +23,11 @@ def changes(report):
 
 
 def snapshot(location):
-    return {path: path.stat().st_mtime_ns for path in location.rglob("*")}
+    return {
+        path: path.stat().st_mtime_ns
+        for path in location.rglob("*")
+        if "outcomes" not in path.parts
+    }
 
 
 def forbid(monkeypatch, name):

@@ -55,9 +55,9 @@ async def open_session(request: Request) -> Response:
 
 @router.get("/healthz", response_model=Health)
 async def check_health(request: Request) -> Json:
-    """Answers whenever searches do. It needs no token."""
+    """Answers 200 whenever searches do, and tells how updates fare. It needs no token."""
     watcher = service_of(request).watcher
-    return Json({"status": "ok", "version": watcher.index.version, "current": watcher.current})
+    return Json({**watcher.health(), "version": watcher.index.version, "current": watcher.current})
 
 
 @router.get("/metrics", responses={200: {"content": {"text/plain": {}}}})

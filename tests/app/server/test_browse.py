@@ -100,6 +100,7 @@ def test_a_preview_shows_the_indexed_bytes_or_else_the_thumbnail(tmp_path):
 
 def test_versions_tell_their_changes_and_failures(client, gallery, mngs):
     lines = mngs("versions", "--index", gallery.location, "--json").lines
+    assert lines[-1].pop("runs")["status"] == "ok"
     assert everything(client, "/api/versions") == lines[::-1]
     changes = everything(client, "/api/versions/2/changes")
     added = [gallery.twin, gallery.latin_twin, *gallery.copies]
@@ -124,7 +125,8 @@ def test_a_damaged_manifest_is_listed_as_such(gallery, tmp_path):
 
 def test_health_and_metrics(gallery):
     client = client_of(gallery.location)
-    assert client.get("/healthz").json() == {"status": "ok", "version": 2, "current": True}
+    health = client.get("/healthz").json()
+    assert (health["status"], health["version"], health["current"]) == ("ok", 2, True)
     for path in (f"/api/images/{id_of(path)}" for path in gallery.paths[:3]):
         client.get(path)
     client.get("/nowhere")
