@@ -103,6 +103,9 @@ def show_report(report: "Report", location: str) -> None:
         f"  {report.seen:,} files seen: {report.images:,} indexed, {report.skipped:,} skipped, "
         f"{report.seen - report.images - report.skipped:,} failed"
     )
+    if report.unsupported:
+        kinds = (f"{count:,} {kind}" for kind, count in sorted(report.unsupported.items()))
+        show(f"  unsupported formats: {', '.join(kinds)}")
     if report.kept:
         show(f"  {report.kept:,} paths are out of reach for now, and keep their entries")
     if report.published:

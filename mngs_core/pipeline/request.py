@@ -100,6 +100,8 @@ class Report:
     extracted: int
     """Images decoded in this run."""
     skipped: int
+    unsupported: dict[str, int]
+    """How many files there are in each format that is known and not read, such as PDF."""
     failed: tuple[Failure, ...]
     kept: int
     """Failures that are out of reach for now, whose earlier entries stay in the index."""

@@ -115,6 +115,7 @@ def _report(run: Finished, extracted_before: int) -> Report:
         seen=counts.images + counts.skipped + counts.failed,
         **counts.model_dump(exclude={"contents", "failed"}),
         extracted=extracted_before + summary.extracted,
+        unsupported=summary.unsupported,
         failed=summary.failed + summary.out_of_reach,
         kept=len(summary.out_of_reach),
         refitted=run.refitted,

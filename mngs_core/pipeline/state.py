@@ -68,6 +68,7 @@ class FileSummary:
     """What became of the files that a run saw."""
 
     counts: Counts
+    unsupported: dict[str, int]
     failed: tuple[Failure, ...]
     out_of_reach: tuple[Failure, ...]
     extracted: int

@@ -92,6 +92,7 @@ def test_first_bytes_decide_where_the_name_does_not(tmp_path, mngs, monkeypatch)
     )
     outcome = mngs("index", photos, "--index", location, "--views", "classic")
     assert "11 indexed, 6 skipped, 1 failed" in outcome.out
+    assert "unsupported formats: 2 DICOM, 1 PDF" in outcome.out
     reasons = {one.path.rpartition("/")[2]: one.reason for one in left_out(location)}
     assert (reasons["README"], reasons["LICENSE"]) == ("not an image", "not an image")
     assert reasons["1.2.840.5"] == reasons["scan.dcm"] == "unsupported format: DICOM"
@@ -99,4 +100,4 @@ def test_first_bytes_decide_where_the_name_does_not(tmp_path, mngs, monkeypatch)
 
     monkeypatch.delattr("mngs_core.images.sources.read")
     report = build_index(None, location)
-    assert not report.published
+    assert (report.published, report.unsupported) == (False, {"DICOM": 2, "PDF": 1})

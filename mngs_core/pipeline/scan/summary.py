@@ -3,7 +3,9 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mngs_core.images.formats import UNSUPPORTED
 from mngs_core.pipeline.request import Failure
+from mngs_core.pipeline.scan.change_detection import is_unsupported
 from mngs_core.pipeline.state import FileSummary, Listed
 from mngs_core.store.arrow_ops import index_in, same_rows, texts
 from mngs_core.store.changes import compare_files
@@ -51,4 +53,6 @@ def summarize(run: Listed, earlier: pa.Table, files: pa.Table, extracted: int = 
         **compare_files(earlier, files).counts(),
     )
     failures = map(Failure, texts(failed["address"]), failed["reason"].to_pylist())
-    return FileSummary(counts, tuple(failures), run.out_of_reach, extracted)
+    reasons = files["reason"].filter(is_unsupported(files)).value_counts().to_pylist()
+    unsupported = {one["values"].removeprefix(UNSUPPORTED): one["counts"] for one in reasons}
+    return FileSummary(counts, unsupported, tuple(failures), run.out_of_reach, extracted)
