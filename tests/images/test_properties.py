@@ -93,6 +93,7 @@ def test_bands_depth_and_alpha():
         (saved(SCENE[..., 0], "JPEG"), (1, 8, False)),
         (saved(Image.fromarray(SCENE).convert("CMYK"), "JPEG"), (4, 8, False)),
         (saved(SCENE[..., 0] > 99, "PNG"), (1, 1, False)),
+        (saved(SCENE[..., 0].astype(np.uint16) * 257, "PPM"), (1, 16, False)),
         (saved(opaque, "PNG"), (3, 8, False)),
         (saved(np.dstack([SCENE, SCENE[..., 0]]), "TIFF"), (3, 8, True)),
         (saved(palette, "PNG", transparency=0), (3, 8, True)),

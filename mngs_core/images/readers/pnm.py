@@ -13,7 +13,8 @@ def read(data: bytes, needed: Needed) -> Frame:
     image = open_image(data, "PNM")
     tile = image.tile[0]
     if tile.codec_name != "ppm":
-        return load_frame(data, "PNM", needed)
+        frame = load_frame(data, "PNM", needed)
+        return replace(frame, bit_depth=16) if image.mode == "I" else frame
     assert isinstance(tile.args, tuple)
     white, shape = tile.args[-1], (image.height, image.width, len(image.getbands()))
     values = np.frombuffer(data, ">u2" if white > 255 else "u1", np.prod(shape), tile.offset)
