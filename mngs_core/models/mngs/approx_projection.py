@@ -15,7 +15,7 @@ from mngs_core.models.mngs.kernel import Kernel, Prepared, prepare
 
 AXES = (64, 192)
 """The numbers of axes a view that are tried, in turn."""
-AGREEMENT = 0.992
+AGREEMENT = 0.98
 """The share of the checked images that must keep their Gaussian component, hence their cluster."""
 # A tile of exponents stays in the L2 cache between its product, its exp and its sum.
 _ROWS, _COLUMNS = 256, 384

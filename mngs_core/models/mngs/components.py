@@ -39,6 +39,10 @@ class ComponentGraph:
     """(K,), the mean squared distance from that centre."""
     masses: np.ndarray
     """(K,), their images, with a burst of near copies counted once."""
+    images: np.ndarray
+    """(n, d), each image's principal components, neither smoothed nor whitened."""
+    image_components: np.ndarray
+    image_masses: np.ndarray
 
 
 def fit_components(
@@ -51,7 +55,7 @@ def fit_components(
     """
     rng = np.random.default_rng(settings.seed)
     origin = codes.mean(axis=0, dtype=np.float64)
-    transform = dirs.kernel_axes(codes - origin, basis)
+    transform = dirs.kernel_axes(codes - origin, basis, dirs.WHITENING)
     position_axes = dirs.kernel_axes(codes - origin, basis, POSITION_WHITENING)
     sample = codes[rng.permutation(len(codes))[:MAX_IMAGES]] - origin
     directions = unit_rows(sample @ transform).astype(np.float32)
@@ -89,8 +93,17 @@ def fit_components(
         counts=np.maximum(np.rint(posteriors.sum(axis=0)), 1).astype(np.int64),
     )
     centres, variances = moments(positions, weighted / totals)
+    raw = sample @ dirs.kernel_axes(codes - origin, basis, whitening=0)
     links = (weighted.T @ (graph @ posteriors)).astype(np.float32)
-    return mixture, ComponentGraph((links + links.T) / 2, centres, variances.sum(axis=1), totals)
+    return mixture, ComponentGraph(
+        links=(links + links.T) / 2,
+        centres=centres,
+        spreads=variances.sum(axis=1),
+        masses=totals,
+        images=raw.astype(np.float32),
+        image_components=posteriors.argmax(axis=1),
+        image_masses=masses,
+    )
 
 
 def moments(points: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

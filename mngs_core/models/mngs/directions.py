@@ -29,7 +29,7 @@ _GROUP = 16
 _ROWS = 256
 
 
-def kernel_axes(centred: np.ndarray, basis: np.ndarray, whitening: float = WHITENING) -> np.ndarray:
+def kernel_axes(centred: np.ndarray, basis: np.ndarray, whitening: float) -> np.ndarray:
     """Return the matrix from centred codes to the kernel's principal components, largest first.
 
     B times a code is close to the image's column of S, whichever B the solver came upon.

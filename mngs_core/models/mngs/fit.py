@@ -11,8 +11,6 @@ from mngs_core.settings import Settings
 
 # Near copies are most of a collection if counting them once leaves less than this share of it.
 _MOSTLY_COPIES = 0.5
-# Below this score of their best cut, bursts of near copies do not group into subjects.
-_BURSTS_GROUP = 0.2
 
 
 def mix(
@@ -24,8 +22,8 @@ def mix(
         return fit_gaussians(codes, components, np.random.default_rng(settings.seed)), None
     mixture, graph = fit_components(codes, basis, settings)
     mostly_copies = graph.masses.sum() < _MOSTLY_COPIES * mixture.counts.sum()
-    if mostly_copies and build_tree(graph, mixture.counts)[1] < _BURSTS_GROUP:
-        # The bursts are the only groups that there are, so they are the subjects.
+    if mostly_copies and not merge(mixture, graph, Settings())[0].any():
+        # The bursts do not group into subjects, so they are the subjects.
         return fit_components(codes, basis, settings, count_copies=True)
     return mixture, graph
 
@@ -36,5 +34,5 @@ def merge(
     """Return each component's cluster (K,), and the tree that it is a cut of, if there is one."""
     if graph is None:
         return merge_components(mixture, settings), None
-    tree, _ = build_tree(graph, mixture.counts, settings.clusters)
+    tree = build_tree(graph, mixture.counts, settings.clusters)
     return tree.groups(tree.level), tree

@@ -12,10 +12,16 @@ DISTANCE_WEIGHT = 0.5
 """The weight of the distance between two components, against 1 for their place in the graph."""
 MIN_SCORE = 0.1
 """If no cut scores this much, the images show no groups, and make one cluster."""
+CHANCE_IMAGES, CHANCE_SILHOUETTE = 300, 2.2
+"""Up to so many images fall into groups by chance, whose silhouette is below this over √N."""
+CLEAR_SILHOUETTE = 0.4
+"""Groups with this silhouette are taken as real, however few the images."""
 LEVEL_RATIOS = 2, 4
 """A level has between these many times the groups of the next coarser one."""
 SMALL_CLUSTER = 3
 """A cluster of this many images has half its silhouette: any few neighbours look like a group."""
+# The shares of the links within groups between which these turn from leaky into closed.
+_CLOSED_SHARE = 0.95, 0.99
 # The share of each component's links that is spread evenly, so that the graph is connected.
 _TELEPORT = 0.01
 # About this many leading eigenvectors weigh alike. Later ones weigh by the inverse of their rank.
@@ -49,11 +55,8 @@ class ClusterTree:
 
 def build_tree(
     graph: ComponentGraph, counts: np.ndarray, clusters: int | None = None
-) -> tuple[ClusterTree, float]:
-    """Merge the components by average linkage; return the tree, and the score of its best cut.
-
-    The clusters are that cut, unless their number is given.
-    """
+) -> ClusterTree:
+    """Merge the components by average linkage. The clusters are the best cut, unless given."""
     k = len(counts)
     parents, heights = _average_linkage(_affinities(graph), graph.masses)
 
@@ -68,15 +71,17 @@ def build_tree(
             fewest, most = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
         return tried[best], scores[tried[best]]
 
-    best, score = best_cut(2, k) if k > 1 else (1, 0.0)
-    chosen = min(clusters, k) if clusters else best if score >= MIN_SCORE else 1
+    chosen = min(clusters or k, k)
+    if k > 1 and not clusters:
+        best, score = best_cut(2, k)
+        chosen = 1 if _is_chance(graph, _roots(parents, heights, best), score) else best
     sizes, (least, most) = [chosen], LEVEL_RATIOS
     while sizes[0] > 2:
         sizes.insert(0, best_cut(max(sizes[0] // most, 2), max(sizes[0] // least, 2))[0])
     while least * sizes[-1] <= k:
         sizes.append(best_cut(least * sizes[-1], min(most * sizes[-1], k))[0])
     levels = k - np.array(sizes) + 0.5
-    return ClusterTree(parents, heights, counts, levels, sizes.index(chosen)), score
+    return ClusterTree(parents, heights, counts, levels, sizes.index(chosen))
 
 
 def score_groups(graph: ComponentGraph, labels: np.ndarray) -> float:
@@ -85,24 +90,49 @@ def score_groups(graph: ComponentGraph, labels: np.ndarray) -> float:
     Alone, the silhouette would settle for two broad halves, and modularity would cut up a large
     subject and join small ones.
     """
+    labels = np.unique(labels, return_inverse=True)[1]
+    sizes = np.bincount(labels, graph.masses)[labels]
+    each = _silhouettes(graph.centres, graph.spreads, graph.masses, labels)
+    silhouette = np.average(each * sizes / (sizes + SMALL_CLUSTER), weights=graph.masses).clip(0)
+    total = graph.links.sum()
+    inside = graph.links.sum(where=labels[:, None] == labels) / total
+    expected = np.square(np.bincount(labels, graph.links.sum(axis=1)) / total).sum()
+    # C groups have a modularity of 1 - 1/C at most, which counts against a very small C. Groups
+    # that lie far apart and share no links are excused that. The halves of a broad trend are not.
+    excuse = np.interp(inside, _CLOSED_SHARE, (-0.5, silhouette**3))
+    return float(silhouette * max(inside - expected, 0) / (1 - 1 / (labels.max() + 1)) ** excuse)
+
+
+def _is_chance(graph: ComponentGraph, labels: np.ndarray, score: float) -> bool:
+    """Say whether the best cut is no more than the images of one subject would show."""
+    n = graph.masses.sum()
+    if score < MIN_SCORE or n > CHANCE_IMAGES:
+        return score < MIN_SCORE
+    counted = graph.image_masses > 0
+    masses = graph.image_masses[counted]
+    labels = np.unique(labels[graph.image_components[counted]], return_inverse=True)[1]
+    each = _silhouettes(graph.images[counted], None, masses, labels)
+    return np.average(each, weights=masses) < min(CHANCE_SILHOUETTE / np.sqrt(n), CLEAR_SILHOUETTE)
+
+
+def _silhouettes(
+    centres: np.ndarray, spreads: np.ndarray | None, masses: np.ndarray, labels: np.ndarray
+) -> np.ndarray:
+    """Return each component's silhouette in its group, by mean squared distances of images.
+
+    Without `spreads`, the rows are single images, which are not compared with themselves.
+    """
     from scipy.sparse import csr_array
 
-    labels, rows = np.unique(labels, return_inverse=True)[1], np.arange(len(labels))
-    sizes, own = np.bincount(labels, graph.masses), (rows, labels)
-    shares = csr_array(((graph.masses / sizes[labels]).astype(np.float32), (labels, rows)))
-    squares = (graph.spreads + np.vecdot(graph.centres, graph.centres)).astype(np.float32)
-    distances = squares[:, None] + shares @ squares - 2 * graph.centres @ (shares @ graph.centres).T
-    within = distances[own].copy()
-    distances[own] = np.inf
+    rows = np.arange(len(labels))
+    weights = (masses / np.bincount(labels, masses)[labels]).astype(np.float32)
+    shares = csr_array((weights, (labels, rows)))
+    squares = np.vecdot(centres, centres) + (0 if spreads is None else spreads)
+    distances = squares[:, None] + shares @ squares - 2 * centres @ (shares @ centres).T
+    within = distances[rows, labels] / (1 - weights + 1e-6 if spreads is None else 1)
+    distances[rows, labels] = np.finfo(np.float32).max
     between = distances.min(axis=1)
-    silhouettes = (between - within) / (np.maximum(between, within) + 1e-30)
-    silhouettes *= (sizes / (sizes + SMALL_CLUSTER))[labels]
-    total = graph.links.sum()
-    expected = np.square(np.bincount(labels, graph.links.sum(axis=1)) / total).sum()
-    modularity = graph.links.sum(where=labels[:, None] == labels) / total - expected
-    silhouette = np.average(silhouettes, weights=graph.masses).clip(0)
-    # C groups have a modularity of 1 - 1/C at most. Groups that lie far apart are excused that.
-    return float(silhouette * max(modularity, 0) / (1 - 1 / len(sizes)) ** silhouette**3)
+    return (between - within) / (np.maximum(between, within) + 1e-30)
 
 
 def _affinities(graph: ComponentGraph) -> np.ndarray:
