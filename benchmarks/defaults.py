@@ -1,9 +1,11 @@
-"""What each stage and default earns: NMI of the clusters, given C, as a Markdown table.
+"""What each stage and default earns, as a Markdown table.
 
-    python -m benchmarks.defaults FOLDER... [--seeds 5] [--limit 2000] [--only GROUP,...]
+    python -m benchmarks.defaults INDEX... [--classic] [--seeds 3] [--limit 2000]
 
-Each FOLDER holds images as <class>/<file>. Cells are the mean and standard deviation over seeds.
-The groups are baselines, stages, choices and paper.
+Each INDEX is of images as <class>/<file>; models are fitted on its stored features. A cell is the
+mean and standard deviation over seeds of the adjusted mutual information, in percent, with the
+number of clusters chosen from the data. k-means is told it. --classic takes only the classic
+views, gives the number of clusters, and reports normalised mutual information.
 """
 
 import argparse
@@ -12,18 +14,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.metrics import normalized_mutual_info_score
+from sklearn.metrics import adjusted_mutual_info_score, normalized_mutual_info_score
 
+from benchmarks.cluster_sets import FeatureSet
 from benchmarks.measure import show_table
 from mngs_core import views
 from mngs_core.images.decode import decode
-from mngs_core.models.mngs import diffusion_map, kernel, nmf
-from mngs_core.models.mngs.defaults import choose_sizes
-from mngs_core.models.mngs.estimator import MNGS
-from mngs_core.models.mngs.mixture import DIMENSIONS, Mixture, fit_gaussians, fit_mixture
+from mngs_core.models.linalg import principal_axes, unit_rows
+from mngs_core.models.mngs import components, directions, fit, kernel, nmf, tree
 from mngs_core.models.mngs.spectral import merge_components
 from mngs_core.settings import PRESETS, Settings
 
@@ -51,115 +53,97 @@ def load(folder: Path, limit: int | None = None) -> tuple[np.ndarray, np.ndarray
 class Trial:
     """One seed's default fit on one data set, with the means to redo any stage of it."""
 
-    raw: np.ndarray
+    data: FeatureSet
     settings: Settings
-    root: bool = True
 
     @cached_property
     def features(self) -> np.ndarray:
-        return np.sqrt(self.raw) if self.root else self.raw
+        return np.hstack(self.data.views, dtype=np.float32)
 
     @cached_property
     def fitted(self) -> kernel.Kernel:
-        return kernel.fit_kernel(self.features, WIDTHS, self.settings.seed)
+        widths, weights = [view.shape[1] for view in self.data.views], self.data.weights.tolist()
+        return kernel.fit_kernel(self.features, widths, self.settings.seed, weights)
 
     @cached_property
     def block(self) -> kernel.SimilarityBlock:
         return kernel.similarity_block(self.fitted, self.features)
 
     @cached_property
-    def default(self) -> tuple[np.ndarray, np.ndarray, Mixture]:
-        return self.refit()
+    def factors(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.factorize()
 
-    @cached_property
-    def directions(self) -> np.ndarray:
-        codes, _, mixture = self.default
-        return diffusion_map.unit_rows((codes - mixture.origin) @ mixture.transform)
-
-    def refit(self, **changes: object) -> tuple[np.ndarray, np.ndarray, Mixture]:
-        """The codes, B and the mixture under other settings."""
-        settings, S = self.settings.changed(changes), self.block.values
+    def factorize(self, **changes: object) -> tuple[np.ndarray, np.ndarray]:
+        """Return the codes and B under other settings."""
         degrees = kernel.graph_degrees(self.fitted, self.block.row_sums)
-        factors = nmf.fit_factors(S, degrees, settings)
-        return factors.codes, factors.basis, fit_mixture(factors.codes, factors.basis, settings)
+        factors = nmf.fit_factors(self.block.values, degrees, self.settings.changed(changes))
+        return factors.codes, factors.basis
 
-    def clusters(self, codes: np.ndarray, mixture: Mixture, **changes: object) -> np.ndarray:
-        return merge_components(mixture, self.settings.changed(changes))[mixture.assign(codes)[0]]
+    def clusters(self, codes: np.ndarray, basis: np.ndarray, **changes: object) -> np.ndarray:
+        """Run the mix and merge stages, and return each image's cluster."""
+        settings = self.settings.changed(changes)
+        mixture, graph = fit.mix(codes, basis, settings)
+        return fit.merge(mixture, graph, settings)[0][mixture.assign(codes)[0]]
 
     def kmeans(self, points: np.ndarray) -> np.ndarray:
-        return KMeans(self.settings.clusters, random_state=self.settings.seed).fit_predict(points)
+        return KMeans(self.data.n_subjects, random_state=self.settings.seed).fit_predict(points)
 
 
-def baselines(trial: Trial) -> Rows:
-    yield "k-means, raw views", trial.kmeans(trial.raw)
-    yield "k-means, square roots", trial.kmeans(trial.features)
-    bandwidths = np.repeat(trial.fitted.bandwidths, WIDTHS).astype(np.float32)
-    yield "k-means, square roots over bandwidths", trial.kmeans(trial.features / bandwidths)
+def variants(trial: Trial) -> Rows:
+    """Yield the clusters of the default, of k-means after each stage, and of one change each."""
+    (codes, basis), settings, fitted = trial.factors, trial.settings, trial.fitted
+    (n, rank), count = codes.shape, trial.data.n_subjects
+    mixture, graph = fit.mix(codes, basis, settings)
+    cluster_of, points = fit.merge(mixture, graph, settings)[0], mixture.embed(codes)
+    yield "**the default**", cluster_of[mixture.assign(codes)[0]]
 
+    scaled = fitted.offsets(trial.features) * np.repeat(np.sqrt(fitted.weights), fitted.widths)
+    yield "k-means on the weighted views", trial.kmeans(scaled)
+    yield "k-means on the codes", trial.kmeans(codes)
+    yield "k-means on the directions", trial.kmeans(points)
 
-def stages(trial: Trial) -> Rows:
-    codes, _, mixture = trial.default
-    yield "k-means, codes", trial.kmeans(codes)
-    yield "k-means, directions", trial.kmeans(trial.directions)
-    yield "k-means, diffusion map", trial.kmeans(mixture.embed(codes))
-
-
-def choices(trial: Trial) -> Rows:
-    codes, basis, mixture = trial.default
-    n, rank = codes.shape
-    k, settings = choose_sizes(n, trial.settings).components, trial.settings
-    rng = np.random.default_rng(settings.seed)
-    yield "the paper's merge", trial.clusters(codes, mixture, paper=True)
-    plain = fit_gaussians(*diffusion_map.fit_identity(codes), k, rng)
-    yield "mixture on the codes themselves", trial.clusters(codes, plain)
-    diffused = diffusion_map.fit_diffusion(codes, basis, DIMENSIONS, rng)
-    yield "full covariances", trial.clusters(codes, fit_gaussians(*diffused, k, rng, full=True))
-    doubled = fit_mixture(codes, basis, settings.changed({"components": 2 * k}))
-    yield "twice the components", trial.clusters(codes, doubled)
+    reduced = scaled @ principal_axes(scaled, rank, np.random.default_rng(settings.seed))
+    yield "PCA of the views in place of the NMF", trial.clusters(reduced, reduced)
     # Alpha as if W's degrees averaged 1; beta in proportion to |S|², which grows as N².
-    scaled = {
+    penalties = {
         "graph_weight": settings.graph_weight * n,
         "orthogonality_weight": settings.orthogonality_weight * (n / rank) ** 2,
     }
-    for name, changes in {
-        "half the rank": {"rank": rank // 2},
-        "no penalties": dict.fromkeys(scaled, 0),
-        "scaled penalties": scaled,
+    yield "no penalties", trial.clusters(*trial.factorize(**dict.fromkeys(penalties, 0)))
+    yield "scaled penalties", trial.clusters(*trial.factorize(**penalties))
+    yield "half the rank", trial.clusters(*trial.factorize(rank=rank // 2))
+    nearest = (points @ unit_rows(mixture.means).T).argmax(axis=1)
+    yield "the nearest mean in place of the Gaussians", cluster_of[nearest]
+    yield "half the components", trial.clusters(codes, basis, components=len(cluster_of) // 2)
+    for name, constant in {
+        "no whitening": (directions, "WHITENING", 0),
+        "no smoothing": (components, "SMOOTHING_STEPS", 0),
+        "merge by the graph alone": (tree, "DISTANCE_WEIGHT", 0),
+        "merge by distance alone": (tree, "DISTANCE_WEIGHT", 1e4),
     }.items():
-        other_codes, _, other_mixture = trial.refit(**changes)
-        yield name, trial.clusters(other_codes, other_mixture)
-    raw_codes, _, raw_mixture = replace(trial, root=False).default
-    yield "no square roots", trial.clusters(raw_codes, raw_mixture)
+        with patch.object(*constant):
+            found = trial.clusters(codes, basis)
+        yield name, found
+    by_paper = merge_components(mixture, settings.changed({"clusters": count}))
+    yield "the paper's merge, told C", by_paper[mixture.assign(codes)[0]]
+    if not trial.data.learned.any():
+        raw = replace(trial.data, views=[view.astype(np.float32) ** 2 for view in trial.data.views])
+        yield "no square roots", trial.clusters(*Trial(raw, settings).factors)
+        # D = 64 and K = C + 2, as in the paper's experiments.
+        sizes = {"n_components": 64, "n_clusters": count, "n_gaussians": count + 2}
+        yield "`--paper`", raw.fit(settings.seed, paper=True, **sizes).labels_
+        yield "C chosen from the data", trial.clusters(codes, basis, clusters=None)
 
 
-def paper(trial: Trial) -> Rows:
-    """D = 64, and K = C + 2 as in the paper's experiments."""
-    clusters = trial.settings.clusters
-    assert clusters
-    model = MNGS(64, n_clusters=clusters, n_gaussians=clusters + 2, paper=True)
-    model.set_params(random_state=trial.settings.seed)
-    yield "`paper`", model.fit_predict([trial.raw[:, part] for part in trial.fitted.columns])
-
-
-GROUPS = {group.__name__: group for group in (baselines, stages, choices, paper)}
-
-
-def measure(raw: np.ndarray, labels: np.ndarray, seeds: int, groups: list[str]) -> dict[str, str]:
-    """A column of the table."""
-    scores, counts = defaultdict(list), []
+def measure(data: FeatureSet, seeds: int, classic: bool) -> dict[str, str]:
+    """Return a column of the table."""
+    data, clusters = (data.classic(), data.n_subjects) if classic else (data, None)
+    score = normalized_mutual_info_score if classic else adjusted_mutual_info_score
+    scores = defaultdict(list)
     for seed in range(seeds):
-        trial = Trial(raw, Settings(clusters=int(labels.max()) + 1, seed=seed))
-        codes, basis, mixture = trial.default
-        rows = {"**the default**": trial.clusters(codes, mixture)}
-        for group in groups:
-            rows.update(GROUPS[group](trial))
-        free = Settings(seed=seed)
-        mixture = fit_mixture(codes, basis, free)
-        rows["C chosen from the data"] = chosen = trial.clusters(codes, mixture, clusters=None)
-        counts.append(chosen.max() + 1)
-        for name, found in rows.items():
-            scores[name].append(100 * normalized_mutual_info_score(labels, found))
-    return {**summarise(scores), "that C": f"{min(counts)} to {max(counts)}"}
+        for name, found in variants(Trial(data, Settings(clusters=clusters, seed=seed))):
+            scores[name].append(100 * score(data.labels, found))
+    return summarise(scores)
 
 
 def summarise(scores: dict[str, list[float]]) -> dict[str, str]:
@@ -179,15 +163,15 @@ def make_parser(description: str | None, seeds: int) -> argparse.ArgumentParser:
 
 
 def main() -> None:
-    parser = make_parser(__doc__, seeds=5)
-    parser.add_argument("--limit", type=int, default=LIMIT, help="images taken from a folder")
-    parser.add_argument("--only", type=lambda text: text.split(","), default=list(GROUPS))
-    arguments = parser.parse_args()
-    if not set(arguments.only) <= set(GROUPS):
-        parser.error(f"--only takes some of {','.join(GROUPS)}")
-    samples = (load(path, arguments.limit) for path in arguments.folders)
-    columns = [measure(*sample, arguments.seeds, arguments.only) for sample in samples]
-    show_columns("NMI, %", arguments.folders, columns)
+    parser = make_parser(__doc__, seeds=3)
+    parser.add_argument("--limit", type=int, default=LIMIT, help="images taken from an index")
+    parser.add_argument("--classic", action="store_true")
+    given, columns = parser.parse_args(), []
+    for location in given.folders:
+        data = FeatureSet.of_index(location)
+        sample = data.take(data.name, np.arange(len(data.labels))[: given.limit])
+        columns.append(measure(sample, given.seeds, given.classic))
+    show_columns("NMI, %" if given.classic else "AMI, %", given.folders, columns)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,9 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import euclidean_distances
 
+from benchmarks.cluster_sets import FeatureSet
 from benchmarks.defaults import LIMIT, WIDTHS, Trial, load, make_parser, show_columns, summarise
+from mngs_core.models.mngs.fit import mix
 from mngs_core.models.mngs.fusion import fit_fusion
 from mngs_core.settings import Settings
 
@@ -28,10 +30,12 @@ def best(scores: np.ndarray, count: int) -> np.ndarray:
 
 
 def measure(trial: Trial, labels: np.ndarray) -> dict[str, float]:
-    X, (codes, _, mixture) = trial.features, trial.default
+    X, (codes, basis) = trial.features, trial.factors
+    mixture = mix(codes, basis, trial.settings)[0]
+    directions = mixture.embed(codes)
     bandwidths, weights = np.array([trial.fitted.bandwidths, trial.fitted.weights], np.float32)
     fused = fit_fusion(X, WIDTHS, bandwidths, weights).scores(X, X)
-    cosines, components = trial.directions @ trial.directions.T, mixture.assign(codes)[0]
+    cosines, components = directions @ directions.T, mixture.assign(codes)[0]
     rankings = {
         "`fused`": fused,
         "nearest codes": -euclidean_distances(codes),
@@ -61,8 +65,12 @@ def main() -> None:
     given, columns = make_parser(__doc__, seeds=3).parse_args(), []
     for folder in given.folders:
         (raw, labels), scores = load(folder, LIMIT), defaultdict(list)
+        views = np.hsplit(np.sqrt(raw), np.cumsum(WIDTHS)[:-1])
+        data = FeatureSet(
+            folder.name, views, np.ones(len(views)), np.zeros(len(views), bool), labels
+        )
         for seed in range(given.seeds):
-            for name, value in measure(Trial(raw, Settings(seed=seed)), labels).items():
+            for name, value in measure(Trial(data, Settings(seed=seed)), labels).items():
                 scores[name].append(100 * value)
         columns.append(summarise(scores))
     show_columns("%", given.folders, columns)
