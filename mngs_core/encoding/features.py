@@ -11,6 +11,7 @@ from mngs_core.settings import AUTO, LIGHT, LIGHT_VIEWS, STUDENT, model_of, vect
 from mngs_core.store.manifest import View
 from mngs_core.store.segments import FEATURE_TYPE
 from mngs_core.views.learned import presets, runtime
+from mngs_core.views.learned.distillation import OWN_WIDTH
 from mngs_core.views.learned.spec import ModelSpec
 
 _DECODER = f"/decoder-{decode.REVISION}"
@@ -72,7 +73,8 @@ def classic_view(name: str, *, root: bool) -> View:
 
 
 def model_view(name: str, spec: ModelSpec) -> View:
-    return View(name=name, width=spec.width, signature=spec.signature + _DECODER)
+    width = spec.width + (OWN_WIDTH if name == LIGHT else 0)
+    return View(name=name, width=width, signature=spec.signature + _DECODER)
 
 
 def current_spec(name: str) -> ModelSpec:

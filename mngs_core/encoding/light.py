@@ -1,4 +1,4 @@
-"""The `light` view, which is predicted from the `mobilenet` view of the same rows."""
+"""The `light` view, which is computed from the `mobilenet` view of the same rows."""
 
 from collections.abc import Sequence
 
@@ -25,7 +25,7 @@ def load_distillation(storage: Storage, bundle: Bundle) -> Distillation:
 
 def fill_light(rows: np.ndarray, views: Sequence[View], distillation: Distillation) -> None:
     """Write the `light` columns of `rows`, (n, the views' total width), in place."""
-    rows[:, _columns(views, LIGHT)] = distillation.predict(rows[:, student_columns(views)])
+    rows[:, _columns(views, LIGHT)] = distillation.transform(rows[:, student_columns(views)])
 
 
 def student_columns(views: Sequence[View]) -> slice:

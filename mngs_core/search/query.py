@@ -4,7 +4,7 @@ import io
 import os
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from tokenize import TokenError
 from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
@@ -13,7 +13,8 @@ import numpy as np
 from mngs_core import s3, views
 from mngs_core.errors import ImageError, MngsError, UsageError
 from mngs_core.images.formats import MAX_FILE_BYTES
-from mngs_core.settings import vectors_of
+from mngs_core.settings import STUDENT, vectors_of
+from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Manifest, View
 from mngs_core.store.segments import FEATURE_TYPE, content_id
 from mngs_core.store.storage.base import Storage
@@ -36,6 +37,8 @@ class Features:
     path: str | None = None
     only: tuple[str, ...] = ()
     """The views that hold values, unless all do; the others are 0."""
+    distillation: Bundle | None = None
+    """What gave the `light` view, which is each index's own."""
 
     def __getitem__(self, name: str) -> np.ndarray:
         """Return the values of one view."""
@@ -66,7 +69,7 @@ def describe(
     if isinstance(query, Features):
         if query.views != manifest.views:
             raise UsageError("these features were made for an index with other views")
-        return query
+        return _with_light(query, manifest, storage)
     learned, path, id = _learned(manifest), None, None
     if learned and isinstance(query, np.ndarray) and query.ndim == 1:
         return _describe_vector(query, manifest)
@@ -81,7 +84,9 @@ def describe(
             return _describe_vector(_load_vector(query), manifest)
         id = content_id(query).hex()
         if learned and stored and (values := stored(id)) is not None:
-            return Features(manifest.views, values.astype(np.float32), id, path)
+            return Features(
+                manifest.views, values.astype(np.float32), id, path, (), manifest.distillation
+            )
     computed = [view for view in manifest.views if not vectors_of(view.name)]
     if not computed:
         raise UsageError(
@@ -91,7 +96,6 @@ def describe(
     from PIL.Image import Image
 
     from mngs_core.encoding.features import FeatureExtractor
-    from mngs_core.encoding.light import fill_light, load_distillation
     from mngs_core.images.decode import decode, from_memory
 
     if not isinstance(query, bytes | Image | np.ndarray):
@@ -110,12 +114,21 @@ def describe(
             image = decode(query, preprocessors=preprocessors)
     except ImageError as error:
         raise ImageError(f"{path}: {error}" if path else str(error)) from None
-    rows = extractor.describe([image], manifest.views)
-    if manifest.distillation:
-        fill_light(rows, manifest.views, load_distillation(storage, manifest.distillation))
-    values = rows[0].astype(np.float32)
+    values = extractor.describe([image], manifest.views)[0].astype(np.float32)
     only = tuple(view.name for view in computed) if len(computed) < len(manifest.views) else ()
-    return Features(manifest.views, values, id, path, only)
+    return _with_light(Features(manifest.views, values, id, path, only), manifest, storage)
+
+
+def _with_light(features: Features, manifest: Manifest, storage: Storage) -> Features:
+    """Return the features with this version's `light` view, if it has one and they have another."""
+    own, only = manifest.distillation, features.only
+    if not own or features.distillation is own or (only and STUDENT not in only):
+        return features
+    from mngs_core.encoding.light import fill_light, load_distillation
+
+    rows = features.values.astype(FEATURE_TYPE)[None]
+    fill_light(rows, manifest.views, load_distillation(storage, own))
+    return replace(features, values=rows[0].astype(np.float32), distillation=own)
 
 
 def text_view(manifest: Manifest) -> View | None:

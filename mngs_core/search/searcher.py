@@ -114,7 +114,8 @@ class Searcher(ABC):
         """Return the stored views of an indexed image."""
         row = self.collection.row_of(id)
         values = self.collection.features(np.array([row]))[0].astype(np.float32)
-        return Features(self.manifest.views, values, self.collection.id_of(row))
+        views, distillation = self.manifest.views, self.manifest.distillation
+        return Features(views, values, self.collection.id_of(row), distillation=distillation)
 
     def search(
         self,

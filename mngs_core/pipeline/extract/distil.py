@@ -87,14 +87,14 @@ def _earlier_distillation(run: Extracted) -> Bundle | None:
 def _without_removed(run: Extracted, earlier: Bundle, live: pa.ChunkedArray) -> Bundle | None:
     """Fit again without the sample's removed images, of which the index must keep nothing.
 
-    Older predictions stay as they are: both regressions estimate the same vectors.
+    The older rows stay as they are, so the new fit is made to agree with them.
     """
     ids = earlier.array(run.storage, "ids")
     stay = index_in(id_column(ids), live) >= 0
     if stay.all() or not stay.any():
         return earlier if stay.all() else None
     inputs, targets = (earlier.array(run.storage, name)[stay] for name in ("inputs", "targets"))
-    return _fit(run.workspace, ids[stay], inputs, targets)
+    return _fit(run.workspace, ids[stay], inputs, targets, earlier.array(run.storage, "whitening"))
 
 
 def _distil_sample(run: Extracted, executor: Executor, earlier: Bundle | None) -> Bundle:
@@ -179,8 +179,9 @@ def _run_teacher(
     return workspace.scratch(items, durable=True)
 
 
-def _fit(workspace: Workspace, ids: np.ndarray, inputs: np.ndarray, targets: np.ndarray) -> Bundle:
-    return workspace.write("models", {"ids": ids, **fields_of(distil(inputs, targets))})
+def _fit(workspace: Workspace, ids: np.ndarray, *arrays: np.ndarray) -> Bundle:
+    """Store the ids of a sample with what `distil` makes of its `arrays`."""
+    return workspace.write("models", {"ids": ids, **fields_of(distil(*arrays))})
 
 
 def _fill_segment(

@@ -18,8 +18,6 @@ from mngs_core.views import is_learned
 
 LABELS_PREFIX = "labels:"
 GALLERY, QUERIES = 1500, 400
-# With less, `light` tells one object from another of its kind worse than the student does alone.
-STUDENT_SHARE = 1 / 3
 
 # Labels, then what a `SegmentReader` needs to read their features.
 Labelled = tuple[np.ndarray, list[Segment], np.ndarray]
@@ -30,12 +28,9 @@ def view_weights(views: tuple[View, ...], settings: Settings) -> np.ndarray:
     learned = [is_learned(view.name) and not settings.paper for view in views]
     names = [view.name for view in views]
     chosen = {*settings.views, *(name for name in names if is_learned(name))}
-    if LIGHT in chosen:  # it shares one learned view's weight with the student
+    if LIGHT in chosen:  # the student's features are stored so that it can be fitted again
         chosen.remove(STUDENT)
     shares = default_weights([name in chosen for name in names], learned)
-    if LIGHT in chosen:
-        shares[names.index(STUDENT)] = STUDENT_SHARE * shares[names.index(LIGHT)]
-        shares[names.index(LIGHT)] *= 1 - STUDENT_SHARE
     if not isinstance(settings.weights, dict):
         return shares
     usual = {view.name: share for view, share in zip(views, shares.tolist(), strict=True)}

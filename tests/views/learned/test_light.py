@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import normalize
 
 from mngs_core import Index, build_index
 from mngs_core.encoding.features import columns_of
@@ -102,16 +103,24 @@ def sample_of(index):
     return {one.tobytes().hex() for one in ids}
 
 
-def test_the_regression_is_kernel_ridge_regression():
+def test_the_view_is_kernel_ridge_regression_beside_whitened_components():
     rng = np.random.default_rng(0)
     inputs, targets = (rng.normal(1, size=(60, width)).astype(np.float16) for width in (20, 5))
-    directions = inputs - inputs[:40].mean(axis=0, dtype=float)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    mean = targets[:40].mean(axis=0, dtype=float)
-    oracle = KernelRidge(distillation.RIDGE, kernel="rbf", gamma=distillation.SHARPNESS / 2)
-    expected = oracle.fit(directions[:40], targets[:40] - mean).predict(directions) + mean
-    predicted = distillation.distil(inputs[:40], targets[:40]).predict(inputs)
-    assert np.allclose(predicted, expected, atol=1e-5)
+    directions = normalize(inputs - inputs[:40].mean(axis=0, dtype=float))
+    ridge = KernelRidge(distillation.RIDGE, kernel="rbf", gamma=distillation.SHARPNESS / 2)
+    predicted = ridge.fit(directions[:40], distillation.smooth(targets[:40])).predict(directions)
+    _, deviations, axes = np.linalg.svd(directions[:40])
+    whitened = normalize(directions @ axes[:11].T / deviations[:11])
+
+    view = distillation.distil(inputs[:40], targets[:40]).transform(inputs)
+    assert np.allclose(normalize(view[:, :5]), normalize(predicted), atol=1e-5)
+    assert np.allclose(view[:, 5:] @ view[:, 5:].T, whitened @ whitened.T / 3, atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 2, 30])
+def test_a_sample_of_equal_images_gives_finite_rows(count):
+    fitted = distillation.distil(np.ones((count, 20), np.float16), np.ones((count, 5), np.float16))
+    assert np.isfinite(fitted.transform(np.eye(20, dtype=np.float16)).astype(np.float16)).all()
 
 
 def test_auto_grows_into_light_at_a_refit_and_reuses_what_the_large_model_said(build, taught):
@@ -124,11 +133,12 @@ def test_auto_grows_into_light_at_a_refit_and_reuses_what_the_large_model_said(b
     assert sum(taught) == len(sample_of(grown) - before) < SAMPLE
     assert np.array_equal(rows_by_id(grown), rows_by_id(build(index="fresh")))
     assert grown.weights == pytest.approx(
-        dict.fromkeys(CLASSIC, 0.025) | {"light": 0.6, "mobilenet": 0.3}
+        dict.fromkeys(CLASSIC, 0.025) | {"light": 0.9, "mobilenet": 0}
     )
     assert build(exclude=["1*", "2*"], allow_removal=True).views == LIGHT
 
 
+@pytest.mark.full
 def test_named_views_are_obeyed_and_an_index_keeps_its_own(build):
     assert build(30, views="semantic").views == SEMANTIC
     assert build(refit=True).views == SEMANTIC
@@ -137,6 +147,7 @@ def test_named_views_are_obeyed_and_an_index_keeps_its_own(build):
     assert build(index="plain", views="auto").views == LIGHT
 
 
+@pytest.mark.full
 def test_only_new_sample_images_need_the_teacher(build, taught, tmp_path):
     first = build(40)
     assert sum(taught) == len(sample_of(first)) == SAMPLE
@@ -151,6 +162,8 @@ def test_only_new_sample_images_need_the_teacher(build, taught, tmp_path):
     refitted = build(60)
     assert sum(taught) == len(sample_of(refitted) - sample_of(first)) > 0
     assert np.array_equal(rows_by_id(refitted), rows_by_id(build(index="fresh")))
+    assert np.array_equal(refitted.describe(query).values, refitted.describe_id(query.id).values)
+    assert not np.array_equal(refitted.describe(query)["light"], query["light"])
     taught.clear()
     assert build(refit=True).manifest.distillation == refitted.manifest.distillation
     assert not taught
@@ -161,14 +174,13 @@ def test_only_new_sample_images_need_the_teacher(build, taught, tmp_path):
     assert rows[:, light].any(axis=1).all()
 
 
-def test_the_sample_is_predicted_as_the_teacher_saw_it(build):
-    light, semantic = build(SAMPLE, views="light"), build(index="other", views="semantic")
-    ids = sorted(sample_of(light))
-    predicted = np.stack([light.describe_id(id)["light"] for id in ids])
-    exact = np.stack([semantic.describe_id(id)["dinov2"] for id in ids])
-    targets = light.manifest.distillation.array(light.collection.storage, "targets")
-    assert {row.tobytes() for row in targets} == {row.tobytes() for row in exact.astype("f2")}
-    assert np.linalg.norm(predicted - exact) < 0.7 * np.linalg.norm(exact - exact.mean(axis=0))
+@pytest.mark.full
+def test_the_teachers_answers_are_the_semantic_view(build):
+    light, semantic = build(40), build(index="other", views="semantic")
+    stored = light.manifest.distillation.arrays(light.collection.storage)
+    for id, own, answer in zip(stored["ids"], stored["inputs"], stored["targets"], strict=True):
+        assert np.array_equal(own, light.describe_id(id.tobytes().hex())["mobilenet"])
+        assert np.array_equal(answer, semantic.describe_id(id.tobytes().hex())["dinov2"])
 
 
 def test_a_removed_image_leaves_the_sample(build, taught, tmp_path):
@@ -176,10 +188,14 @@ def test_a_removed_image_leaves_the_sample(build, taught, tmp_path):
     gone = min(sample_of(first))
     os.remove(first.search_by_id(gone)[0].path)
     taught.clear()
-    assert sample_of(build()) == sample_of(first) - {gone}
+    second = build()
+    assert sample_of(second) == sample_of(first) - {gone}
+    before, after = (index.describe(photo_bytes(99, 0))["light"] for index in (first, second))
+    assert normalize([before])[0] @ normalize([after])[0] > 0.9
     assert not taught
 
 
+@pytest.mark.full
 def test_a_lost_distillation_is_made_again(build, tmp_path):
     first = build(40)
     expected = rows_by_id(first)
@@ -187,6 +203,7 @@ def test_a_lost_distillation_is_made_again(build, tmp_path):
     assert np.array_equal(rows_by_id(build()), expected)
 
 
+@pytest.mark.full
 def test_light_does_not_depend_on_shards_or_on_where_files_lie(build, tmp_path, monkeypatch):
     expected = rows_by_id(build(40))
     with tarfile.open(tmp_path / "photos.tar.gz", "w:gz") as archive:
@@ -215,6 +232,7 @@ def test_without_a_connection_an_index_is_classic_until_it_is_upgraded(
     assert build(views="auto").views == SEMANTIC
 
 
+@pytest.mark.full
 def test_without_a_connection_no_learned_view_is_lost(build, tmp_path, monkeypatch):
     build(LIMIT)
     build(index="named", views="classic,mobilenet")
@@ -238,6 +256,7 @@ def test_a_hub_that_never_answers_costs_seconds(tmp_path):
     assert Index.open(tmp_path / "index").views == CLASSIC
 
 
+@pytest.mark.full
 def test_fetch_prepares_all_that_auto_can_need(build, mngs, tmp_path, monkeypatch):
     monkeypatch.setenv("MNGS_CACHE", str(tmp_path / "compiled"))
     assert mngs("fetch").out.count("is ready") == 2
