@@ -53,6 +53,7 @@ def test_nothing_is_dropped_for_a_file_that_is_not_as_indexed(tmp_path, damage, 
 def test_the_keep_list_checks_older_groups_again(tmp_path):
     index = indexed(tmp_path, {"a.jpg": A, "b.jpg": A, "c.jpg": B, "d.jpg": B})
     groups = find_duplicates(index)
+    (tmp_path / "photos/a.jpg").touch()
     assert kept(index, groups) == {"a.jpg", "c.jpg"}
     (tmp_path / "photos/a.jpg").unlink()
     (tmp_path / "photos/d.jpg").write_bytes(C)

@@ -9,10 +9,11 @@ import pyarrow.parquet as pq
 
 from mngs_core.addresses import address
 from mngs_core.curation.duplicates.drops import list_drops
+from mngs_core.curation.duplicates.file_state import stale_files
 from mngs_core.curation.duplicates.groups import Group
 from mngs_core.search.collection import Collection
 from mngs_core.search.originals import source_roots
-from mngs_core.store.arrow_ops import index_in, take_or_null, texts
+from mngs_core.store.arrow_ops import binary_paths, index_in, texts
 
 if TYPE_CHECKING:
     from mngs_core.search.searcher import Searcher
@@ -44,12 +45,13 @@ def write_keep_list(
         check_output(path, against)
         files, listed = current_files(against.collection), against.collection
     drops, _ = list_drops(listed, groups)
-    unchanged = _unchanged(files, [(drop.path, drop.id) for drop in drops])
-    kept = [(drop.kept or "", drop.kept_id or "") for drop in drops]
-    checks = zip(drops, unchanged, _unchanged(pa.concat_tables([own, files]), kept), strict=True)
-    dropped = _addresses(
-        [one.path for one, same, held in checks if same and (held or not one.kept)]
-    )
+    expected = {(drop.path, drop.id) for drop in drops}
+    expected |= {(drop.kept, drop.kept_id) for drop in drops if drop.kept and drop.kept_id}
+    unchanged: set[tuple[str | None, str | None]] = {(None, None), *_unchanged(index.collection, own, expected)}
+    if against is not None:
+        unchanged |= _unchanged(listed, files, expected)
+    safe = (one for one in drops if {(one.path, one.id), (one.kept, one.kept_id)} <= unchanged)
+    dropped = binary_paths(drop.path for drop in safe)
     table = _columns(files.filter(index_in(files["address"], dropped) < 0), listed)
     with replacing(path, index) as file:
         if ending == ".parquet":
@@ -60,15 +62,23 @@ def write_keep_list(
     return len(table)
 
 
-def _addresses(paths: list[str]) -> pa.Array:
-    return pa.array(map(os.fsencode, paths), pa.large_binary())
-
-
-def _unchanged(files: pa.Table, expected: list[tuple[str, str]]) -> list[bool]:
-    """Return whether each path is in `files` with its id."""
-    rows = index_in(_addresses([path for path, _ in expected]), files["address"])
-    found = take_or_null(files.select(["id"]), rows)["id"].to_pylist()
-    return [now == bytes.fromhex(id) for now, (_, id) in zip(found, expected, strict=True)]
+def _unchanged(
+    collection: Collection, listing: pa.Table, expected: set[tuple[str, str]]
+) -> set[tuple[str, str]]:
+    """Return the pairs of a path and an id that are true of this collection's files now."""
+    pairs = list(expected)
+    paths = binary_paths(path for path, _ in pairs)
+    files = index_in(paths, collection.addresses).tolist()
+    indexed = {
+        file: pair
+        for file, pair in zip(files, pairs, strict=True)
+        if file >= 0 and collection.id_of(collection.rows_of_files[file]) == pair[1]
+    }
+    # A file whose stamp is new may only have been touched, so it is hashed.
+    settled = index_in(paths, listing["address"].filter(listing["id"].is_valid())) >= 0
+    doubtful = (file for file, same in zip(files, settled, strict=True) if not same)
+    stale = stale_files(collection, (file for file in doubtful if file in indexed))
+    return {pair for file, pair in indexed.items() if file not in stale}
 
 
 def _columns(files: pa.Table, collection: Collection) -> pa.Table:
