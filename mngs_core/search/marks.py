@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mngs_core.store.arrow_ops import index_in, texts
+from mngs_core.store.arrow_ops import binary_paths, index_in, texts
 from mngs_core.store.files import ID
 
 KEEP, DROP, LABEL, TAG, UNTAG = "keep", "drop", "label", "tag", "untag"
@@ -97,7 +97,7 @@ class Marks:
             if {named[path] for path in names} != {DROP} or set(named.values()) == {DROP}:
                 found |= {file: verdict for path, file in names.items() if (verdict := named[path])}
         # A file that was edited in place is still to be kept, but not to be dropped.
-        paths = pa.array(map(os.fsencode, edited), pa.large_binary())
+        paths = binary_paths(edited)
         files = index_in(paths, self._files.addresses).tolist() if edited else []
         return {file: KEEP for file in files if file >= 0} | found
 

@@ -1,6 +1,7 @@
 """Joins, masks and cell updates on Arrow tables."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,3 +68,8 @@ def joined_keys(table: pa.Table, columns: Sequence[str]) -> pa.ChunkedArray:
 def texts(column: pa.ChunkedArray) -> list[str]:
     """Return paths as `os.fsdecode` gives them."""
     return [value.decode(errors="surrogateescape") for value in column.to_pylist()]
+
+
+def binary_paths(paths: Iterable[str]) -> pa.Array:
+    """Return paths as a column that compares with the stored ones."""
+    return pa.array([os.fsencode(path) for path in paths], pa.large_binary())

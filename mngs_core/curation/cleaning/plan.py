@@ -15,7 +15,7 @@ from mngs_core.curation.duplicates.groups import SAME_BYTES, SAME_IMAGE, Group
 from mngs_core.curation.duplicates.sidecars import Sidecars, is_recording, sidecar_loss
 from mngs_core.search.collection import Collection
 from mngs_core.search.originals import source_roots
-from mngs_core.store.arrow_ops import index_in
+from mngs_core.store.arrow_ops import binary_paths, index_in
 
 
 class Step(NamedTuple):
@@ -69,12 +69,9 @@ def plan_steps(
 
 
 def _rows(collection: Collection, paths: list[str]) -> pa.Table:
-    wanted = pa.array(map(os.fsencode, paths), pa.large_binary())
-    files = collection.files.take(index_in(wanted, collection.addresses))
+    files = collection.files.take(index_in(binary_paths(paths), collection.addresses))
     roots, names = source_roots(collection.manifest), files["source"].to_pylist()
-    return files.append_column(
-        "root", pa.array([os.fsencode(roots[n]) for n in names], pa.binary())
-    )
+    return files.append_column("root", binary_paths(roots[name] for name in names))
 
 
 def _movable_sidecars(

@@ -15,6 +15,7 @@ from mngs_core.images.sources.folder import DANGLING
 from mngs_core.images.sources.names import QUARANTINE_JOURNAL
 from mngs_core.search.collection import Collection
 from mngs_core.store.arrow_ops import (
+    binary_paths,
     index_in,
     is_first,
     same_rows,
@@ -60,22 +61,20 @@ def _list(source: Source, known: pa.Table) -> Iterator[pa.Table]:
     except FileNotFoundError:
         listing = sources.Listing(source.root, to_table([]))
     entries = _as_files(listing.entries, source)
-    unreachable = [path + b"/" for path in listing.unreachable if path]
-    unreachable += [path for path, reason in listing.unreachable.items() if reason != DANGLING]
     mounts = set(map(bytes.fromhex, source.mounts)) - set(listing.mounts)
-    unreachable += [path + b"/" for path in mounts]
     # An empty folder may be the mount point of a drive that is not attached.
-    if not len(entries):
-        unreachable = [b""]
+    unreachable = {*listing.unreachable, *mounts} if len(entries) else {b""}
+    dead_links = {path for path, reason in listing.unreachable.items() if reason == DANGLING}
 
     # A scan gives one row to a folder that it does not enter, and none to an index.
     unentered = is_status(entries, "skipped") & to_mask(pc.equal(entries["stamp"], ""))
     folders = [path for path in texts(entries["address"].filter(unentered)) if _is_folder(path)]
-    yield entries.filter(index_in(entries["address"], _binary(folders)) < 0)
-    for container in entries.filter(is_status(entries, CONTAINER)).to_pylist():
-        yield _members(source, container, known)
-    for prefix in unreachable:
-        yield _out_of_reach(known.filter(pc.starts_with(known["path"], prefix)))
+    yield entries.filter(index_in(entries["address"], binary_paths(folders)) < 0)
+    yield from _members(source, entries.filter(is_status(entries, CONTAINER)), known)
+    if unreachable:
+        paths = known["path"].to_pylist()
+        hidden = [path not in dead_links and _is_under(path, unreachable) for path in paths]
+        yield _out_of_reach(known.filter(pa.array(hidden, pa.bool_())))
     if source.location == source.root:
         yield _skipped([path for top in (source.root, *folders) for path in _walk(top)], source)
     else:
@@ -83,15 +82,24 @@ def _list(source: Source, known: pa.Table) -> Iterator[pa.Table]:
         yield _skipped([*own, *(path for top in folders for path in _walk(top))], source)
 
 
-def _members(source: Source, container: dict[str, object], known: pa.Table) -> pa.Table:
-    members = known.filter(pc.equal(known["container"], container["path"]))
-    stamp = member_stamp(container["size"], container["stamp"])  # type: ignore[arg-type]
-    if to_mask(pc.equal(members["stamp"], stamp)).any():
-        return members
-    try:
-        return _as_files(sources.expand(source.root, container), source)
-    except (OSError, TransientError):
-        return _out_of_reach(members)
+def _members(source: Source, containers: pa.Table, known: pa.Table) -> Iterator[pa.Table]:
+    """Yield the archives' members. Only an archive that has changed is opened."""
+    listed = containers.to_pylist()
+    stamps = pa.array([member_stamp(one["size"], one["stamp"]) for one in listed], pa.string())
+    homes = index_in(known["container"], containers["path"])
+    current = to_mask(pc.equal(known["stamp"], stamps.take(pa.array(homes, mask=homes < 0))))
+    yield known.filter(current)
+    for number in np.setdiff1d(np.arange(len(listed)), homes[current]):
+        try:
+            yield _as_files(sources.expand(source.root, listed[number]), source)
+        except (OSError, TransientError):
+            yield _out_of_reach(known.filter(homes == number))
+
+
+def _is_under(path: bytes, places: set[bytes]) -> bool:
+    while path not in places and path:
+        path = path.rpartition(b"/")[0]
+    return path in places
 
 
 def _out_of_reach(known: pa.Table) -> pa.Table:
@@ -113,12 +121,8 @@ def _walk(top: str) -> Iterator[str]:
         yield from filter(os.path.exists, paths)
 
 
-def _binary(paths: list[str]) -> pa.Array:
-    return pa.array(map(os.fsencode, paths), pa.large_binary())
-
-
 def _skipped(paths: list[str], source: Source) -> pa.Table:
-    addresses = _binary(paths)
+    addresses = binary_paths(paths)
     table = _as_files(pa.table({"path": addresses}), source)
     return set_where(table, np.ones(len(table), bool), {"address": addresses, "status": "skipped"})
 

@@ -47,11 +47,14 @@ def write_keep_list(
     drops, _ = list_drops(listed, groups)
     expected = {(drop.path, drop.id) for drop in drops}
     expected |= {(drop.kept, drop.kept_id) for drop in drops if drop.kept and drop.kept_id}
-    unchanged: set[tuple[str | None, str | None]] = {(None, None), *_unchanged(index.collection, own, expected)}
+    unchanged = _unchanged(index.collection, own, expected)
     if against is not None:
         unchanged |= _unchanged(listed, files, expected)
-    safe = (one for one in drops if {(one.path, one.id), (one.kept, one.kept_id)} <= unchanged)
-    dropped = binary_paths(drop.path for drop in safe)
+    dropped = binary_paths(
+        path
+        for path, id, _, kept, kept_id in drops
+        if (path, id) in unchanged and (kept is None or (kept, kept_id) in unchanged)
+    )
     table = _columns(files.filter(index_in(files["address"], dropped) < 0), listed)
     with replacing(path, index) as file:
         if ending == ".parquet":
