@@ -89,7 +89,7 @@ class Marks:
     @cached_property
     def verdicts(self) -> dict[int, str]:
         """`KEEP` or `DROP` for each of this version's files that has one, by its position."""
-        found, edited = {}, []
+        found, edited = dict[int, str](), []
         for id, named in self.named_verdicts.items():
             names = self._names(id) if id in self.rows else {}
             edited += [path for path in named if named[path] == KEEP and path not in names]

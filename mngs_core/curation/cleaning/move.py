@@ -18,7 +18,7 @@ def id_on_disk(path: str) -> str | None:
     """Hash a file as the index does; None if it is no regular file."""
     try:
         with open_file(path) as file:
-            return hashlib.file_digest(file, "sha256").digest()[:16].hex()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").digest()[:16].hex()  # type: ignore[call-overload]
     except ImageError:
         return None
 

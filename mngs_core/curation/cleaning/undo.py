@@ -74,6 +74,7 @@ def _put_back(
     for entry in entries:
         path, place = entry["path"], quarantine.place_of(entry["path"])
         is_sidecar = "sidecar_of" in entry
+        reason: str | None
         try:
             # A journal that merely lies in a source, which anyone may have written, stays in it.
             if not (recorded or roots is None or quarantine.holds(path)):

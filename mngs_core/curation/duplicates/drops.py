@@ -65,7 +65,7 @@ def _respect_identical_files(
     for id in {drop.id for drop in drops.values()}:
         row = collection.find_row(id)
         names = [] if row is None else map(collection.path_of, collection.files_of(row).tolist())
-        dropped, others = [], []
+        dropped, others = list[str](), list[str]()
         for name in names:
             (dropped if name in drops else others).append(name)
         needed = {entry: name for name in others for entry in entries.needed_by(name)}

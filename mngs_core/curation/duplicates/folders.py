@@ -25,15 +25,14 @@ MIN_OVERLAPPING_FILES = 2
 
 
 def _any_word(words: str) -> str:
-    return rf"(?<![a-z])(?:{'|'.join(words.split())})(?![a-z])"
+    return rf"(?:^|[^a-z])(?:{'|'.join(words.split())})(?:$|[^a-z])"
 
 
 _BACKUP = _any_word(
     """back.?ups? bak bkp copy copies duplicates? dupes? dups? old recovered restored conflicted
     kopie sicherung copie sauvegarde copia respaldo"""
 )
-_BACKUP_FOLDER = re.compile(rf"{_BACKUP}|\(\d+\)$", re.IGNORECASE)
-_BACKUP_FILE = re.compile(rf"{_BACKUP}|\(\d+\)\.\w+$", re.IGNORECASE)
+_BACKUP_SIGN = re.compile(rf"(?i){_BACKUP}|\(\d+\)(?:$|/|\.\w+$)")
 _PLACE = _any_word(
     """photos? pictures? pics images? imgs? albums? library gallery camera dcim i?phone android
     laptop desktop documents downloads? inbox imports? imported exports? exported uploads? shared
@@ -47,15 +46,8 @@ _NO_LABEL = re.compile(rf"{_PLACE}|{_DATE}|^\d{{3}}[a-z_]{{5}}$|^[a-z]$", re.IGN
 
 
 def backup_signs(addresses: pa.Array) -> np.ndarray:
-    """Count for each file the names in its path that say "backup" or "copy"."""
-    return np.array([_backup_signs(path) for path in texts(addresses)], np.int64)
-
-
-def _backup_signs(path: str) -> int:
-    *folders, name = path.split("/")
-    return sum(bool(_BACKUP_FOLDER.search(one)) for one in folders) + bool(
-        _BACKUP_FILE.search(name)
-    )
+    """Count for each file the words in its path that say "backup" or "copy"."""
+    return np.asarray(pc.count_substring_regex(addresses, _BACKUP_SIGN.pattern))
 
 
 def folder_ranks(collection: Collection, prefer: Sequence[str], avoid: Sequence[str]) -> np.ndarray:
@@ -108,7 +100,7 @@ def label_folders(collection: Collection, copies: Iterable[Sequence[int]]) -> se
         is_selection = (
             shared >= MIN_OVERLAPPING_FILES and shared > MAX_CLASS_OVERLAP * sizes[number]
         )
-        if not (folder in roots or is_selection or _BACKUP_FOLDER.search(name)):
+        if not (folder in roots or is_selection or _BACKUP_SIGN.search(name)):
             siblings[parent].append(number)
 
     def are_classes(some: list[int]) -> bool:

@@ -117,7 +117,7 @@ def _without_distinct(
     matches: Matches, own: Collection, other: Collection | None
 ) -> dict[int, list[Member]]:
     """Return the members, such that no group holds two contents that were marked distinct."""
-    marks, members = own.marks, {}
+    marks, members = own.marks, dict[int, list[Member]]()
     if not marks.values[DISTINCT]:
         return matches.members
     for row, found in matches.members.items():

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from mngs_core.curation.duplicates.file_state import check_not_relocated
 from mngs_core.errors import TransientError
 from mngs_core.images import sources
-from mngs_core.images.sources.entries import CONTAINER, IMAGE, member_stamp, to_table
+from mngs_core.images.sources.entries import member_stamp, to_table
 from mngs_core.images.sources.folder import DANGLING
 from mngs_core.images.sources.names import QUARANTINE_JOURNAL
 from mngs_core.search.collection import Collection
@@ -39,7 +39,7 @@ def current_files(collection: Collection) -> pa.Table:
     """
     check_not_relocated(collection)
     known = read_files(collection.storage, collection.manifest)
-    tables = []
+    tables: list[pa.Table] = []
     for source in collection.manifest.sources:
         tables += _list(
             source, known.filter(pc.equal(known["source"], source_name(source.location)))
@@ -49,9 +49,9 @@ def current_files(collection: Collection) -> pa.Table:
     rows = index_in(files["address"], known["address"])
     unchanged = same_rows(files, known, rows, ("size", "stamp"))
     outcomes = take_or_null(known.select(_OUTCOME), rows)
-    is_archive = is_status(files, CONTAINER)
+    is_archive = is_status(files, "container")
     files = set_where(files, unchanged, {name: outcomes[name] for name in _OUTCOME})
-    files = set_where(files, is_status(files, IMAGE), {"status": NEW})
+    files = set_where(files, is_status(files, "image"), {"status": NEW})
     return set_where(files, is_archive, {"status": ARCHIVE}).sort_by("address")
 
 
@@ -70,7 +70,7 @@ def _list(source: Source, known: pa.Table) -> Iterator[pa.Table]:
     unentered = is_status(entries, "skipped") & to_mask(pc.equal(entries["stamp"], ""))
     folders = [path for path in texts(entries["address"].filter(unentered)) if _is_folder(path)]
     yield entries.filter(index_in(entries["address"], binary_paths(folders)) < 0)
-    yield from _members(source, entries.filter(is_status(entries, CONTAINER)), known)
+    yield from _members(source, entries.filter(is_status(entries, "container")), known)
     if unreachable:
         paths = known["path"].to_pylist()
         hidden = [path not in dead_links and _is_under(path, unreachable) for path in paths]
