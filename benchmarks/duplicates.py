@@ -1,33 +1,39 @@
-"""How many edited copies `mngs duplicates` finds, beside pHash, and how long it takes.
+"""What `mngs duplicates` lists, beside pHash; what it drops; and how long it takes.
 
+python -m benchmarks.duplicates negatives PHOTOS...
+python -m benchmarks.duplicates plain PHOTOS...
 python -m benchmarks.duplicates quality PHOTOS [--every 10]
 python -m benchmarks.duplicates speed PHOTOS... [--count 20000]
 """
 
 import argparse
 import io
+import itertools
 import os
 import random
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import imagehash
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
-from benchmarks.edits import BASIC, FURTHER, HELD_OUT, Edit, encoded
+from benchmarks import negatives as hard
+from benchmarks.edits import BASIC, FURTHER, HELD_OUT, PLAIN, Edit, encoded
 from benchmarks.measure import mngs, show_table
 from benchmarks.photos import find_photos, make_collection
 from mngs_core import Index, build_index
-from mngs_core.curation.duplicates import find_duplicates
+from mngs_core.curation.duplicates import Copy, find_duplicates
+from mngs_core.images.formats import format_of
 
 EDITS = {"ten basic": BASIC, "further": FURTHER, "held out": HELD_OUT}
 ORIGINAL = "original"
 PRECISION = 0.99
+NEGATIVES_SIDE = 192  # pixels; small images keep thousands of pairs cheap
 
 
 class Found(NamedTuple):
@@ -48,8 +54,7 @@ def plant(photos: list[Path], edits: Mapping[str, Edit], every: int, out: Path) 
         (folder := out / f"{number:06}").mkdir(parents=True)
         shutil.copyfile(photo, folder / f"{ORIGINAL}{photo.suffix}")
         if number % every == 0:
-            with Image.open(photo) as opened:
-                image = opened.convert("RGB")
+            image = _opened(photo)
             for name, edit in edits.items():
                 (folder / f"{name}.jpg").write_bytes(encoded(edit(image, random.Random(number))))
         for file in folder.iterdir():
@@ -96,17 +101,103 @@ def score_phash(paths: list[Path]) -> Found:
     return Found(by_edit, precisions[limit])
 
 
+def _indexed(work: Path) -> Index:
+    build_index(work / "photos", work / "index", views="color", fit_size=64)  # no view is used
+    return Index.open(work / "index")
+
+
+def _distinct_photos(given: argparse.Namespace) -> list[Path]:
+    photos = [*{path.read_bytes(): path for path in find_photos(given.photos)}.values()]
+    return photos[:: given.step]
+
+
+def _opened(photo: Path) -> Image.Image:
+    with Image.open(photo) as opened:
+        return opened.convert("RGB")
+
+
+def compare_pairs(pairs: Iterable[hard.Files], work: Path) -> list[tuple[bool, Copy] | None]:
+    """Index all pairs together, with equal times, and with names that give no hint.
+
+    Return for each whether its first file is kept, and the copy; None if it is not listed.
+    """
+    first_files = []
+    for number, files in enumerate(pairs):
+        (folder := work / "photos" / f"{number:06}").mkdir(parents=True)
+        paths = []
+        for name, data in zip(random.Random(number).sample("ab", 2), files, strict=True):
+            paths.append(folder / f"{name}.{str(format_of(data)).lower()}")
+            paths[-1].write_bytes(data)
+            os.utime(paths[-1], (1e9, 1e9))
+        first_files.append(str(paths[0]))
+    found: list[tuple[bool, Copy] | None] = [None] * len(first_files)
+    for group in find_duplicates(_indexed(work), folder_labels=False):
+        home = Path(group.keep).parent
+        for copy in group.copies:
+            if Path(copy.path).parent == home:
+                found[int(home.name)] = group.keep == first_files[int(home.name)], copy
+            elif copy.drop:
+                print(f"dropped for another photo: {copy.path} for {group.keep}")
+    return found
+
+
+def negative_pairs(photos: Iterable[Path]) -> Iterator[tuple[str, hard.Files]]:
+    """Yield a pair for each photo, with its kind. Each kind is saved in each way in turn."""
+    drawn, savings = hard.TUNING | hard.HELD_OUT, [*hard.SAVINGS.values()]
+    kinds = [*drawn, *hard.HIDDEN]
+    for number, photo in enumerate(photos):
+        (turn, at), rng = divmod(number, len(kinds)), random.Random(number)
+        image = ImageOps.fit(_opened(photo), (NEGATIVES_SIDE, NEGATIVES_SIDE * 3 // 4))
+        if (kind := kinds[at]) in hard.HIDDEN:
+            yield kind, hard.HIDDEN[kind](image, rng)
+        else:
+            yield kind, savings[turn % len(savings)](*drawn[kind](image, rng))
+
+
+def negatives(given: argparse.Namespace, work: Path) -> None:
+    kinds, pairs = zip(*negative_pairs(_distinct_photos(given)), strict=True)
+    found = compare_pairs(pairs, work)
+
+    def row(name: str, own: Iterable[str]) -> tuple[str, int, int, int]:
+        results = [one for kind, one in zip(kinds, found, strict=True) if kind in own]
+        copies = [one[1] for one in results if one]
+        return name, len(results), sum(copy.drop for copy in copies), len(copies)
+
+    sets = {"tuning": hard.TUNING, "held out": hard.HELD_OUT, "hidden planes": hard.HIDDEN}
+    rows = [row(kind, [kind]) for kind in dict.fromkeys(kinds)]
+    rows += [row(f"all: {name}", own) for name, own in sets.items()]
+    show_table(("kind", "pairs", "dropped", "listed as variants"), rows)
+
+
+def plain(given: argparse.Namespace, work: Path) -> None:
+    """Give each photo one plain copy: a pair offers the fewest hints of which is the original."""
+    chosen = list(zip(_distinct_photos(given), itertools.cycle(PLAIN)))
+    found = compare_pairs(
+        ((photo.read_bytes(), PLAIN[kind](_opened(photo))) for photo, kind in chosen), work
+    )
+
+    def row(name: str, own: Iterable[str]) -> list[object]:
+        results = [one for (_, kind), one in zip(chosen, found, strict=True) if kind in own]
+        listed = [one for one in results if one]
+        dropped = sum(is_original and copy.drop for is_original, copy in listed)
+        kept = sum(is_original for is_original, _ in listed)
+        shares = len(listed) / len(results), dropped / len(results), kept / max(len(listed), 1)
+        return [name, len(results), *(f"{share:.3f}" for share in shares)]
+
+    rows = [*(row(kind, [kind]) for kind in PLAIN), row("all", PLAIN)]
+    show_table(("copy", "pairs", "listed", "dropped", "original kept"), rows)
+
+
 def measure_quality(
     photos: list[Path], edits: Mapping[str, Edit], every: int, work: Path
 ) -> tuple[Found, Found]:
     plant(photos, edits, every, work / "photos")
-    build_index(work / "photos", work / "index", views="color", fit_size=64)  # thumbnails decide
-    index = Index.open(work / "index")
+    index = _indexed(work)
     return score_groups(index), score_phash(sorted(map(Path, index.paths())))
 
 
 def quality(given: argparse.Namespace, work: Path) -> None:
-    photos = [*{path.read_bytes(): path for path in find_photos(given.photos)}.values()]
+    photos = _distinct_photos(given)
 
     def row(name: str) -> list[str]:
         ours, phash = measure_quality(photos, EDITS[name], given.every, work / name)
@@ -148,11 +239,13 @@ def speed(given: argparse.Namespace, work: Path) -> None:
 
 
 if __name__ == "__main__":
+    commands = {one.__name__: one for one in (negatives, plain, quality, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("quality", "speed"))
+    parser.add_argument("what", choices=commands)
     parser.add_argument("photos", nargs="+", type=Path)
     parser.add_argument("--every", type=int, default=10, help="edit one photo in so many")
+    parser.add_argument("--step", type=int, default=1, help="take one photo in so many")
     parser.add_argument("--count", type=int, default=20_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        {"quality": quality, "speed": speed}[arguments.what](arguments, Path(scratch))
+        commands[arguments.what](arguments, Path(scratch))

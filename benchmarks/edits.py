@@ -10,14 +10,16 @@ from collections.abc import Callable
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont, ImageOps
+from skimage.transform import rescale
 
 Edit = Callable[[Image.Image, random.Random], Image.Image]
-BICUBIC = Image.Resampling.BICUBIC
+BICUBIC, BILINEAR = Image.Resampling.BICUBIC, Image.Resampling.BILINEAR
+LANCZOS = Image.Resampling.LANCZOS
 WORDS = ("summer trip", "all rights reserved", "look at this!", "day 14", "www.example.org")
 
 
-def encoded(image: Image.Image, kind: str = "JPEG", quality: int = 90) -> bytes:
-    image.save(file := io.BytesIO(), kind, quality=quality)
+def encoded(image: Image.Image, kind: str = "JPEG", quality: int | None = 90) -> bytes:
+    image.save(file := io.BytesIO(), kind, **({"quality": quality} if quality else {}))
     return file.getvalue()
 
 
@@ -25,9 +27,11 @@ def recoded(image: Image.Image, kind: str, quality: int) -> Image.Image:
     return Image.open(io.BytesIO(encoded(image, kind, quality))).convert("RGB")
 
 
-def scaled(image: Image.Image, across: float, down: float | None = None) -> Image.Image:
+def scaled(
+    image: Image.Image, across: float, down: float | None = None, method: int = BICUBIC
+) -> Image.Image:
     size = round(image.width * across), round(image.height * (down or across))
-    return image.resize(size, BICUBIC)
+    return image.resize(size, method)
 
 
 def cropped(image: Image.Image, *cuts: float) -> Image.Image:
@@ -123,4 +127,43 @@ HELD_OUT: dict[str, Edit] = {
     "reposted": lambda image, rng: recoded(
         scaled(ImageOps.mirror(cropped_anywhere(image, rng, 0.1)), 0.75), "JPEG", 50
     ),
+}
+
+
+def _thumbnail(image: Image.Image, side: int) -> Image.Image:
+    image = image.copy()
+    image.thumbnail((side, side))
+    return image
+
+
+def _interpolated(image: Image.Image, scale: float) -> Image.Image:
+    """Resize without a low-pass filter, as OpenCV and browsers do."""
+    size = round(image.width * scale), round(image.height * scale)
+    return image.transform(size, Image.Transform.EXTENT, (0, 0, *image.size), BILINEAR)
+
+
+def _by_scikit_image(image: Image.Image, scale: float) -> Image.Image:
+    """Resize through a Gaussian filter, which the proof cannot reproduce."""
+    values = rescale(np.asarray(image), scale, channel_axis=2, preserve_range=True)
+    return Image.fromarray(values.round().astype(np.uint8))
+
+
+# Plain copies, which should be dropped: each gives the bytes of its file.
+PLAIN: dict[str, Callable[[Image.Image], bytes]] = {
+    "JPEG quality 30": lambda image: encoded(image, quality=30),
+    "JPEG quality 60": lambda image: encoded(image, quality=60),
+    "JPEG quality 85": lambda image: encoded(image, quality=85),
+    "JPEG quality 97": lambda image: encoded(image, quality=97),
+    "half size": lambda image: encoded(scaled(image, 0.5)),
+    "0.8 size, Lanczos": lambda image: encoded(scaled(image, 0.8, method=LANCZOS), quality=75),
+    "thumbnail": lambda image: encoded(_thumbnail(image, max(image.size) // 3), quality=80),
+    "unfiltered": lambda image: encoded(_interpolated(image, 0.6), quality=85),
+    "scikit-image": lambda image: encoded(_by_scikit_image(image, 0.5)),
+    "PNG": lambda image: encoded(image, "PNG"),
+    "reduced PNG": lambda image: encoded(scaled(image, 0.6, method=BILINEAR), "PNG"),
+    "TIFF": lambda image: encoded(image, "TIFF", None),
+    "WebP quality 80": lambda image: encoded(image, "WEBP", 80),
+    "reduced WebP": lambda image: encoded(scaled(image, 0.7), "WEBP", 60),
+    "AVIF": lambda image: encoded(image, "AVIF", 60),
+    "saved twice": lambda image: encoded(recoded(image, "JPEG", 50)),
 }

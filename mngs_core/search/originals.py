@@ -26,11 +26,18 @@ def source_roots(manifest: Manifest) -> dict[str, str]:
     return {source_name(source.location): source.root for source in manifest.sources}
 
 
+def read_unchanged(root: str, entry: pa.Table) -> bytes | None:
+    """Return the bytes of one row of a files table, unless its file is gone or has changed."""
+    [data] = sources.read(root, entry)
+    # Whatever lies at that path now, only the bytes that were indexed are given out.
+    if isinstance(data, Exception) or content_id(data) != entry["id"][0].as_py():
+        return None
+    return bytes(data)
+
+
 def read_original(root: str, entry: pa.Table, longest_side: int) -> Image.Image | None:
     """Decode the image of one row of a files table, unless its file is gone or has changed."""
-    [data] = sources.read(root, entry)
-    # Whatever lies at that path now, only the bytes that were indexed are decoded.
-    if isinstance(data, Exception) or content_id(data) != entry["id"][0].as_py():
+    if (data := read_unchanged(root, entry)) is None:
         return None
     try:
         return picture(data, longest_side)

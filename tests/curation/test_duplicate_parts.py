@@ -10,7 +10,7 @@ from scipy import ndimage
 from benchmarks.edits import cropped, encoded
 from mngs_core.curation.duplicates.align import align, edge_sums
 from mngs_core.curation.duplicates.pyramid import GreyPyramid
-from mngs_core.curation.duplicates.signatures import POSES, maps_of, signatures
+from mngs_core.curation.duplicates.signatures import TRANSFORMS, maps_of, signatures
 from mngs_core.images.decode import decode
 from mngs_core.search.ann.ivf_flat import EXACT_UP_TO, IVFFlat
 from tests.curation.scenes import photo
@@ -24,7 +24,7 @@ def pyramid(image):
     return GreyPyramid.of(thumbnail(image))
 
 
-def test_a_plate_holds_what_pillow_reads():
+def test_a_pyramid_holds_what_pillow_reads():
     opened = Image.open(io.BytesIO(data := thumbnail(photo(2))))
     opened.draft("L", opened.size)
     assert np.array_equal(GreyPyramid.of(data).pixels, opened)
@@ -33,15 +33,15 @@ def test_a_plate_holds_what_pillow_reads():
 def test_a_border_is_found_and_a_plain_photo_has_none():
     framed = pyramid(ImageOps.expand(photo(1).resize((400, 272)), 56, "white"))
     assert np.allclose(framed.box, (14, 14, 114, 82), atol=1)
-    assert not pyramid(photo(1)).framed
+    assert not pyramid(photo(1)).has_border
 
 
-def test_each_pose_finds_the_picture_cut_in_that_pose():
+def test_each_transform_finds_the_image_that_it_cuts():
     image = photo(3).resize((256, 256))
     forms = signatures(maps_of(pyramid(image).square())[None])[0]
     to_pixels = np.array([[128, 0, 128], [0, 128, 128], [0, 0, 1]])
-    for number, pose in enumerate(POSES):
-        mapping = (to_pixels @ pose @ np.linalg.inv(to_pixels))[:2].ravel()
+    for number, transform in enumerate(TRANSFORMS):
+        mapping = (to_pixels @ transform @ np.linalg.inv(to_pixels))[:2].ravel()
         cut = image.transform(image.size, Image.Transform.AFFINE, mapping, Image.BICUBIC)
         scores = forms @ signatures(maps_of(pyramid(cut).square())[None], 1)[0, 0]
         assert scores.argmax() == number
@@ -49,10 +49,14 @@ def test_each_pose_finds_the_picture_cut_in_that_pose():
 
 
 def test_alignment_recovers_a_crop():
-    whole, part, pose = pyramid(photo(3)), pyramid(cropped(photo(3), 0.1, 0, 0.02, 0.1)), np.eye(3)
+    whole, part, transform = (
+        pyramid(photo(3)),
+        pyramid(cropped(photo(3), 0.1, 0, 0.02, 0.1)),
+        np.eye(3),
+    )
     for side in (16, 32, 64):
-        align(part, whole, pose, side)
-    assert pose[:2] == pytest.approx(np.array([[0.88, 0, 0.08], [0, 0.9, -0.1]]), abs=0.006)
+        align(part, whole, transform, side)
+    assert transform[:2] == pytest.approx(np.array([[0.88, 0, 0.08], [0, 0.9, -0.1]]), abs=0.006)
 
 
 def test_edge_sums_are_block_means_of_sobel_products():

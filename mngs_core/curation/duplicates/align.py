@@ -1,4 +1,4 @@
-"""Laying one image over another: finding the pose that fits, and measuring what then agrees."""
+"""Image registration: fitting an affine transform, and measuring what then agrees."""
 
 import numpy as np
 from PIL import Image
@@ -13,7 +13,7 @@ Row = np.ndarray | tuple[float, float, float]
 
 
 def align(first: GreyPyramid, second: GreyPyramid, transform: np.ndarray, side: int) -> float:
-    """Improve, in place, the map from places in `first` to those in `second`.
+    """Improve, in place, the map from normalised coordinates in `first` to those in `second`.
 
     Gauss-Newton steps on squares of this side. Returns the correlation before the last step.
     """
@@ -26,7 +26,7 @@ def edge_sums(first: GreyPyramid, second: GreyPyramid, transform: np.ndarray) ->
     """(3, rows, columns): the mean products of both images' gradients, in blocks of `first`.
 
     They are first x first, second x second and first x second. A block is NaN where the images
-    do not overlap, or where only one has a frame.
+    do not overlap, or where only one has a border.
     """
     mapping = second.to_pixels @ transform @ inverse(first.to_pixels)
     pixels, box = second.pixels, np.array(second.box, float)
@@ -48,13 +48,13 @@ def edge_sums(first: GreyPyramid, second: GreyPyramid, transform: np.ndarray) ->
 
 
 def area_of(transform: np.ndarray) -> float:
-    """By how much a map enlarges areas."""
+    """Return by how much a map enlarges areas."""
     (a, b, _), (c, d, _), _ = transform.tolist()
     return float(abs(a * d - b * c))
 
 
 def inverse(transform: np.ndarray) -> np.ndarray:
-    """As `np.linalg.inv`, in a third of its time."""
+    """Invert an affine map, in a third of the time of `np.linalg.inv`."""
     (a, b, x), (c, d, y), _ = transform.tolist()
     area = a * d - b * c
     a, b, c, d = d / area, -b / area, -c / area, a / area
@@ -178,9 +178,9 @@ def _solve(system: np.ndarray) -> None:
 def _move(
     pixels: np.ndarray, mapping: np.ndarray, own: np.ndarray, box: np.ndarray, moved: np.ndarray
 ) -> None:
-    """Sample `pixels` at the mapped places, but not where just one of the two boxes holds them.
+    """Sample `pixels` at the mapped points, but not where just one of the two boxes holds them.
 
-    A box counts without its rim, into which a frame or an empty corner bleeds.
+    A box counts without its rim, into which a border or an empty corner bleeds.
     """
     x0, y0, x1, y1 = box[0] + 0.5, box[1] + 0.5, box[2] - 1.5, box[3] - 1.5
     own_x0, own_x1 = int(own[0]) + 1, int(own[2]) - 2

@@ -1,158 +1,222 @@
 """Which of several versions of an image is the best original."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from mngs_core._jit import jit_entry
+from mngs_core.curation.duplicates import thresholds as t
 from mngs_core.curation.duplicates.align import area_of, inverse
-from mngs_core.curation.duplicates.pyramid import GreyPyramid
+from mngs_core.curation.duplicates.pyramid import NEUTRAL_CHROMA, GreyPyramid
 from mngs_core.curation.duplicates.verify import PairVerifier
 
-# An enlarged image has this much less energy above its old resolution than in the octave below.
-# A camera's many megapixels are soft by themselves, so of those more is asked.
-_EMPTY_BAND, _EMPTY_BAND_OF_LARGE, _LARGE = 0.16, 0.07, 2_000_000
-_MOST_INSPECTED, _MOST_COMPARED = 4, 256
-_TILE = 256
+_MOST_COMPARED = 256  # versions whose thumbnails are held at once
 
 
 class Candidate(NamedTuple):
-    """An image, with what its file tells."""
+    """An image, with what its files tell."""
 
     number: int
     transform: np.ndarray
-    """From its places to places that all versions share."""
-    marks: int
-    """Blocks that seem to be written on, less those of some one version."""
-    time: int
-    name_length: int
+    """From its normalised coordinates to coordinates that all versions share."""
     preference: int
+    tie_break: int
+    time: int
+    size: int
+    name_length: int
 
 
-class _Look(NamedTuple):
+class Evidence(NamedTuple):
+    """What comparisons with other versions have shown of an image. See `Standing`."""
+
+    derived: bool
+    redundant: bool
+    """Another holds all that it does, and more."""
+    marked: bool
+    clipped: bool
+    curated: bool
+
+
+class _Outline(NamedTuple):
     extent: float
-    """The whole image's area, in the places that all versions share."""
+    """The whole image's area, in the coordinates that all versions share."""
     filled: float
-    """The share of it inside any frame and blank margins."""
+    """The share of it inside any border and blank margins."""
     angle: float
-    cornered: bool
+    has_empty_corners: bool
     """Whether its corners are all black or all white, as a turn leaves them."""
-    framed: bool
+    has_border: bool
 
     @classmethod
     def of(cls, pyramid: GreyPyramid, transform: np.ndarray) -> Self:
         left, top, right, bottom = pyramid.box
         pixels, (width, height) = pyramid.pixels, pyramid.size
-        _measure_filled(pixels[top:bottom, left:right].copy(), filled := np.empty(1))
         mapping = transform @ inverse(pyramid.to_pixels)
         corners = [pixels.item(y, x) for y in (0, -1) for x in (0, -1)]
-        # One plain side alone is more often the sky than a frame, unless it is lettered.
         bars = pixels[: max(top - 2, 0)], pixels[bottom + 2 :]
-        lettered = any(bar.size and np.ptp(bar) > 100 for bar in bars)
+        has_caption = any(bar.size and np.ptp(bar) > t.LETTERED_RANGE for bar in bars)
+        border = max(min(left, width - right), min(top, height - bottom))
         return cls(
             area_of(mapping) * width * height,
-            filled[0] / pixels.size,
+            _content_area(pixels[top:bottom, left:right].copy()) / pixels.size,
             math.atan2(mapping[1, 0], mapping[0, 0]),
-            max(corners) < 30 or min(corners) > 225,
-            lettered
-            or max(min(left, width - right), min(top, height - bottom)) > 0.02 * max(width, height),
+            max(corners) < t.BLACK or min(corners) > t.WHITE,
+            has_caption or border > t.VISIBLE_BORDER * max(width, height),
         )
 
 
-def rank_originals(verifier: PairVerifier, versions: Sequence[Candidate]) -> list[int]:
-    """Positions in `versions`. The rules are listed in docs/reference/duplicates.md."""
-    looks = [_Look.of(verifier.pyramid(version.number), version.transform) for version in versions]
-    extents, filled, angles, cornered, framed = np.array(looks).T
-    facts = [verifier.facts[version.number] for version in versions]
-    pixels, sizes = np.array([(one.width * one.height, one.size) for one in facts]).T
-    marks, times, names, preferences = np.array([version[2:] for version in versions]).T
-    # Versions with one outline count as equally filled, whatever was written on some of them.
-    outlines = _tiers(extents, 0.98)
-    filled = (np.bincount(outlines, filled) / np.bincount(outlines))[outlines]
-    filled[framed > 0] *= 0.75
-    # Padding a backdrop and trimming one look alike; but most copies keep the original's outline.
-    sharers = np.bincount(outlines)[outlines]
-    filled[(sharers > 1) & (sharers == sharers.max())] *= 1.25
-    askew = np.abs(np.sin(2 * (angles[:, None] - angles[cornered == 0][:1]))) > 0.03
-    bits, densities = 8 * sizes / pixels, np.sqrt(pixels / extents)
-    enlarged = np.zeros(len(versions), bool)
+class Versions:
+    """The versions of one image. Each sort key gives a value for each; the lower is the better."""
 
-    def pyramids(flags: np.ndarray) -> Iterator[GreyPyramid]:
-        return (verifier.pyramid(versions[at].number) for at in np.flatnonzero(flags).tolist())
+    def __init__(self, verifier: PairVerifier, candidates: Sequence[Candidate]) -> None:
+        self._pyramid, self._candidates = verifier.pyramid, candidates
+        self._info = [verifier.info[one.number] for one in candidates]
+        self._pixels = np.array([one.width * one.height for one in self._info])
+        self._sizes = np.array([one.size for one in candidates])
+        self._outlines = [
+            _Outline.of(self._pyramid(one.number), one.transform) for one in candidates
+        ]
+        self._extents = np.array([one.extent for one in self._outlines])
 
-    for _ in range(_MOST_INSPECTED):
-        flaws: tuple[ArrayLike, ...] = (
-            preferences,
-            [one.format != "RAW" for one in facts],
-            (cornered > 0) & askew.any(axis=1),
-            enlarged,
-            _tiers(np.where(enlarged, 1, pixels * filled), 0.88),
-            _tiers(extents * filled, 0.93),
-        )
+    def ranked(self, evidence: Sequence[Evidence]) -> list[int]:
+        """Return the images' numbers, the best original first."""
+        self._evidence = evidence
+        self._leading, keys = np.arange(len(evidence)), []
+        for sort_key in SORT_KEYS:
+            keys.append(key := np.asarray(sort_key(self), np.int64))
+            self._leading = self._leading[key[self._leading] == key[self._leading].min()]
+        return [self._candidates[at].number for at in np.lexsort(keys[::-1])]
+
+    def preference(self) -> ArrayLike:
+        return [one.preference for one in self._candidates]
+
+    def is_not_raw(self) -> ArrayLike:
+        return [one.format != "RAW" for one in self._info]
+
+    def is_derived(self) -> ArrayLike:
+        return [one.derived for one in self._evidence]
+
+    def is_turned(self) -> ArrayLike:
+        """It has empty corners, and lies askew of a version that has none."""
+        level = next((one.angle for one in self._outlines if not one.has_empty_corners), None)
+        return [
+            level is not None
+            and one.has_empty_corners
+            and abs(math.sin(2 * (one.angle - level))) > t.ASKEW
+            for one in self._outlines
+        ]
+
+    def fewer_pixels(self) -> ArrayLike:
+        marks = np.where(self.is_marked(), t.MARK_PENALTY, 1)
+        return _tiers(self._pixels * self._useful_share * marks, t.SAME_PIXELS)
+
+    def narrower_view(self) -> ArrayLike:
+        return _tiers(self._extents * self._useful_share, t.SAME_EXTENT)
+
+    def is_marked(self) -> ArrayLike:
+        return [one.marked for one in self._evidence]
+
+    def is_grey(self) -> ArrayLike:
         # Colours take long to decode, and matter only among those that lead so far.
-        colours = np.zeros(len(versions))
-        if (leading := _leading(flaws)).sum() > 1:
-            colours[leading] = [np.abs(one.colours[1:] - 128).max() for one in pyramids(leading)]
-        flaws += (
-            leading & (colours < 3) & (colours.max() > 8),
-            [one.captured is None for one in facts],
-            bits < min(1, 0.5 * bits.max()),
-            times,
-            marks > np.sort(marks)[(len(marks) - 1) // 2] + 1,
-        )
-        oddness = np.zeros(len(versions))
-        if 2 < (leading := _leading(flaws)).sum() <= _MOST_COMPARED:
-            oddness[leading] = _oddness(pyramids(leading))
-        keys = (*flaws, oddness, _tiers(sizes, 0.9), names, -sizes)
-        order = np.lexsort(np.array(keys[::-1], np.int64))
-        # A camera's own file is trusted, and so is one that was there before the smaller.
-        best = order[0]
-        smaller = (densities < 0.85 * densities[best]) & (pixels < 0.8 * pixels[best])
-        smaller &= times <= times[best]
-        if facts[best].captured or enlarged[best] or not smaller.any():
-            break
-        picture = verifier.original(versions[best].number, max(facts[best][:2]))
-        if picture is None or not is_enlarged(picture, densities[smaller].max() / densities[best]):
-            break
-        enlarged[best] = True
-    return order.tolist()
+        is_grey = np.zeros(len(self._info), bool)
+        if len(self._leading) > 1:
+            chromas = np.array(
+                [np.abs(one.colours[1:] - NEUTRAL_CHROMA).max() for one in self._leaders()]
+            )
+            is_grey[self._leading] = (chromas < t.GREY_CHROMA) & (chromas.max() > t.COLOUR_CHROMA)
+        return is_grey
+
+    def is_redundant(self) -> ArrayLike:
+        return [one.redundant for one in self._evidence]
+
+    def is_not_curated(self) -> ArrayLike:
+        return [not one.curated for one in self._evidence]
+
+    def is_undated(self) -> ArrayLike:
+        return [one.captured is None for one in self._info]
+
+    def is_much_compressed(self) -> ArrayLike:
+        bits = 8 * self._sizes / self._pixels
+        is_jpeg = np.array([one.format == "JPEG" for one in self._info])
+        # Other formats need more bits, or fewer, for the same quality.
+        return is_jpeg & (bits < min(t.COARSE_BITS, t.COARSE_SHARE * bits.max()))
+
+    def is_not_heic(self) -> ArrayLike:
+        return [one.format != "HEIC" for one in self._info]
+
+    def tie_break(self) -> ArrayLike:
+        return [one.tie_break for one in self._candidates]
+
+    def time(self) -> ArrayLike:
+        return [one.time for one in self._candidates]
+
+    def oddness(self) -> ArrayLike:
+        """Each edit departs from the original in its own way, which leaves that in the middle."""
+        tiers = np.zeros(len(self._info), np.int64)
+        if 2 < len(self._leading) <= _MOST_COMPARED:
+            values = np.array([np.append(one.square(), one.colours) for one in self._leaders()])
+            distances = np.abs(values - np.median(values, axis=0)).mean(axis=1)
+            tiers[self._leading] = _tiers(1 / (distances + t.ROUNDING), t.SAME_ODDNESS)
+        return tiers
+
+    def is_clipped(self) -> ArrayLike:
+        return [one.clipped for one in self._evidence]
+
+    def far_fewer_bytes(self) -> ArrayLike:
+        return _tiers(self._sizes, t.SAME_BYTES)
+
+    def name_length(self) -> ArrayLike:
+        return [one.name_length for one in self._candidates]
+
+    def fewer_bytes(self) -> ArrayLike:
+        return -self._sizes
+
+    def _leaders(self) -> list[GreyPyramid]:
+        return [self._pyramid(self._candidates[at].number) for at in self._leading.tolist()]
+
+    @cached_property
+    def _useful_share(self) -> np.ndarray:
+        """The share of each version that is neither border nor blank margin."""
+        # Versions with one outline count as equally filled, whatever was written on some of them.
+        outlines = _tiers(self._extents, t.SAME_OUTLINE)
+        counts = np.bincount(outlines)
+        filled = (np.bincount(outlines, [one.filled for one in self._outlines]) / counts)[outlines]
+        filled[[one.has_border for one in self._outlines]] *= t.BORDER_PENALTY
+        filled[counts[outlines] == max(counts.max(), 2)] *= t.COMMON_OUTLINE_BONUS
+        return filled
 
 
-def is_enlarged(picture: Image.Image, scale: float) -> bool:
-    """Whether it holds no more detail than it would at this smaller scale."""
-    grey = np.asarray(picture.convert("L"))
-    side = min(_TILE, *grey.shape)
-    window = np.outer(*[np.hanning(side)] * 2)
-    power = np.zeros((side, side // 2 + 1))
-    for top in np.unique(np.linspace(0, grey.shape[0] - side, 4, dtype=int)):
-        for left in np.unique(np.linspace(0, grey.shape[1] - side, 4, dtype=int)):
-            tile = grey[top : top + side, left : left + side]
-            power += np.abs(np.fft.rfft2((tile - tile.mean()) * window)) ** 2
-    rings = np.maximum.outer(np.abs(np.fft.fftfreq(side)), np.fft.rfftfreq(side)) * 2 / scale
-    above, below = (rings > 1) & (rings <= 2), (rings > 0.5) & (rings <= 1)
-    # With so little room above, even a sharp image has less there.
-    room = min(1, math.log2(1 / scale)) ** 0.5
-    empty = _EMPTY_BAND if grey.size < _LARGE else _EMPTY_BAND_OF_LARGE
-    return bool(power[above].sum() < empty * room * power[below].sum())
-
-
-def _leading(flaws: Sequence[ArrayLike]) -> np.ndarray:
-    table = np.array(flaws, np.int64)
-    return (table == table[:, np.lexsort(table[::-1])[:1]]).all(axis=0)
-
-
-def _oddness(pyramids: Iterator[GreyPyramid]) -> np.ndarray:
-    """Each edit departs from the original in its own way, which leaves that in the middle."""
-    values = np.array([np.append(pyramid.square(), pyramid.colours) for pyramid in pyramids])
-    return _tiers(1 / (np.abs(values - np.median(values, axis=0)).mean(axis=1) + 0.5), 0.85)
+SORT_KEYS: tuple[Callable[[Versions], ArrayLike], ...] = (
+    Versions.preference,
+    Versions.is_not_raw,
+    Versions.is_derived,
+    Versions.is_turned,
+    Versions.fewer_pixels,
+    Versions.narrower_view,
+    Versions.is_marked,
+    Versions.is_grey,
+    Versions.is_redundant,
+    Versions.is_not_curated,
+    Versions.is_undated,
+    Versions.is_much_compressed,
+    Versions.is_not_heic,
+    Versions.tie_break,
+    Versions.time,
+    Versions.oddness,
+    Versions.is_clipped,
+    Versions.far_fewer_bytes,
+    Versions.name_length,
+    Versions.fewer_bytes,
+)
+"""The first key that tells two versions apart decides. docs/reference/duplicates.md lists them."""
 
 
 def _tiers(values: np.ndarray, ratio: float) -> np.ndarray:
-    """0 for the largest value and those within `ratio` of it, 1 for the next lot, and so on."""
+    """Return 0 for the largest value and those within `ratio` of it, 1 for the next lot, ..."""
     tiers, tier, head = np.empty(len(values), np.int64), -1, math.inf
     for at in np.argsort(-values).tolist():
         if values[at] < ratio * head:
@@ -162,14 +226,14 @@ def _tiers(values: np.ndarray, ratio: float) -> np.ndarray:
 
 
 @jit_entry
-def _measure_filled(pixels: np.ndarray, area: np.ndarray) -> None:
-    """The area of the box round every edge."""
+def _content_area(pixels: np.ndarray) -> int:
+    """Return the area of the bounding box of all edges."""
     height, width = pixels.shape
     left, top, right, bottom = width, height, 0, 0
     for y in range(height - 2):
         for x in range(width - 2):
             value = np.int16(pixels[y, x])
-            edge = abs(value - pixels[y, x + 2]) + abs(value - pixels[y + 2, x]) > 24
+            edge = abs(value - pixels[y, x + 2]) + abs(value - pixels[y + 2, x]) > t.EDGE_STEP
             left, right = min(left, x if edge else width), max(right, x if edge else 0)
             top, bottom = min(top, y if edge else height), max(bottom, y if edge else 0)
-    area[0] = max(right - left + 3, 1) * max(bottom - top + 3, 1)
+    return max(right - left + 3, 1) * max(bottom - top + 3, 1)

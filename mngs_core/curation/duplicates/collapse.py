@@ -19,16 +19,14 @@ MOST_HITS = 2000
 
 
 def collapse(index: "Searcher", hits: "Sequence[Hit]") -> "list[Hit]":
-    """The hits that are no copy of a better one. The others' paths join its `other_paths`."""
+    """Return the hits that are no copy of a better one, with the copies in `other_paths`."""
     hits, rest = hits[:MOST_HITS], hits[MOST_HITS:]
     if len(hits) < 2:
         return list(hits)
     collection = index.collection
     rows = [collection.row_of(hit.id) for hit in hits]
-    facts = ImageInfo.listed(collection.contents.select(ImageInfo._fields[:4]).take(rows))
-    verifier = PairVerifier(
-        [*map(collection.thumbnail, rows)], facts, lambda *_: None, similar=False
-    )
+    info = ImageInfo.listed(collection.contents.select(ImageInfo._fields).take(rows))
+    verifier = PairVerifier([*map(collection.thumbnail, rows)], info, lambda _: None, similar=False)
     listed = candidates_of_few([verifier.pyramid(number) for number in range(len(hits))])
     better, worse = np.sort(listed.pairs, axis=1).T
     ends = np.cumsum(np.bincount(worse, minlength=len(hits)))
@@ -37,8 +35,8 @@ def collapse(index: "Searcher", hits: "Sequence[Hit]") -> "list[Hit]":
     for number, (hit, own) in enumerate(zip(hits, offers, strict=True)):
         for at in own[is_kept[better[own]]][:_TRIES]:
             first, second = listed.pairs[at].tolist()
-            verdict = verifier.compare(first, second, listed.guesses(np.array([at]))[0])
-            if verdict and verdict.kind in (VARIANT, COMPANION):
+            result = verifier.compare(first, second, listed.guesses(np.array([at]))[0])
+            if result and result.kind in (VARIANT, COMPANION):
                 kept[int(better[at])] += [hit.path, *hit.other_paths]
                 break
         else:

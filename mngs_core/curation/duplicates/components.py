@@ -1,4 +1,4 @@
-"""From a family of linked images to those to keep, each with the copies verified against it."""
+"""From a connected component of matching images to those to keep, each with its copies."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,88 +6,135 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow.compute as pc
 
+from mngs_core.curation.duplicates import thresholds as t
 from mngs_core.curation.duplicates.align import inverse
-from mngs_core.curation.duplicates.choose_original import Candidate, rank_originals
-from mngs_core.curation.duplicates.image_set import ImageSet, file_times
+from mngs_core.curation.duplicates.choose_original import Candidate, Evidence, Versions
+from mngs_core.curation.duplicates.image_set import COARSE_LEVEL, ImageSet, file_times
 from mngs_core.curation.duplicates.kinds import SIMILAR, Match
 from mngs_core.curation.duplicates.similarity import is_cut_from
 from mngs_core.curation.duplicates.verify import ImageInfo, PairResult, PairVerifier
 
-# A kept image looks at this many relatives, and this many more for each copy that it finds.
-# So the work is linear even in a family as long as a film.
+# A kept image is compared with this many others, and this many more for each copy that it finds.
+# So the work is linear even in a component as long as a film.
 _VISITS, _VISITS_A_COPY = 24, 8
-
+# How often the best image may be replaced because its comparisons showed a better one.
+_MOST_CHALLENGES = 3
 
 Links = Mapping[int, Mapping[int, PairResult]]
 
 
 def verifier_of(image_set: ImageSet, kinds: frozenset[str]) -> PairVerifier:
-    facts, glances = ImageInfo.listed(image_set.contents), image_set.contents["glance"].to_pylist()
     return PairVerifier(
-        image_set.thumbnails(), facts, image_set.original, similar=SIMILAR in kinds, glances=glances
+        image_set.thumbnails(),
+        ImageInfo.listed(image_set.contents),
+        image_set.read_source,
+        similar=SIMILAR in kinds,
+        coarse_levels=image_set.contents[COARSE_LEVEL].to_pylist(),
     )
 
 
 def settle(
-    image_set: ImageSet, pairs: np.ndarray, verdicts: Sequence[PairResult], kinds: frozenset[str]
+    image_set: ImageSet, pairs: np.ndarray, results: Sequence[PairResult], kinds: frozenset[str]
 ) -> list[Match]:
-    """The matches within whole families, which are given by the verified pairs that link them."""
+    """Return the matches within whole components, given the verified pairs that connect them."""
     links: dict[int, dict[int, PairResult]] = defaultdict(dict)
-    for (first, second), verdict in zip(pairs.tolist(), verdicts, strict=True):
-        links[first][second] = verdict
-        links[second][first] = verdict.reversed()
+    for (first, second), result in zip(pairs.tolist(), results, strict=True):
+        links[first][second] = result
+        links[second][first] = result.reversed()
+    contents = image_set.contents
+    columns = (
+        *(contents[name].to_pylist() for name in ("preference", "tie_break")),
+        file_times(contents).tolist(),
+        contents["size"].to_pylist(),
+        pc.binary_length(contents["path"]).to_pylist(),
+    )
     verifier, matches, seen = verifier_of(image_set, kinds), list[Match](), set[int]()
-    times = file_times(image_set.contents).tolist()
-    lengths = pc.binary_length(image_set.contents["path"]).to_pylist()
-    preferences = image_set.contents["preference"].to_pylist()
     for root in sorted(links):
         if root not in seen:
-            transforms, marks = {root: np.eye(3)}, {root: 0}
-            for parent, child in _walk(links, root):
-                transforms[child] = transforms[parent] @ links[child][parent].transform
-                marks[child] = marks[parent] + links[parent][child].marks
-            seen.update(transforms)
-            family = [
-                Candidate(n, transforms[n], marks[n], times[n], lengths[n], preferences[n])
-                for n in sorted(transforms)
+            component = _Component(verifier, links, root, kinds)
+            seen.update(component.transforms)
+            candidates = [
+                Candidate(number, transform, *(column[number] for column in columns))
+                for number, transform in sorted(component.transforms.items())
             ]
-            order = [family[at].number for at in rank_originals(verifier, family)]
-            matches.extend(_claim(verifier, links, transforms, order, kinds))
+            matches.extend(component.matches(Versions(verifier, candidates)))
     return matches
 
 
-def _claim(
-    verifier: PairVerifier,
-    links: Links,
-    transforms: Mapping[int, np.ndarray],
-    order: Sequence[int],
-    kinds: frozenset[str],
-) -> Iterator[Match]:
-    free = set(order)
-    for keep in order:
-        if keep not in free:
-            continue
-        free.remove(keep)
-        visits = _VISITS
-        for _, relative in _walk(links, keep):
+class _Component:
+    """The images that are connected to `root`, and every comparison among them so far."""
+
+    def __init__(
+        self, verifier: PairVerifier, links: Links, root: int, kinds: frozenset[str]
+    ) -> None:
+        self._verifier, self._links, self._kinds = verifier, links, kinds
+        self.transforms = {root: np.eye(3)}
+        for parent, child in _walk(links, root):
+            self.transforms[child] = self.transforms[parent] @ links[child][parent].transform
+        self._results: dict[int, dict[int, PairResult | None]] = {
+            number: dict(links[number]) for number in sorted(self.transforms)
+        }
+
+    def matches(self, versions: Versions) -> Iterator[Match]:
+        """Yield each image's match with the best image that it was verified against."""
+        order = versions.ranked([*map(self._evidence, self._results)])
+        for _ in range(_MOST_CHALLENGES if len(order) > 2 else 0):
+            self._copies_of(best := order[0], set(order[1:]))
+            order = versions.ranked([*map(self._evidence, self._results)])
+            if order[0] == best:
+                break
+        free = set(order)
+        for keep in order:
+            if keep in free:
+                free.remove(keep)
+                yield from self._copies_of(keep, free)
+
+    def _copies_of(self, keep: int, free: set[int]) -> list[Match]:
+        """Take the copies of an image out of the `free` ones."""
+        copies, visits = [], _VISITS
+        for _, other in _walk(self._links, keep):
             if not (visits := visits - 1) or not free:
                 break
-            if relative not in free:
-                continue
-            verdict = links[keep].get(relative)
-            if verdict is None:
-                guess = inverse(transforms[relative]) @ transforms[keep]
-                pyramids = verifier.pyramid(keep), verifier.pyramid(relative)
-                if SIMILAR in kinds or is_cut_from(*pyramids, guess, 0.04):
-                    verdict = verifier.compare(keep, relative, guess, rough=False)
-            if verdict and verdict.kind in kinds:
-                free.remove(relative)
+            result = self._compare(keep, other) if other in free else None
+            if result and result.kind in self._kinds:
+                free.remove(other)
                 visits += _VISITS_A_COPY
-                yield Match(keep, relative, verdict.kind, verdict.score)
+                copies.append(
+                    Match(keep, other, result.kind, result.score, result.standings[1].loss)
+                )
+        return copies
+
+    def _compare(self, keep: int, other: int) -> PairResult | None:
+        if other not in self._results[keep]:
+            guess, result = inverse(self.transforms[other]) @ self.transforms[keep], None
+            pyramids = map(self._verifier.pyramid, (keep, other))
+            if SIMILAR in self._kinds or is_cut_from(*pyramids, guess, t.CHAINED_SLACK):
+                result = self._verifier.compare(keep, other, guess, rough=False)
+            self._results[keep][other] = result
+            self._results[other][keep] = result and result.reversed()
+        return self._results[keep][other]
+
+    def _evidence(self, number: int) -> Evidence:
+        info = self._verifier.info
+        found = [
+            (*result.standings, info[number][:2] == info[other][:2])
+            for other, result in self._results[number].items()
+            if result
+        ]
+        return Evidence(
+            # Saving keywords or a rating may encode a photo again. It is still the user's copy.
+            derived=any(
+                own.derived and not (own.curated and as_large) for own, _, as_large in found
+            ),
+            redundant=any(not own.loss and other.loss for own, other, _ in found),
+            marked=any(own.marked for own, _, _ in found),
+            clipped=all(own.clipped for own, _, _ in found),
+            curated=any(own.curated for own, _, _ in found),
+        )
 
 
 def _walk(links: Links, start: int) -> Iterator[tuple[int, int]]:
-    """Each relative, the nearest first, after the one through which it was reached."""
+    """Yield each other image of a component, breadth first, after the one that led to it."""
     seen, waiting = {start}, deque([start])
     while waiting:
         for child in links[parent := waiting.popleft()]:

@@ -19,7 +19,7 @@ class Match(NamedTuple):
     copy: int
     kind: str
     score: float
-    loss: str | None = "it is not proved to be a plain copy"
+    loss: str | None
     """What dropping the copy could lose, in words for the user.
 
     None only if the kept content provably holds all that the copy holds.

@@ -1,45 +1,58 @@
-"""Which images of an album are copies of which: shortlist, link, then verify against the kept."""
+"""Which images are copies of which: find candidates, link them, and verify against the kept."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from mngs_core.curation.duplicates import thresholds as t
 from mngs_core.curation.duplicates.candidates import CandidatePairs, find_candidates, pair_keys
 from mngs_core.curation.duplicates.components import settle, verifier_of
 from mngs_core.curation.duplicates.image_set import ImageSet
 from mngs_core.curation.duplicates.kinds import SIMILAR, Match
-from mngs_core.curation.duplicates.verify import PairResult
+from mngs_core.curation.duplicates.verify import PairResult, source_comparer
 from mngs_core.executor import SerialExecutor
 
-# An image gives up after this many comparisons have found nothing; a family after a few more.
-_TRIES = 3
+# An image gives up after this many comparisons have found nothing; a component after a few more.
+_TRIES, _MOST_FURTHER_TRIES = 3, 5
 _ROUNDS = 24
-_JOB = 1024
+_JOB = 256
 
 
 def match_within(
     image_set: ImageSet, kinds: frozenset[str], executor: SerialExecutor
 ) -> Iterator[Match]:
-    """No image is both kept and a copy, and none is a copy twice."""
+    """Yield the matches. No image is both kept and a copy, and none is a copy twice."""
     if len(image_set) < 2:
         return
     image_set, listed = find_candidates(image_set, None, executor)
-    pairs, verdicts, families = _link(image_set, listed, kinds, executor)
-    order = np.argsort(families[pairs[:, 0]], kind="stable")
-    starts = np.flatnonzero(np.diff(families[pairs[order, 0]], prepend=-1))
+    pairs, results, components = _link(image_set, listed, kinds, executor)
+    order = np.argsort(components[pairs[:, 0]], kind="stable")
+    starts = np.flatnonzero(np.diff(components[pairs[order, 0]], prepend=-1))
     cuts = starts[np.unique(starts // _JOB, return_index=True)[1]]
     batches = np.split(order, cuts)[1:]
-    jobs = ((*_part(image_set, pairs[own]), [verdicts[at] for at in own], kinds) for own in batches)
+    jobs = ((*_part(image_set, pairs[own]), [results[at] for at in own], kinds) for own in batches)
     settled = executor.imap("choose", settle, jobs, [*map(len, batches)], "pairs")
     for own, matches in zip(batches, settled, strict=True):
         numbers = np.unique(pairs[own]).tolist()
         yield from (Match(numbers[keep], numbers[copy], *rest) for keep, copy, *rest in matches)
+    source_comparer().close()
+
+
+def link_components(
+    image_set: ImageSet, kinds: frozenset[str], executor: SerialExecutor
+) -> np.ndarray:
+    """Return for each image the number of its connected component of verified pairs."""
+    if len(image_set) < 2:
+        return np.arange(len(image_set))
+    components = _link(*find_candidates(image_set, None, executor), kinds, executor)[2]
+    source_comparer().close()
+    return components
 
 
 def match_across(
     image_set: ImageSet, split: int, kinds: frozenset[str], executor: SerialExecutor
 ) -> Iterator[Match]:
-    """For each image from `split` on, the one before `split` that it is a copy of, if any."""
+    """Yield for each image from `split` on the one before `split` that it is a copy of, if any."""
     if not 0 < split < len(image_set):
         return
     (image_set, listed), matches = find_candidates(image_set, split, executor), dict[int, Match]()
@@ -50,59 +63,64 @@ def match_across(
         chosen = waiting[np.unique(new[waiting], return_index=True)[1]]
         untried[chosen] = False
         this_round = len(new) - len(waiting), len(new)
-        for at, verdict in _verify(image_set, listed, chosen, kinds, executor, *this_round):
-            match = Match(int(held[at]), int(new[at]), verdict.kind, verdict.score)
-            if verdict.kind == SIMILAR:
-                matches.setdefault(match.copy, match)
-            elif verdict.kind in kinds:
-                matches[match.copy], settled[match.copy] = match, True
+        for at, result in _verify(image_set, listed, chosen, kinds, executor, *this_round):
+            loss = result.standings[int(listed.pairs[at].argmax())].loss
+            match = Match(int(held[at]), int(new[at]), result.kind, result.score, loss)
+            if result.kind in kinds:
+                best = min(matches.get(match.copy, match), match, key=_weakness)
+                # An image that is listed may yet be held in full by a later candidate.
+                matches[match.copy], settled[match.copy] = best, best.loss is None
     executor.report("verify", len(new), len(new), "pairs")
+    source_comparer().close()
     yield from matches.values()
+
+
+def _weakness(match: Match) -> tuple[bool, bool]:
+    return match.kind == SIMILAR, match.loss is not None
 
 
 def _link(
     image_set: ImageSet, listed: CandidatePairs, kinds: frozenset[str], executor: SerialExecutor
 ) -> tuple[np.ndarray, list[PairResult], np.ndarray]:
-    """Verified pairs that join the images into families, and each image's family.
+    """Return verified pairs that connect the images, and each image's component.
 
-    As in Borůvka's algorithm, each family tries its best pair with an outsider in every round.
+    As in Borůvka's algorithm, each component tries its best pair with an outsider in every round.
     So a thousand copies take about a thousand comparisons, not half a million.
     """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     count, pairs = len(image_set), listed.pairs
-    families, failures = np.arange(count), np.zeros(count)
+    components, failures = np.arange(count), np.zeros(count)
     waiting, linked = np.arange(len(pairs)), dict[int, PairResult]()
     # Pages or products with one layout all score high, and the true copy need not come first.
-    costs = np.append(np.where(listed.scores > 0.98, 0.4, 1), 0)
+    costs = np.append(np.where(listed.scores > t.CROWDED_SCORE / 1000, t.CROWDED_COST, 1), 0)
     for _ in range(_ROUNDS):
-        waiting = waiting[np.not_equal(*families[pairs[waiting]].T)]
-        ends, best = families[pairs[waiting]], np.full(count, len(pairs))
+        waiting = waiting[np.not_equal(*components[pairs[waiting]].T)]
+        ends, best = components[pairs[waiting]], np.full(count, len(pairs))
         for side in ends.T:
             np.minimum.at(best, side, waiting)
-        best[failures >= _TRIES - 1 + np.bincount(families, minlength=count).clip(1, 5)] = len(
-            pairs
-        )
+        tries = _TRIES - 1 + np.bincount(components, minlength=count).clip(1, _MOST_FURTHER_TRIES)
+        best[failures >= tries] = len(pairs)
         chosen = np.unique(best[best < len(pairs)])
         if not len(chosen):
             break
         this_round = len(pairs) - len(waiting), len(pairs)
         found = dict(_verify(image_set, listed, chosen, kinds, executor, *this_round))
         failures += costs[best]
-        # Two families that have differed before are not compared through every other member.
-        refused = families[pairs[np.setdiff1d(chosen, list(found))]]
+        # Two components that have differed before are not compared through every other member.
+        refused = components[pairs[np.setdiff1d(chosen, list(found))]]
         refused = refused[failures[refused].min(axis=1) >= 2]
         waiting = waiting[~np.isin(pair_keys(ends), pair_keys(refused)) & ~np.isin(waiting, chosen)]
-        joined = families[pairs[list(found)]].T
+        joined = components[pairs[list(found)]].T
         graph = coo_array((np.ones(len(found)), tuple(joined)), (count, count))
         merged = connected_components(graph, directed=False)[1]
         failures[merged] = failures.copy()
         failures[merged[joined]] = 0
-        families = merged[families]
+        components = merged[components]
         linked.update(found)
     executor.report("verify", len(pairs), len(pairs), "pairs")
-    return pairs[list(linked)], list(linked.values()), families
+    return pairs[list(linked)], list(linked.values()), components
 
 
 def _verify(
@@ -120,15 +138,15 @@ def _verify(
     chosen = chosen[np.argsort(pairs[np.arange(len(pairs)), busier], kind="stable")]
     batches = [chosen[at : at + _JOB] for at in range(0, len(chosen), _JOB)]
     jobs = ((*_part(image_set, listed.pairs[own]), listed.guesses(own), kinds) for own in batches)
-    results = executor.imap(
+    found = executor.imap(
         "verify", _compare, jobs, [*map(len, batches)], "pairs", done=done, total=total
     )
-    for own, verdicts in zip(batches, results, strict=True):
-        yield from ((at, one) for at, one in zip(own.tolist(), verdicts, strict=True) if one)
+    for own, results in zip(batches, found, strict=True):
+        yield from ((at, one) for at, one in zip(own.tolist(), results, strict=True) if one)
 
 
 def _part(image_set: ImageSet, pairs: np.ndarray) -> tuple[ImageSet, np.ndarray]:
-    """The images of these pairs, and the pairs by their numbers there."""
+    """Return the images of these pairs, and the pairs by their numbers there."""
     numbers, renumbered = np.unique(pairs, return_inverse=True)
     return image_set.take(numbers), renumbered.reshape(pairs.shape)
 

@@ -1,7 +1,7 @@
-"""Short vectors whose product is high for an image and a copy of it, in any of many poses.
+"""Short vectors whose product is high for an image and a copy of it, under many transforms.
 
 An image is reduced to coarse maps of its brightness and its edges. A signature holds their low
-cosine frequencies inside a window, so a crop, a mirror or a turn is only another window.
+DCT coefficients inside a window, so a crop, a mirror or a turn is only another window.
 """
 
 import itertools
@@ -20,35 +20,43 @@ _WEIGHTS = (1.0, 0.8, 1.0, 0.9)
 _SLOPES = (1.5, 1.3, 1.0, 0.8)
 # Rims are where corners are lost and captions are put.
 _TAPER = 0.5
-WIDTH = sum(order * (order + 1) // 2 - 1 for order in _ORDERS)
+DIMENSION = sum(order * (order + 1) // 2 - 1 for order in _ORDERS)
 MAPS = (len(_ORDERS), GRID * GRID)
 
 
-def _poses() -> np.ndarray:
+def _transforms() -> np.ndarray:
     windows = [(side, side, 0.0, 0.0) for side in (1, 0.85, 0.7)]
     windows += [(0.72, 1, 0, 0), (1, 0.72, 0, 0)]
     windows += [(0.8, 0.8, x, y) for x, y in itertools.product((-0.15, 0.15), repeat=2)]
     for shift in (-0.2, 0.2):
         windows += [(0.8, 1, shift, 0), (1, 0.8, 0, shift)]
-    transforms = [np.array([[w, 0, x], [0, h, y], [0, 0, 1]]) for w, h, x, y in windows]
+    transforms = [_window(*window) for window in windows]
     mirror, quarter = np.diag([-1, 1, 1]), np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
     transforms += [np.linalg.matrix_power(quarter, turns) for turns in (1, 2, 3)]
-    return np.array([*transforms, *(transform @ mirror for transform in transforms)], float)
+    transforms += [transform @ mirror for transform in transforms]
+    # A square cut from one end of a 3:2 photo.
+    for shift in (-0.31, 0.31):
+        transforms += [_window(0.69, 1, shift, 0), _window(1, 0.69, 0, shift)]
+    return np.array(transforms, float)
 
 
-POSES = _poses()
-"""(n, 3, 3): from places in a copy to places in the image. The first changes nothing."""
+def _window(width: float, height: float, x: float, y: float) -> np.ndarray:
+    return np.array([[width, 0, x], [0, height, y], [0, 0, 1]])
+
+
+TRANSFORMS = _transforms()
+"""(n, 3, 3): from normalised coordinates in a copy to those in the image; first the identity."""
 
 
 def maps_of(square: np.ndarray) -> np.ndarray:
-    """uint8 `MAPS` of a plate's square."""
+    """Return the uint8 `MAPS` of a pyramid's square."""
     maps = np.empty(MAPS, np.uint8)
     _fill_maps(square, np.zeros((4, SIDE), np.float32), maps)
     return maps
 
 
-def signatures(maps: np.ndarray, transforms: int = len(POSES)) -> np.ndarray:
-    """(n, poses, WIDTH), of length 1; shorter for an image with next to nothing in it."""
+def signatures(maps: np.ndarray, transforms: int = len(TRANSFORMS)) -> np.ndarray:
+    """Return (n, transforms, DIMENSION) unit vectors; shorter ones for a nearly blank image."""
     parts = []
     for channel, weight in enumerate(np.divide(_WEIGHTS, math.hypot(*_WEIGHTS)).tolist()):
         basis = _basis(channel)[:transforms]
@@ -61,17 +69,17 @@ def signatures(maps: np.ndarray, transforms: int = len(POSES)) -> np.ndarray:
 
 @cache
 def _basis(channel: int) -> np.ndarray:
-    """(poses, frequencies, GRID²). Higher frequencies weigh more, as photos have less of them."""
+    """Return (transforms, frequencies, GRID²). High frequencies weigh more, being weaker."""
     orders = range(_ORDERS[channel])
     across, down = np.array([(u, v) for u in orders for v in orders if u + v in orders[1:]]).T
     steps = (np.arange(4 * GRID) + 0.5) / (2 * GRID) - 1
     bases = []
-    for transform in np.linalg.inv(POSES):
+    for transform in np.linalg.inv(TRANSFORMS):
         waves = []
         for axis, frequencies in enumerate((across, down)):
-            places = steps * transform[axis, :2].sum() + transform[axis, 2]
-            taper = np.clip((1 - np.abs(places)) / _TAPER, 0, 1)
-            wave = np.cos(np.pi / 2 * np.outer(frequencies, places + 1)) * taper
+            points = steps * transform[axis, :2].sum() + transform[axis, 2]
+            taper = np.clip((1 - np.abs(points)) / _TAPER, 0, 1)
+            wave = np.cos(np.pi / 2 * np.outer(frequencies, points + 1)) * taper
             wave = wave.reshape(-1, GRID, 4).mean(axis=2)
             waves.append(wave[:, None, :] if transform[axis, 0] else wave[:, :, None])
         basis, inside = waves[0] * waves[1], waves[0][0] * waves[1][across > 0][0]

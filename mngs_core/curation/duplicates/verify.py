@@ -1,41 +1,55 @@
-"""Whether two images are the same image. In doubt they are only similar."""
+"""Whether two images are the same image. In doubt they are only similar.
+
+Thumbnails turn most pairs away. The source files decide the rest, and say what each one holds.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from datetime import datetime
+from functools import lru_cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image
 
+from mngs_core.curation.duplicates import thresholds as t
 from mngs_core.curation.duplicates.align import align, area_of, inverse
 from mngs_core.curation.duplicates.kinds import COMPANION, SIMILAR, VARIANT
-from mngs_core.curation.duplicates.pyramid import GLANCE_SIDE, GreyPyramid
+from mngs_core.curation.duplicates.proof.compare import Comparison, Standing, compare_sources
+from mngs_core.curation.duplicates.proof.local_change import Change
+from mngs_core.curation.duplicates.proof.overlay import Alignment
+from mngs_core.curation.duplicates.pyramid import COARSE_SIDE, SIDE, GreyPyramid
 from mngs_core.curation.duplicates.similarity import BlockStats, have_same_colours, is_cut_from
+from mngs_core.errors import MngsError
+from mngs_core.images.isolation import IsolatedDecoder
 from mngs_core.store.storage.base import Bytes
 
-# An image this even may be a page, a screenshot or a product shot: those share whole layouts.
-EVEN = 0.15
-PAGE = 0.5
-# Up to the first size a thumbnail shows enough. Beyond the second it hides a page's words.
-LEGIBLE, ILLEGIBLE = 256, 600
-SECOND_LOOK = 1024
+Standings = tuple[Standing, Standing]
+
+_MIDDLE_SIDE = 32
+_CACHED_PYRAMIDS = 2048
+_OTHER_IMAGE = (Standing("it is another image, or may be"),) * 2
+_DEVELOPED = (Standing("a RAW file and an image developed from it are not interchangeable"),) * 2
+_UNREAD = "it or the kept file could not be read again"
+
+
+@lru_cache(1)
+def source_comparer() -> IsolatedDecoder:
+    """Return this process's child for reading sources, which lasts from task to task."""
+    return IsolatedDecoder()
 
 
 class ImageInfo(NamedTuple):
+    """What an index knows of a content."""
+
     width: int
     height: int
     format: str
     captured: str | None
-    size: int = 0
-    """Of the file."""
 
     @classmethod
     def listed(cls, contents: pa.Table) -> list[Self]:
-        columns = (
-            contents[name].to_pylist() for name in cls._fields if name in contents.schema.names
-        )
+        columns = (contents[name].to_pylist() for name in cls._fields)
         return [cls(*row) for row in zip(*columns, strict=True)]
 
 
@@ -44,146 +58,205 @@ class PairResult:
     kind: str
     score: float
     transform: np.ndarray
-    """From places in the first image to places in the second."""
-    marks: int
-    """How many more blocks of the second image than of the first seem to be written on."""
+    """From normalised coordinates in the first image to those in the second."""
+    standings: Standings
 
     def reversed(self) -> "PairResult":
-        return PairResult(self.kind, self.score, inverse(self.transform), -self.marks)
+        return PairResult(self.kind, self.score, inverse(self.transform), self.standings[::-1])
+
+
+class _Pair(NamedTuple):
+    """Two aligned thumbnails."""
+
+    numbers: tuple[int, int]
+    first: GreyPyramid
+    second: GreyPyramid
+    transform: np.ndarray
+    stats: BlockStats
+    side: int
+    """The longer side of the smaller source image."""
+
+    @property
+    def flat_fraction(self) -> float:
+        return min(self.first.flat_fraction, self.second.flat_fraction)
+
+    @property
+    def is_paper(self) -> bool:
+        return self.flat_fraction > t.PAGE or (self.first.is_pale and self.second.is_pale)
+
+    @property
+    def is_document(self) -> bool:
+        return self.flat_fraction > t.PAGE and not (self.first.is_shaded and self.second.is_shaded)
 
 
 class PairVerifier:
-    """Compares images by number. `original(number, longest_side)` may give a closer view."""
+    """Compares images by number. `read_source(number)` gives a file's bytes, if it can."""
 
     def __init__(
         self,
         thumbnails: Sequence[Bytes],
-        facts: Sequence[ImageInfo],
-        original: Callable[[int, int], Image.Image | None],
+        info: Sequence[ImageInfo],
+        read_source: Callable[[int], bytes | None],
         *,
         similar: bool,
-        glances: Sequence[bytes] = (),
+        coarse_levels: Sequence[bytes] = (),
     ) -> None:
-        self.facts, self._similar = facts, similar
-        self.pyramid = lru_cache(2048)(
-            lambda n: GreyPyramid.of(thumbnails[n], glances[n] if glances else None)
+        self.info, self._similar = info, similar
+        self.pyramid = lru_cache(_CACHED_PYRAMIDS)(
+            lambda n: GreyPyramid.of(thumbnails[n], coarse_levels[n] if coarse_levels else None)
         )
-        self.original = lru_cache(2)(original)
+        self._read_source = lru_cache(2)(read_source)
 
     def compare(
         self, first: int, second: int, guess: np.ndarray, *, rough: bool = True
     ) -> PairResult | None:
-        """None if the two are unrelated, or only similar where that is not asked for.
+        """Return None if the two are unrelated, or only similar where that is not asked for.
 
-        A `rough` guess may be off by a tenth of the image.
+        A `rough` guess of the transform may be off by a tenth of the image.
         """
         # The wider view is the coarser, and so the one to sample the other at.
         swapped = (area_of(guess), first) < (1, second)
-        pair = (second, first) if swapped else (first, second)
+        numbers = (second, first) if swapped else (first, second)
         transform = inverse(guess) if swapped else guess.copy()
-        a, b = self.pyramid(pair[0]), self.pyramid(pair[1])
-        if min(*a.size, *b.size) < 8:
+        a, b = map(self.pyramid, numbers)
+        if (fit := self._align(a, b, transform, rough)) is None:
             return None
-        fits = {}
-        for side, slack in ((GLANCE_SIDE, 0.06), (32, 0.03), (64, 0.03))[not rough :]:
-            fits[side] = align(a, b, transform, side)
-            nested = is_cut_from(a, b, transform, slack)
-            least = 0.35 if side == 64 else 0.5 if self._similar else 0.65
-            if not (
-                fits[side] > least and 0.25 < area_of(transform) < 4 and (nested or self._similar)
-            ):
-                return None
-            if side == 32 and fits[side] > 0.92:
-                break
-        seen = BlockStats.of(a, b, transform)
-        same = (
-            nested
-            and _is_enough(seen, transform, fits[32])
-            and self._is_same(*pair, transform, seen)
-        )
-        kind = self._kind(*pair, transform, same)
-        if kind == SIMILAR and not (self._similar and seen.blocks >= 12 and seen.typical > 0.65):
+        # A symmetric image fits its mirror image as well as itself.
+        is_turned = min(transform[0, 0], transform[1, 1]) < 1 / t.MOST_ZOOM
+        if is_turned and (self._align(a, b, upright := np.eye(3), True) or 0) > fit - t.EQUAL_FIT:
+            transform = upright
+        stats = BlockStats.of(a, b, transform)
+        side = min(max(self.info[number][:2]) for number in numbers)
+        is_nested = is_cut_from(a, b, transform, t.FINE_SLACK)
+        is_confirmed = is_nested and stats.blocks >= _blocks_needed(transform, fit)
+        kind, standings = self._classify(_Pair(numbers, a, b, transform, stats, side), is_confirmed)
+        is_alike = stats.blocks >= t.BLOCKS_GOOD_FIT and stats.typical > t.CORRELATION_OF_SIMILAR
+        if kind == SIMILAR and not (self._similar and is_alike):
             return None
-        verdict = PairResult(
-            kind, round(seen.score, 3), transform, int(seen.second_marks - seen.first_marks)
-        )
-        return verdict.reversed() if swapped else verdict
+        result = PairResult(kind, round(stats.score, 3), transform, standings)
+        return result.reversed() if swapped else result
 
-    def _is_same(self, first: int, second: int, transform: np.ndarray, seen: BlockStats) -> bool:
-        a, b = self.pyramid(first), self.pyramid(second)
-        flat_fraction = min(a.flat_fraction, b.flat_fraction)
-        side = min(max(self.facts[number][:2]) for number in (first, second))
-        # JPEG's ripples are as large as the details of a tiny image.
-        tiny = side < 64
-        if not seen.is_edit(stray=2 if tiny or flat_fraction < EVEN else 1):
-            return False
-        least = 0.0
-        if (tiny or flat_fraction > 2 * EVEN) and abs(area_of(transform) - 1) > 0.12:
-            # Given freedom to zoom, the outlines of two monitors or two aircraft nearly agree.
-            least = 0.85 if tiny else 0.78
-        elif not tiny and flat_fraction < EVEN / 2 and seen.typical < 0.94:
-            # A difference all over a rich image is another image showing through.
-            least = 0.82
-        if seen.score < least or _is_sheared(a, b, transform):
-            return False
-        paper = flat_fraction > PAGE or (a.is_pale and b.is_pale)
-        if flat_fraction < (0.03 if tiny else EVEN) and not paper:
-            return True
-        if not have_same_colours(a, b, transform):
-            return False
-        if side <= LEGIBLE:
-            return flat_fraction < PAGE or not seen.conflicts
-        closer = self._look_closer(first, second, transform, min(side, SECOND_LOOK))
-        return not (paper and side >= ILLEGIBLE) if closer is None else closer
+    def _align(
+        self, a: GreyPyramid, b: GreyPyramid, transform: np.ndarray, rough: bool
+    ) -> float | None:
+        """Refine `transform` in place, level by level. Return the middle level's correlation."""
+        if min(*a.size, *b.size) < t.SMALLEST_SIDE:
+            return None
+        least = t.LEAST_FIT_OF_SIMILAR if self._similar else t.LEAST_FIT
 
-    def _look_closer(
-        self, first: int, second: int, transform: np.ndarray, side: int
-    ) -> bool | None:
-        pyramids = []
-        for number in (first, second):
-            if (picture := self.original(number, side)) is None:
-                return None
-            pyramids.append(self.pyramid(number).sharper(picture))
-        a, b = pyramids
-        align(a, b, transform := transform.copy(), 256)
-        seen = BlockStats.of(a, b, transform)
-        # One more word makes another document, so on a page nothing passes for a watermark.
-        page = min(a.flat_fraction, b.flat_fraction) > PAGE and not (a.is_shaded and b.is_shaded)
-        if page and (seen.first_marks or seen.second_marks):
-            return False
-        # At this size heavy compression conflicts here and there too, but only faintly.
-        crossed = min(seen.first_marks, seen.second_marks)
-        return max(seen.conflicts, seen.blanks, 6 * crossed) <= 0.06 * seen.blocks
+        def holds(fit: float, least: float, slack: float) -> bool:
+            is_sane = fit > least and 1 / t.MOST_ZOOM < area_of(transform) < t.MOST_ZOOM
+            return is_sane and (self._similar or is_cut_from(a, b, transform, slack))
 
-    def _kind(self, first: int, second: int, transform: np.ndarray, same: bool) -> str:
-        a, b = self.facts[first], self.facts[second]
-        dated = bool(a.captured and b.captured)
-        at_once = dated and str(a.captured)[:19] == str(b.captured)[:19]
-        if dated and not at_once:
-            return SIMILAR
-        if (a.format == "RAW") != (b.format == "RAW"):
-            return COMPANION if same or at_once else SIMILAR
-        if (
-            same
-            and at_once
-            and a[:3] == b[:3]
-            and abs(a.size - b.size) <= 0.1 * max(a.size, b.size)
+        if rough and not holds(align(a, b, transform, COARSE_SIDE), least, t.COARSE_SLACK):
+            return None
+        if not holds(fit := align(a, b, transform, _MIDDLE_SIDE), least, t.FINE_SLACK):
+            return None
+        if fit > t.SETTLED_FIT or holds(
+            align(a, b, transform, SIDE), t.LEAST_FINE_FIT, t.FINE_SLACK
         ):
-            # Dates end at the second, in which a camera takes several such files.
-            upright = transform[0, 0] > 0 and transform[1, 1] > 0
-            same = not upright or np.array_equal(
-                self.pyramid(first).pixels, self.pyramid(second).pixels
+            return fit
+        return None
+
+    def _classify(self, pair: _Pair, is_confirmed: bool) -> tuple[str, Standings]:
+        a, b = (self.info[number] for number in pair.numbers)
+        seconds = _seconds_between(a.captured, b.captured)
+        looks_same = is_confirmed and not seconds and _looks_like_an_edit(pair)
+        if (a.format == "RAW") != (b.format == "RAW"):
+            return (
+                (COMPANION, _DEVELOPED) if looks_same or seconds == 0 else (SIMILAR, _OTHER_IMAGE)
             )
-        return VARIANT if same else SIMILAR
+        is_burst = seconds and seconds < t.BURST_SECONDS
+        if is_burst or not is_confirmed or pair.stats.typical < t.CORRELATION_OF_DOUBT:
+            return SIMILAR, _OTHER_IMAGE
+        alignment = Alignment.of(pair.first, pair.second, pair.transform)
+        if not (looks_same or alignment.is_upright):
+            return SIMILAR, _OTHER_IMAGE
+        # Dates may end at the second, in which a camera takes several files of one size.
+        may_be_frames = seconds == 0 and a[:3] == b[:3] and alignment.is_upright
+        found = self._compare_sources(pair, alignment, plain_only=not looks_same)
+        if found is None:
+            is_variant = looks_same and _thumbnails_suffice(pair, may_be_frames)
+            return (
+                (VARIANT, _unread_standings(pair.stats)) if is_variant else (SIMILAR, _OTHER_IMAGE)
+            )
+        if (
+            isinstance(found, MngsError)
+            or found.change is Change.CONTENT
+            or (may_be_frames and found.is_other_exposure)
+            # One more word makes another document, so on a page nothing passes for a watermark.
+            or (found.change is not Change.NONE and pair.is_document)
+        ):
+            return SIMILAR, _OTHER_IMAGE
+        return VARIANT, found.standings
+
+    def _compare_sources(
+        self, pair: _Pair, alignment: Alignment, *, plain_only: bool
+    ) -> Comparison | MngsError | None:
+        """Return None if a source is out of reach, or is no longer what was indexed."""
+        first, second = map(self._read_source, pair.numbers)
+        if first is None or second is None:
+            return None
+        task = partial(compare_sources, first, alignment=alignment, plain_only=plain_only)
+        return source_comparer().map(task, [second])[0]
 
 
-def _is_sheared(first: GreyPyramid, second: GreyPyramid, transform: np.ndarray) -> bool:
-    """Edits keep right angles; a change of viewpoint does not."""
-    (a, b, _), (c, d, _), _ = (second.to_pixels @ transform @ inverse(first.to_pixels)).tolist()
-    return bool(abs(a * b + c * d) > 0.1 * abs(a * d - b * c))
+def _looks_like_an_edit(pair: _Pair) -> bool:
+    """Whether the thumbnails differ only as an edit would make them."""
+    is_tiny, flat_fraction = pair.side < t.TINY_SIDE, pair.flat_fraction
+    if not pair.stats.is_edit(stray=2 if is_tiny or flat_fraction < t.SOMEWHAT_FLAT else 1):
+        return False
+    if pair.stats.score < _score_needed(pair) or _is_sheared(pair):
+        return False
+    is_flat = flat_fraction >= (t.FLAT_IN_TINY if is_tiny else t.SOMEWHAT_FLAT) or pair.is_paper
+    # In a drawing, unlike a photo, nothing tells a grey copy from a grey thing.
+    if is_flat and not have_same_colours(
+        pair.first, pair.second, pair.transform, may_be_grey=not pair.is_document
+    ):
+        return False
+    return not (pair.side <= t.LEGIBLE_SIDE and flat_fraction >= t.PAGE and pair.stats.conflicts)
 
 
-def _is_enough(seen: BlockStats, transform: np.ndarray, fit: float) -> bool:
-    """The more freedom the pose has used, the more detail must bear it out."""
-    unmoved = np.abs(transform - transform.round()).max() < 0.04 and area_of(transform.round()) == 1
-    return seen.blocks >= (6 if unmoved else 12 if fit > 0.88 else 24)
+def _score_needed(pair: _Pair) -> float:
+    is_tiny, is_zoomed = pair.side < t.TINY_SIDE, abs(area_of(pair.transform) - 1) > t.ZOOMED
+    if is_tiny:
+        return t.ZOOMED_SCORE_OF_TINY if is_zoomed else 0
+    if is_zoomed and pair.flat_fraction > t.BACKDROP:
+        return t.ZOOMED_SCORE
+    is_blended = pair.flat_fraction < t.NEVER_FLAT and pair.stats.typical < t.CLEAN_CORRELATION
+    return t.BLENDED_SCORE if is_blended else 0
+
+
+def _blocks_needed(transform: np.ndarray, fit: float) -> int:
+    nearest = transform.round()
+    if np.abs(transform - nearest).max() < t.SAME_VIEW and area_of(nearest) == 1:
+        return t.BLOCKS_UNMOVED
+    return t.BLOCKS_GOOD_FIT if fit > t.GOOD_FIT else t.BLOCKS_ANY_FIT
+
+
+def _is_sheared(pair: _Pair) -> bool:
+    mapping = pair.second.to_pixels @ pair.transform @ inverse(pair.first.to_pixels)
+    (a, b, _), (c, d, _), _ = mapping.tolist()
+    return bool(abs(a * b + c * d) > t.MOST_SHEAR * abs(a * d - b * c))
+
+
+def _thumbnails_suffice(pair: _Pair, may_be_frames: bool) -> bool:
+    """Whether two images that look the same may be listed without their sources."""
+    if may_be_frames and not np.array_equal(pair.first.pixels, pair.second.pixels):
+        return False
+    return not (pair.is_paper and pair.side >= t.ILLEGIBLE_SIDE)
+
+
+def _unread_standings(stats: BlockStats) -> Standings:
+    more_marks = stats.first_marks - stats.second_marks
+    return Standing(_UNREAD, marked=more_marks > 1), Standing(_UNREAD, marked=more_marks < -1)
+
+
+def _seconds_between(first: str | None, second: str | None) -> float | None:
+    """Compare capture dates by the camera's clock. An export may drop the zone and the fraction."""
+    if not (first and second):
+        return None
+    dates = [datetime.fromisoformat(one).replace(tzinfo=None) for one in (first, second)]
+    if not all(date.microsecond for date in dates):
+        dates = [date.replace(microsecond=0) for date in dates]
+    return abs((dates[0] - dates[1]).total_seconds())
