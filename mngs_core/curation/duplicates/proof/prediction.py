@@ -134,7 +134,8 @@ class Derivation:
         # That excuses only a copy that is smaller, or clearly the worse of the two.
         inherited = min(original.noise * (copy.area / original.area) ** 0.5, copy.noise)
         is_rival = original.codec is Codec.JPEG and original.noise * t.CLEARLY_COARSER > copy.noise
-        noise = 0 if is_rival and not blur else inherited
+        is_on_its_grid = not blur and self._turn is None
+        noise = 0 if is_rival and is_on_its_grid else inherited
         return residuals.excess(noise, min(noise, t.INHERITED_ANYWHERE), blur)
 
     @cached_property
