@@ -7,9 +7,10 @@ import tarfile
 
 import pytest
 
+from benchmarks.edits import cropped
 from mngs_core import Index, build_index, find_duplicates, write_keep_list
 from mngs_core.errors import UsageError
-from tests.curation.scenes import indexed, write
+from tests.curation.scenes import indexed, photo, write
 from tests.photos import photo_bytes
 
 A, B, C, D = (photo_bytes(seed, seed) for seed in range(4))
@@ -83,6 +84,15 @@ def test_a_copy_with_a_sidecar_of_its_own_stays(tmp_path):
         "a.jpg": {"b.jpg": True, "c.jpg": "it has a sidecar that the kept file lacks (c.XMP)"},
         "with notes.jpg": {"bare.jpg": True},
     }
+
+
+def test_the_backup_of_an_edit_is_dropped_for_the_edit(tmp_path):
+    edit = cropped(photo(1), 0.1)
+    index = indexed(tmp_path, {"a.jpg": photo(1), "edit.jpg": edit, "Backup/edit.jpg": edit})
+    groups = find_duplicates(index)
+    assert kept(index, groups) == {"a.jpg", "edit.jpg"}
+    (tmp_path / "photos/edit.jpg").unlink()
+    assert kept(index, groups) == kept(index) == {"a.jpg", "Backup/edit.jpg"}
 
 
 def test_a_copy_with_other_metadata_stays(tmp_path):

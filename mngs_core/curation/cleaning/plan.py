@@ -11,7 +11,7 @@ from mngs_core import s3
 from mngs_core.curation.cleaning.results import Left
 from mngs_core.curation.duplicates.drops import Drop, list_drops
 from mngs_core.curation.duplicates.file_state import MISSING, DirectoryEntries
-from mngs_core.curation.duplicates.groups import SAME_BYTES, SAME_IMAGE, Group
+from mngs_core.curation.duplicates.groups import SAME_AS_COPY, SAME_BYTES, SAME_IMAGE, Group
 from mngs_core.curation.duplicates.sidecars import Sidecars, is_recording, sidecar_loss
 from mngs_core.search.collection import Collection
 from mngs_core.search.originals import source_roots
@@ -42,7 +42,7 @@ def plan_steps(
             left.append(Left(drop.path, "it is a member of an archive, which is never rewritten"))
         elif s3.is_s3(drop.path):
             left.append(Left(drop.path, "it is an object on S3, which is never moved"))
-        elif drop.why in (SAME_BYTES, SAME_IMAGE) and (
+        elif drop.why in (SAME_BYTES, SAME_IMAGE, SAME_AS_COPY) and (
             loss := sidecar_loss(sidecars.of(drop.path), sidecars.of(drop.kept or ""))
         ):  # it is newer than the groups
             left.append(Left(drop.path, loss))

@@ -36,6 +36,8 @@ def list_drops(
         for copy in group.copies:
             if not copy.drop or marked.get(copy.path) == KEEP:
                 staying[copy.path] = MARKED_KEEP if copy.drop else copy.why
+            elif copy.same_as:
+                drops[copy.path] = Drop(copy.path, copy.id, copy.why, copy.same_as, copy.id)
             elif marked.get(copy.path) == marked.get(group.keep) == DROP:
                 drops[copy.path] = Drop(copy.path, copy.id, MARKED_DROP, None, None)
             else:

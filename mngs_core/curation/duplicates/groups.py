@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from mngs_core.curation.duplicates.file_info import FileInfo, describe_files
@@ -16,6 +17,9 @@ SAME_FILE = "it is the kept file itself, which both sides name"
 MARKED_KEEP, MARKED_DROP = "it is marked keep", "it is marked drop"
 SAME_BYTES = "it has the same bytes as the kept file"
 SAME_IMAGE = "the kept file holds the same whole image, at no lower quality"
+SAME_AS_COPY = "it has the same bytes as a copy that stays"
+# A copy is compared with this many identical files that stay, so that the work stays linear.
+_MAX_TWINS = 8
 _NEVER_DROPPED = {
     SIMILAR: "it may be another image of the same scene",
     COMPANION: "it was developed from the RAW file",
@@ -34,6 +38,8 @@ class Copy:
     """Whether it is left off the keep-list, and moved by `clean`."""
     why: str
     """The reason why it is dropped, or why it stays."""
+    same_as: str | None = None
+    """The identical copy that stays in its place, if it is dropped for that and not for `keep`."""
 
 
 @dataclass(frozen=True)
@@ -94,14 +100,20 @@ def group_files(
         keep = min((kept_info[file] for file in kept_side.files[row]), key=FileInfo.keep_order)
         itself, copies = entries.needed_by(keep.path), []
         for member in found:
-            for copy in (copy_info[file] for file in copy_side.files[member.row]):
-                if entries.entry(copy.path) not in itself:
-                    decision = _decide(keep, copy, member, rules)
-                elif other is not None:
-                    decision = False, SAME_FILE
-                else:
+            files = [copy_info[file] for file in copy_side.files[member.row]]
+            staying: list[FileInfo] = []
+            for copy in sorted(files, key=FileInfo.keep_order):
+                listed = partial(Copy, copy.path, copy.id, member.kind, member.score)
+                if entries.entry(copy.path) in itself:
+                    copies += [] if other is None else [listed(False, SAME_FILE)]
                     continue
-                copies.append(Copy(copy.path, copy.id, member.kind, member.score, *decision))
+                drop, why = _decide(keep, copy, member, rules)
+                if not drop and (twin := _twin_that_holds(copy, staying)):
+                    copies.append(listed(True, SAME_AS_COPY, twin.path))
+                    continue
+                copies.append(listed(drop, why))
+                if not drop and other is None and len(staying) < _MAX_TWINS:
+                    staying.append(copy)
         if copies:
             copies.sort(key=lambda copy: (copy.kind != IDENTICAL, -copy.score, copy.path))
             groups.append(Group(keep.path, keep.id, tuple(copies)))
@@ -155,6 +167,12 @@ def _decide(keep: FileInfo, copy: FileInfo, member: Member, rules: DropRules) ->
     return True, SAME_BYTES if member.kind == IDENTICAL else SAME_IMAGE
 
 
+def _twin_that_holds(copy: FileInfo, staying: list[FileInfo]) -> FileInfo | None:
+    """Return an identical file that stays and makes the copy redundant: an edit needs no backup."""
+    identical, strict = Member(-1, IDENTICAL, 1.0, None), DropRules()
+    return next((twin for twin in staying if _decide(twin, copy, identical, strict)[0]), None)
+
+
 def _label_conflict(keep: FileInfo, copy: FileInfo) -> str | None:
     # Whoever ranks one folder above another has said which of their names is right.
     if copy.label is None or (copy.label_is_folder and keep.rank < copy.rank):
@@ -183,7 +201,7 @@ def _spare_link_targets(group: Group, entries: DirectoryEntries) -> Group:
 
     def spared(copy: Copy) -> Copy:
         if copy.drop and (link := needed.get(entries.entry(copy.path))):
-            return replace(copy, drop=False, why=f"{link} stays, and leads to it")
+            return replace(copy, drop=False, why=f"{link} stays, and leads to it", same_as=None)
         return copy
 
     return replace(group, copies=tuple(map(spared, group.copies))) if needed else group
