@@ -31,7 +31,8 @@ SETTINGS = {
 AUTOMATIC = ("weights", "rank", "components", "clusters")
 SWITCHES = {
     "refit": "fit the model again, however little has changed",
-    "repair": "read every stored object, and rebuild what is damaged",
+    "rehash": "hash every file, to find edits that the file system does not show",
+    "repair": "as --rehash; also read every stored object, and rebuild what is damaged",
     "retry_failed": "read the files again that failed before",
     "allow_removal": "confirm that vanished and unreachable files are to leave the index",
 }

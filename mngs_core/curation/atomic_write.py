@@ -14,8 +14,12 @@ from mngs_core import s3
 from mngs_core.addresses import address
 from mngs_core.errors import MngsError, UsageError
 from mngs_core.images.formats import is_image_name
+from mngs_core.images.sources.names import is_metadata_table
+from mngs_core.images.sources.sidecars.joining import USED
+from mngs_core.images.sources.sidecars.naming import FolderSidecars
 from mngs_core.settings import vectors_of
-from mngs_core.store.files import source_name
+from mngs_core.store.arrow_ops import texts
+from mngs_core.store.files import read_files, source_name
 from mngs_core.store.storage.base import Location
 
 if TYPE_CHECKING:
@@ -46,6 +50,10 @@ def check_output(path: Location, index: "Searcher", endings: Sequence[str] = ())
         raise UsageError(f"{name} lies inside the index: choose another place")
     if real.exists() and (_is_users_image(real) or _is_source(real, index)):
         raise UsageError(f"{name} is a source of the index, and is never overwritten")
+    if real.exists() and any(
+        _describes_images(one, index) for one in {Path(path).absolute(), real}
+    ):
+        raise UsageError(f"{name} holds the metadata of images, and is never overwritten")
 
 
 @contextmanager
@@ -89,11 +97,25 @@ def _is_users_image(file: Path) -> bool:
         return b"tEXt" + _SIGNATURE not in opened.read(128)
 
 
+def _describes_images(file: Path, index: "Searcher") -> bool:
+    """Whether a file is a sidecar or a metadata table, even one that no run has read yet."""
+    if is_metadata_table(file.name):
+        roots = (os.path.realpath(source.root) for source in index.manifest.sources)
+        return any(map(Path(os.path.realpath(file.parent)).is_relative_to, roots))
+    names = os.listdir(file.parent) if os.access(file.parent, os.R_OK) else []
+    owners = FolderSidecars(names).owners(file.name)
+    return any(_is_users_image(file.with_name(owner)) for owner in owners)
+
+
 def _is_source(file: Path, index: "Searcher") -> bool:
     files = index.collection.files
     # A manifest may list an image under any name.
     names = files["address"].filter(pc.ends_with(files["address"], file.suffix, ignore_case=True))
     sources = [*map(os.fsdecode, names.to_pylist())]
+    # A sidecar may be a link to this file, or describe an image that has no ending.
+    every = read_files(index.collection.storage, index.manifest, ("reason",))
+    read = every["address"].filter(pc.equal(every["reason"], USED))
+    sources += texts(read.filter(pc.ends_with(read, file.suffix, ignore_case=True)))
     for source in index.manifest.sources:
         own = files["container"].filter(pc.equal(files["source"], source_name(source.location)))
         containers = own.unique().drop_null().to_pylist()

@@ -32,7 +32,9 @@ class Request(BaseModel):
     """Only those that are to change; the index remembers the others."""
     refit: bool = False
     repair: bool = False
-    """Read every stored object, and rebuild what is damaged."""
+    """Read every stored object, and rebuild what is damaged. It implies `rehash`."""
+    rehash: bool = False
+    """Hash every file and read every sidecar, though the file system shows no change."""
     retry_failed: bool = False
     allow_removal: bool = False
     gate: Gate | None = None
@@ -60,6 +62,10 @@ class Request(BaseModel):
         if self.index in self.sources:
             raise ValueError("the index cannot be its own source: give it a folder of its own")
         return self
+
+    @property
+    def hashes_all(self) -> bool:
+        return self.rehash or self.repair
 
     @classmethod
     def checked(cls, **values: Any) -> Self:

@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mngs_core.images.sources.entries import SIDECAR
 from mngs_core.search.collection import Collection
 from mngs_core.store.arrow_ops import to_mask
 
 DESCRIPTIVE = ("camera", "lens", "keywords", "rating", "title", "latitude", "longitude")
-SIDECAR = "sidecar"
-"""The key in a file's metadata under which a sidecar's values stand, by property."""
 PROPERTY_PREFIX = "property."
 """Names a property where a column of the user's metadata has its plain name."""
 

@@ -67,7 +67,7 @@ def test_touched_files_make_no_version_and_are_read_once(built, monkeypatch):
     assert (report.published, report.extracted) == (False, 0)
     forbid(monkeypatch, "read")
     assert not built.update().published
-    assert len(os.listdir(built.location / "runs")) == 1
+    assert not list(built.location.glob("runs/*/*"))
 
 
 def test_a_renamed_root_reads_nothing(built, tmp_path, monkeypatch):

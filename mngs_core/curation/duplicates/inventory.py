@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from mngs_core.curation.duplicates.file_state import check_not_relocated
 from mngs_core.errors import TransientError
 from mngs_core.images import sources
-from mngs_core.images.sources.entries import member_stamp, to_table
+from mngs_core.images.sources.entries import member_stamp, to_table, without_change
 from mngs_core.images.sources.folder import DANGLING
 from mngs_core.images.sources.names import QUARANTINE_JOURNAL
 from mngs_core.search.collection import Collection
@@ -38,7 +38,8 @@ def current_files(collection: Collection) -> pa.Table:
     What the index saw in a place that is now out of reach is ``unreachable``.
     """
     check_not_relocated(collection)
-    known = read_files(collection.storage, collection.manifest)
+    # Whatever is dropped is hashed first, so a new change time alone makes no file new.
+    known = without_change(read_files(collection.storage, collection.manifest))
     tables: list[pa.Table] = []
     for source in collection.manifest.sources:
         tables += _list(
@@ -60,7 +61,7 @@ def _list(source: Source, known: pa.Table) -> Iterator[pa.Table]:
         listing = sources.list_source(source.location)
     except FileNotFoundError:
         listing = sources.Listing(source.root, to_table([]))
-    entries = _as_files(listing.entries, source)
+    entries = _as_files(without_change(listing.entries), source)
     mounts = set(map(bytes.fromhex, source.mounts)) - set(listing.mounts)
     # An empty folder may be the mount point of a drive that is not attached.
     unreachable = {*listing.unreachable, *mounts} if len(entries) else {b""}

@@ -27,6 +27,8 @@ _USUAL_NAMES = (
     ),
     re.compile(r"(image|img|photo|file|s3)?(url|link)s?"),
 )
+# Hugging Face names each of a row's files in such a column.
+FILE_NAME_COLUMN = re.compile(r"(\w+_)?file_names?")
 
 
 class TableError(Exception):
@@ -51,7 +53,7 @@ def path_column(names: Sequence[str], samples: Sequence[Sequence[object]]) -> in
     candidates = [i for i in usual if i in plausible] or plausible or usual
     best = min((ranks[i] for i in candidates if i in usual), default=None, key=lambda r: r or 0)
     chosen = [i for i in candidates if ranks[i] == best]
-    if len(chosen) == 1:
+    if len(chosen) == 1 or (chosen and all(FILE_NAME_COLUMN.fullmatch(names[i]) for i in chosen)):
         return chosen[0]
     among = ", ".join(repr(names[i][:40]) for i in (chosen or range(len(names)))[:10])
     problem = (
@@ -69,7 +71,14 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def is_binary(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
     return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    is_map = isinstance(kind, pa.MapType)
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not is_map
 
 
 def holds_bytes(kind: pa.DataType) -> bool:

@@ -12,6 +12,11 @@ import pyarrow as pa
 
 IMAGE, CONTAINER, SKIPPED, FAILED = "image", "container", "skipped", "failed"
 MAX_METADATA_BYTES = 1 << 20
+SIDECAR = "sidecar"
+"""The key in a file's metadata under which a sidecar's values stand, by property."""
+
+# A local file's stamp is its modification time, "@" and its change time, "#" and its inode.
+CHANGE_PATTERN, INODE_PATTERN = r"@-?\d+#\d+$", r"#\d+$"
 
 ENTRIES = pa.schema(
     [
@@ -67,6 +72,14 @@ def to_table(rows: list[Row]) -> pa.Table:
 def plausible_time(seconds: int | None) -> int | None:
     """Drop a time outside the years 1 to 9999, which no `datetime` could hold later."""
     return seconds if seconds is not None and -62135596800 <= seconds < 253402300800 else None
+
+
+def without_change(files: pa.Table) -> pa.Table:
+    """Cut each stamp down to what a copy, a move or a new mode leaves as it is."""
+    import pyarrow.compute as pc  # slow to import, and listing a folder does without
+
+    stamps = pc.replace_substring_regex(files["stamp"], CHANGE_PATTERN, "")
+    return files.set_column(files.schema.get_field_index("stamp"), "stamp", stamps)
 
 
 def member_stamp(size: int, stamp: str) -> str:

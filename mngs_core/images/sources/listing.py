@@ -9,14 +9,18 @@ import stat
 from collections.abc import Sequence
 from dataclasses import replace
 
+import pyarrow as pa
+
 from mngs_core import s3
 from mngs_core.errors import TransientError
+from mngs_core.images.formats import NOT_AN_IMAGE
 from mngs_core.images.sources import folder
-from mngs_core.images.sources.entries import FileStat, Listing, loose_row, to_table
+from mngs_core.images.sources.entries import IMAGE, FileStat, Listing, loose_row, to_table
 from mngs_core.images.sources.locations import names_a_file, root_of, split_glob
-from mngs_core.images.sources.names import container_kind, is_csv_name
+from mngs_core.images.sources.names import container_kind, is_text_table
 from mngs_core.images.sources.s3 import listing as bucket
-from mngs_core.images.sources.selection import FileSelection
+from mngs_core.images.sources.selection import UNMATCHED, FileSelection
+from mngs_core.images.sources.sidecars.joining import find_links
 
 
 def list_source(
@@ -42,12 +46,29 @@ def _unless_empty(listing: Listing) -> Listing | None:
     return listing if listing.entries.num_rows or listing.unreachable else None
 
 
+def _settle_unmatched(listing: Listing) -> Listing:
+    """Of the metadata files that a glob does not match, keep those that describe a match."""
+    import pyarrow.compute as pc  # slow to import, and listing a folder does without
+
+    entries = listing.entries
+    unmatched = pc.fill_null(pc.equal(entries["reason"], UNMATCHED), False)
+    if not pc.any(unmatched).as_py():
+        return listing
+    images = entries["path"].filter(pc.equal(entries["status"], IMAGE))
+    links = find_links(images.to_pylist(), entries["path"].filter(unmatched).to_pylist())
+    linked = pa.array({link.path for some in links.values() for link in some}, pa.large_binary())
+    reasons = pc.if_else(unmatched, NOT_AN_IMAGE, entries["reason"])
+    entries = entries.set_column(entries.schema.get_field_index("reason"), "reason", reasons)
+    kept = pc.or_(pc.invert(unmatched), pc.is_in(entries["path"], linked))
+    return replace(listing, entries=entries.filter(kept))
+
+
 def _list_local(location: str, exclude: Sequence[str], ignore: Sequence[str]) -> Listing | None:
     root, glob = split_glob(location, os.path.lexists)
     status = os.stat(root)
     if stat.S_ISDIR(status.st_mode):
         listing = folder.list_folder(root, FileSelection.at_root(root, exclude, glob), ignore)
-        return _unless_empty(listing) if glob else listing
+        return _unless_empty(_settle_unmatched(listing)) if glob else listing
     if glob:
         return None
     listing = _list_file(location, folder.file_stat(status), exclude, status)
@@ -59,6 +80,7 @@ def _list_s3(location: str, exclude: Sequence[str], ignore: Sequence[str]) -> Li
     if glob is None and names_a_file(location) and (info := bucket.stat_object(location)):
         return _list_file(location, info, exclude)
     listing = bucket.list_prefix(root, FileSelection.at_root(root, exclude, glob), ignore)
+    listing = _settle_unmatched(listing) if glob else listing
     # A prefix exists only through its keys; a bucket may be empty.
     return _unless_empty(listing) if glob or s3.split(root)[1] else listing
 
@@ -69,8 +91,8 @@ def _list_file(
     root, name = posixpath.split(location)
     rules = FileSelection.at_root(root, exclude)
     is_regular = status is None or stat.S_ISREG(status.st_mode)
-    if is_regular and (is_csv_name(name) or container_kind(name) == "parquet"):
-        from mngs_core.images.sources.tables.file_list import list_from_table
+    if is_regular and (is_text_table(name) or container_kind(name) == "parquet"):
+        from mngs_core.images.sources.file_list import list_from_table
 
         if listing := list_from_table(location, info, rules):
             return listing

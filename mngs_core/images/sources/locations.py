@@ -11,7 +11,7 @@ from mngs_core import s3
 from mngs_core.addresses import URL
 from mngs_core.errors import UsageError
 from mngs_core.images.formats import is_image_name
-from mngs_core.images.sources.names import container_kind, is_csv_name
+from mngs_core.images.sources.names import container_kind, is_text_table
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
@@ -48,7 +48,7 @@ def names_a_file(location: str) -> bool:
     name = posixpath.basename(location)
     if s3.is_s3(location) and not s3.split(location)[1]:
         return False
-    return is_image_name(name) or is_csv_name(name) or container_kind(name) is not None
+    return is_image_name(name) or is_text_table(name) or container_kind(name) is not None
 
 
 def root_of(location: str) -> str:

@@ -18,6 +18,13 @@ _COMPRESSED_TAR = (".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tbz", ".tar.xz", ".
 _OTHER_ARCHIVES = (".7z", ".rar", ".tar.zst", ".tar.lz4")
 CIFAR_BATCH = r"data_batch_\d\.bin|test_batch\.bin|train\.bin|test\.bin"
 
+SIDECAR_KINDS = ("json", "txt", "cls", "xmp")
+_METADATA_TABLES = ("metadata.csv", "metadata.jsonl")
+METADATA_FILE = re.compile(
+    rf"(?i)(\.({'|'.join(SIDECAR_KINDS)})|(^|/)({'|'.join(map(re.escape, _METADATA_TABLES))}))$"
+)
+"""Matches the paths of the files that may describe images, in Python and in Arrow."""
+
 _CLUTTER = re.compile(
     r"""(?P<trash> \.trash.* | \$recycle\.bin | recycler | [#@]recycle | \.dtrash )
       | (?P<previews> @eadir | \.@__thumb | \.thumbnails | \.thumbs | .*\.lrdata )
@@ -60,8 +67,17 @@ def is_undecided(path: bytes, container: bytes | None) -> bool:
     return not (in_table or has_extension(os.fsdecode(path)))
 
 
-def is_csv_name(name: str) -> bool:
-    return name.lower().endswith((".csv", ".tsv"))
+def is_text_table(name: str) -> bool:
+    return name.lower().endswith((".csv", ".tsv", ".jsonl", ".ndjson"))
+
+
+def is_metadata_table(name: str) -> bool:
+    """Return whether a table of this name describes the images in its folder and below."""
+    return name.lower() in _METADATA_TABLES
+
+
+def is_metadata_name(name: str) -> bool:
+    return METADATA_FILE.search(name) is not None
 
 
 def clutter_reason(folder_name: str) -> str | None:

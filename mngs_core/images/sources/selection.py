@@ -16,9 +16,10 @@ from dataclasses import dataclass, replace
 
 from mngs_core.images.sources.entries import SKIPPED, Verdict
 from mngs_core.images.sources.libraries import preview_folders
-from mngs_core.images.sources.names import PREVIEWS, classify_name, clutter_reason
+from mngs_core.images.sources.names import PREVIEWS, classify_name, clutter_reason, is_metadata_name
 
 EXCLUDED = "excluded"
+UNMATCHED = "outside the glob, unless it describes an image"
 
 # The names that a pattern has yet to match; an empty one has matched.
 Pattern = tuple[str, ...]
@@ -109,7 +110,8 @@ class FileSelection:
     def classify(self, name: str, size: int) -> Verdict | None:
         """Return the status of a regular file here, or None if the glob leaves it out."""
         if self.wanted is not None and () not in _advance(self.wanted, name):
-            return None
+            is_kept = is_metadata_name(name) and not self.excludes(name)
+            return (SKIPPED, UNMATCHED) if is_kept else None
         if self.excluded and self.excludes(name):
             return SKIPPED, EXCLUDED
         return classify_name(name, size)

@@ -17,6 +17,7 @@ from mngs_core.pipeline.extract.sharding import read_pending
 from mngs_core.pipeline.fit.backends import check_fit
 from mngs_core.pipeline.request import Failure
 from mngs_core.pipeline.scan.baseline import earlier_files, read_stored_contents
+from mngs_core.pipeline.scan.stamps import save_stamps
 from mngs_core.pipeline.scan.summary import kept_model, summarize, unchanged_base
 from mngs_core.pipeline.state import Extracted, Finished, Scanned
 from mngs_core.store.arrow_ops import index_in, is_first, set_where, take_or_null, texts, to_mask
@@ -33,7 +34,7 @@ def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
     pending = having(files, PENDING)
     if len(pending) < unread:
         executor.observer(Notice(f"{unread - len(pending):,} files were read by an earlier run"))
-    if lacking := len(pending) - pending["id"].null_count:
+    if lacking := shards.count_lacking(pending["id"]):
         executor.observer(Notice(f"reading {lacking:,} files for properties that the index lacks"))
     extracted = read_pending(run, executor, pending) if len(pending) else 0
     files = shards.settle(files, final=True)
@@ -46,9 +47,8 @@ def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
     check_not_empty(run, files)
     summary = summarize(run, earlier, files, extracted)
     if (current := unchanged_base(run, earlier, files)) and not shards.fills_in(files["id"]):
-        # The checkpoints of touched files stay, so that the next run need not read them again.
-        if not shards.has_new_outcomes:
-            run.workspace.discard()
+        save_stamps(storage, current, earlier, files)
+        run.workspace.discard()
         return Finished(run.request, current, summary)
 
     if shards.replaces_features:  # the model and the parts rest on the old ones
@@ -88,7 +88,8 @@ def _keep_unreadable(
         kept = transient & (rows >= 0)
         reasons = files["reason"].filter(kept).to_pylist()
         failures = tuple(map(Failure, texts(files["address"].filter(kept)), reasons))
-        names = [name for name in FILES.names if name not in ("source", "path", "container")]
+        current = ("source", "path", "container", "metadata")
+        names = [name for name in FILES.names if name not in current]
         old = take_or_null(before, rows)
         files = set_where(files, kept, {name: old[name] for name in names})
     bare = is_status(files, "indexed") & (index_in(files["id"], stored["id"]) < 0)

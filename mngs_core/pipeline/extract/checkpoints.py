@@ -34,10 +34,14 @@ class FinishedShards:
         self.contents = contents
         self.segments: list[Segment] = []
         self.properties = to_table(property_schema(), {})
-        self.has_new_outcomes = False
+        self._base_ids = contents["id"]
         self.replaces_features = False
         """Whether a newer decoder has given other features to a content of the base."""
         self._lacking = id_column(run.known_ids.array(run.storage, "lacking").T)
+
+    def count_lacking(self, ids: pa.ChunkedArray) -> int:
+        """Count the contents among these whose properties the base lacks."""
+        return int(np.count_nonzero(index_in(ids, self._lacking) >= 0))
 
     def fills_in(self, ids: pa.ChunkedArray) -> bool:
         """Whether the shards have properties that the base lacks for any of these contents."""
@@ -71,8 +75,10 @@ class FinishedShards:
         complete = (index_in(ids, self._lacking) < 0) | (index_in(ids, self.properties["id"]) >= 0)
         usable = complete & (index_in(ids, self.contents["id"]) >= 0)
         lasting = ~is_status(outcomes, "indexed") & ~to_mask(outcomes["retry"])
-        self.has_new_outcomes |= final and bool(usable.any() or lasting.any())
-        usable |= lasting & (final or not self._run.request.retry_failed)
+        request = self._run.request
+        if request.hashes_all and not final:  # an earlier run's hash proves nothing now
+            usable &= index_in(ids, self._base_ids) < 0
+        usable |= lasting & (final or not (request.retry_failed or request.hashes_all))
         # The newest outcome of a file counts, but a success beats a transient failure.
         order = np.flatnonzero(usable)[::-1]
         if final:

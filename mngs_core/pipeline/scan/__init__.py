@@ -13,15 +13,15 @@ from mngs_core.pipeline.fit.backends import check_fit
 from mngs_core.pipeline.fit.view_weights import view_weights
 from mngs_core.pipeline.scan.auto import choose_views
 from mngs_core.pipeline.scan.baseline import earlier_files, find_baseline, read_stored_contents
-from mngs_core.pipeline.scan.change_detection import detect_changes
+from mngs_core.pipeline.scan.change_detection import detect_changes, with_earlier_ids
 from mngs_core.pipeline.scan.privacy import restrict_index
 from mngs_core.pipeline.scan.properties import (
     is_complete,
     lacks_any,
     oldest_patch_level,
-    with_earlier_ids,
     with_retries,
 )
+from mngs_core.pipeline.scan.stamps import save_stamps
 from mngs_core.pipeline.scan.summary import kept_model, summarize, unchanged_base
 from mngs_core.pipeline.state import Finished, Listed, RunState, Scanned
 from mngs_core.store.files import PENDING, count_status, having, is_status, source_name
@@ -35,6 +35,7 @@ def scan(start: RunState, executor: Executor) -> Scanned | Finished:
     run, earlier, stored, files = list_files(start, executor)
     base, request = run.baseline.base, run.request
     if not count_status(files, PENDING) and (current := unchanged_base(run, earlier, files)):
+        save_stamps(run.storage, current, earlier, files)
         return Finished(request, current, summarize(run, earlier, files))
     needed = base.bundles() if base else ()
     workspace = open_workspace(run.storage, [one.location for one in run.sources], needed)

@@ -7,6 +7,7 @@ import pyarrow as pa
 from mngs_core.errors import CorruptionError
 from mngs_core.pipeline.events import Notice, Observer
 from mngs_core.pipeline.request import Request
+from mngs_core.pipeline.scan.stamps import with_saved_stamps
 from mngs_core.pipeline.scan.views import resolve_views
 from mngs_core.pipeline.state import Baseline
 from mngs_core.settings import settings_for_run
@@ -65,7 +66,7 @@ def find_baseline(storage: Storage, request: Request, observer: Observer) -> Bas
 
 def earlier_files(storage: Storage, baseline: Baseline) -> pa.Table:
     if baseline.base and baseline.files_whole:
-        return read_files(storage, baseline.base)
+        return with_saved_stamps(storage, baseline.base, read_files(storage, baseline.base))
     return with_addresses(FILES.empty_table(), ())
 
 

@@ -6,6 +6,8 @@ import pyarrow.compute as pc
 
 from mngs_core.images.formats import NOT_AN_IMAGE, UNSUPPORTED, missing_extra
 from mngs_core.images.sources import Listing
+from mngs_core.images.sources.entries import without_change
+from mngs_core.images.sources.names import container_kind, is_text_table
 from mngs_core.pipeline.events import Notice, Observer
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Failure, Request
@@ -13,6 +15,8 @@ from mngs_core.pipeline.scan.archives import OVER_LIMIT, list_members
 from mngs_core.pipeline.scan.listing import as_files, list_sources
 from mngs_core.pipeline.scan.outages import keep_unreachable, missing_mounts
 from mngs_core.pipeline.scan.privacy import readers_of
+from mngs_core.pipeline.scan.sidecars import join_sidecars, report_unusable
+from mngs_core.pipeline.scan.stamps import ignore_unstable_inodes
 from mngs_core.pipeline.state import Baseline, Listed
 from mngs_core.store.arrow_ops import (
     index_in,
@@ -39,6 +43,7 @@ def detect_changes(
         index_in(earlier["id"], stored["id"]) >= 0,
         ~to_mask(earlier["retry"]) & ~(request.retry_failed & is_status(earlier, "failed")),
     )
+    settled &= not request.hashes_all
     listings, vanished = list_sources(request, baseline, executor.observer)
     sources, tables, out_of_reach = [], [], []
     for location, listing in listings.items():
@@ -50,7 +55,7 @@ def detect_changes(
         tables.append(rows)
         out_of_reach += failures
     files = pa.concat_tables([earlier.slice(0, 0), *tables])
-    files = (_once_each(files) if len(tables) > 1 else files).combine_chunks()
+    files = (_once_each(files, sources) if len(tables) > 1 else files).combine_chunks()
 
     # Listing decides anew what is skipped, but for files that had to be opened to tell.
     not_read = to_mask(pc.equal(earlier["reason"], NOT_AN_IMAGE)) | is_unsupported(earlier)
@@ -59,7 +64,9 @@ def detect_changes(
     if vanished:  # a source may have been renamed
         gone = index_in(usable["source"], pa.array(map(source_name, vanished))) >= 0
         files = take_outcomes(files, usable.filter(gone), "path")
+    files = with_earlier_ids(files, earlier, stored)
     files = _skip_unsupported(files, executor.observer)
+    report_unusable(files, executor.observer)
     if request.limit:
         files = _apply_limit(files, earlier, request.limit)
     return Listed(request, baseline, tuple(sources), tuple(vanished), tuple(out_of_reach)), files
@@ -78,6 +85,18 @@ def take_outcomes(files: pa.Table, known: pa.Table, key: str) -> pa.Table:
     same = is_status(files, PENDING) & same_rows(files, known, rows, ("size", "stamp"))
     outcomes = take_or_null(known.select(OUTCOME), rows)
     return set_where(files, same, {name: outcomes[name] for name in OUTCOME})
+
+
+def with_earlier_ids(files: pa.Table, earlier: pa.Table, stored: pa.Table) -> pa.Table:
+    """Give their ids back to the pending files that have kept their size and modification time.
+
+    They are read to be hashed or for their properties, and are not expected to need new features.
+    """
+    if not (len(stored) and is_status(files, PENDING).any()):
+        return files
+    with_features = without_change(earlier.filter(index_in(earlier["id"], stored["id"]) >= 0))
+    ids = take_outcomes(without_change(files), with_features, "address")["id"]
+    return files.set_column(files.schema.get_field_index("id"), "id", ids)
 
 
 def _list_files(
@@ -102,28 +121,44 @@ def _list_files(
         relative=relative_to_index(location, request.index),
     )
     unreachable = dict(listing.unreachable) | unmounted
-    files = as_files(listing.entries.filter(~is_status(listing.entries, "container")), source)
-    if len(archives := having(listing.entries, "container")):
+    entries = ignore_unstable_inodes(listing.entries, earlier)
+    files = as_files(entries.filter(~is_status(entries, "container")), source)
+    if len(archives := having(entries, "container")):
         reusable = settled & bool(base and base.exclude == baseline.exclude)
         members, unread = list_members(
             source, archives, earlier, reusable, baseline.exclude, request.limit, executor
         )
         files, unreachable = pa.concat_tables([files, members]), unreachable | unread
-    if not unreachable:
-        return source, files, []
-    return source, *keep_unreachable(source, files, protected, unreachable)
+    failures: list[Failure] = []
+    if unreachable:
+        files, failures = keep_unreachable(source, files, protected, unreachable)
+    if not _is_table(source):
+        files = join_sidecars(source.root, files, earlier, settled)
+    return source, files, failures
 
 
-def _once_each(files: pa.Table) -> pa.Table:
-    """Where sources overlap, keep one row for a file: not a skipped one, and one with metadata."""
-    demerit = 2 * is_status(files, "skipped") + to_mask(files["metadata"].is_null())
+def _is_table(source: Source) -> bool:
+    """Whether the source is a table, whose own columns are its files' metadata."""
+    name = source.location
+    return name != source.root and (is_text_table(name) or container_kind(name) == "parquet")
+
+
+def _once_each(files: pa.Table, sources: list[Source]) -> pa.Table:
+    """Where sources overlap, keep one row for a file: not a skipped one, and one with metadata.
+
+    What a file list says outranks what sidecars say.
+    """
+    tables = pa.array([source_name(one.location) for one in sources if _is_table(one)], pa.string())
+    is_bare = to_mask(files["metadata"].is_null())
+    is_listed = (index_in(files["source"], tables) >= 0) & ~is_bare
+    demerit = 4 * is_status(files, "skipped") + 2 * is_bare + ~is_listed
     order = np.argsort(demerit, kind="stable")
     return files.take(np.sort(order[is_first(files["address"].take(order))]))
 
 
 def _skip_unsupported(files: pa.Table, observer: Observer) -> pa.Table:
     """Skip, unread, the formats whose extra is not installed."""
-    waiting = is_status(files, PENDING)
+    waiting = is_status(files, PENDING) & to_mask(files["id"].is_null())
     if not waiting.any():
         return files
     endings = pc.extract_regex(files["path"], r"(?P<end>\.[A-Za-z0-9]+)$")

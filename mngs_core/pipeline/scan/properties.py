@@ -5,7 +5,6 @@ import pyarrow as pa
 
 from mngs_core.images.frame import PATCH_LEVEL
 from mngs_core.images.properties import SIGNATURES, patch_level_of
-from mngs_core.pipeline.scan.change_detection import take_outcomes
 from mngs_core.pipeline.state import Baseline
 from mngs_core.store.arrow_ops import index_in, set_where
 from mngs_core.store.files import is_status
@@ -23,13 +22,6 @@ def lacks_any(baseline: Baseline) -> bool:
 def is_complete(storage: Storage, baseline: Baseline, ids: pa.ChunkedArray) -> np.ndarray:
     """Return whether the base has every property of each of these contents."""
     return index_in(ids, read_ids(storage, _current_tables(baseline))) >= 0
-
-
-def with_earlier_ids(files: pa.Table, earlier: pa.Table, stored: pa.Table) -> pa.Table:
-    """Give their ids back to the files that are pending only for their properties."""
-    with_features = earlier.filter(index_in(earlier["id"], stored["id"]) >= 0)
-    ids = take_outcomes(files, with_features, "address")["id"]
-    return files.set_column(files.schema.get_field_index("id"), "id", ids)
 
 
 def with_retries(baseline: Baseline, earlier: pa.Table) -> pa.Table:

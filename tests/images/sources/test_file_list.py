@@ -3,8 +3,7 @@ import os
 import pytest
 
 from mngs_core.errors import MngsError
-from mngs_core.images.sources import address
-from mngs_core.images.sources.tables import file_list
+from mngs_core.images.sources import address, file_list
 from tests.images.sources.trees import Scan, write
 
 CLEAN = 'path,label,score,code\nd/a.jpg,"x, y",1.5,007\nd/b b.png,é,2,12\n'
@@ -136,7 +135,7 @@ def test_every_row_is_accounted_for(tmp_path):
     assert list(scan.listing.unreachable) == [b"drive/b.jpg"]
 
 
-@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_CSV_BYTES"])
+@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_TEXT_BYTES"])
 def test_limits(scan, monkeypatch, limit):
     monkeypatch.setattr(file_list, limit, 1)
     with pytest.raises(MngsError, match="split it"):

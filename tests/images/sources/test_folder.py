@@ -32,7 +32,8 @@ def test_any_name_is_listed_in_order_and_read(tmp_path):
     assert scan.read() == {name: os.fsencode(name) for name in ODD_NAMES}
     for name, row in scan.rows.items():
         status = os.stat(address(scan.root, row["path"]))
-        assert (row["size"], row["stamp"]) == (len(os.fsencode(name)), str(status.st_mtime_ns))
+        assert row["size"] == len(os.fsencode(name))
+        assert row["stamp"] == f"{status.st_mtime_ns}@{status.st_ctime_ns}#{status.st_ino}"
 
 
 def test_everything_else_is_accounted_for(tmp_path):

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mngs_core.errors import ImageError, MngsError
-from mngs_core.images.sources.archives import parquet
+from mngs_core.images.sources.archives.parquet_table import ParquetTable
 from tests.images.sources.trees import Scan, noise, write
 
 IMAGES = [b"\xff\xd8\xff" + noise(i, 50) for i in range(2500)]
@@ -33,8 +33,10 @@ def test_a_binary_column(tmp_path, group_rows, column):
 
 def test_a_large_row_group_is_read_once_over_many_calls(tmp_path, monkeypatch):
     scan = Scan(save(tmp_path / "t.parquet", {"image": IMAGES}))
-    starts, batches = [], parquet.batches
-    monkeypatch.setattr(parquet, "batches", lambda *args: starts.append(args) or batches(*args))
+    starts, batches = [], ParquetTable.batches
+    monkeypatch.setattr(
+        ParquetTable, "batches", lambda *args: starts.append(args) or batches(*args)
+    )
     for i in range(0, 2500, 100):
         assert scan.read([f"t.parquet/{i}"]) == {f"t.parquet/{i}": IMAGES[i]}
     assert len(starts) == 1

@@ -58,7 +58,7 @@ def read(root: str, entries: pa.Table) -> Iterator[bytes | Exception]:
         done = 0
         try:
             if container is None:
-                results = _read_loose(root, wanted)
+                results = read_loose(root, [(one.path, one.size) for one in wanted])
             else:
                 results = _read_members(address(root, container), container, stamp, wanted)
             for result in results:
@@ -68,9 +68,10 @@ def read(root: str, entries: pa.Table) -> Iterator[bytes | Exception]:
             yield from itertools.repeat(error, len(wanted) - done)
 
 
-def _read_loose(root: str, wanted: Sequence[Wanted]) -> Iterator[bytes | Exception]:
-    files = [(address(root, file.path), file.size) for file in wanted]
-    if s3.is_s3(files[0][0]):
+def read_loose(root: str, paths: Sequence[tuple[bytes, int]]) -> Iterator[bytes | Exception]:
+    """Yield the bytes or the error of each (path, expected size), all on disk or all on S3."""
+    files = [(address(root, path), size) for path, size in paths]
+    if files and s3.is_s3(files[0][0]):
         yield from objects.read_files(files)
         return
     for location, _ in files:

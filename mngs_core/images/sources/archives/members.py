@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from mngs_core.errors import ImageError
+from mngs_core.errors import ImageError, TransientError
+from mngs_core.images.formats import NOT_AN_IMAGE
 from mngs_core.images.sources.entries import (
     CONTAINER,
     FAILED,
@@ -20,7 +22,9 @@ from mngs_core.images.sources.entries import (
     plausible_time,
     to_table,
 )
+from mngs_core.images.sources.names import is_metadata_name
 from mngs_core.images.sources.selection import FileSelection, FlatTree
+from mngs_core.images.sources.sidecars.joining import find_links, join
 
 MAX_MEMBERS = 5_000_000
 MAX_NAME_BYTES = 4096
@@ -54,8 +58,7 @@ class Members:
         self._unpacked += size
         if self._seen > MAX_MEMBERS:
             raise ImageError(f"more than {MAX_MEMBERS:,} members; split it")
-        if self._unpacked > FREE_BYTES + MAX_RATIO * self.size:
-            raise ImageError(f"unpacks to more than {MAX_RATIO} times its size")
+        check_unpacked(self._unpacked, self.size)
 
     def classify(self, name: bytes, size: int) -> Verdict | None:
         """Return a member's status, or None inside a folder that is skipped as a whole."""
@@ -79,6 +82,26 @@ class Members:
             (path, self.path, position, size, self.stamp, modified, metadata, *verdict)
         )
 
+    def join_sidecars(self, read: Callable[[list[Wanted]], Iterable[bytes | Exception]]) -> None:
+        """Give the images their metadata. `read` yields the bytes of members, in their order."""
+        wanted = {
+            path: Wanted(path, position or 0, size, self.stamp)
+            for path, _, position, size, *_, status, reason in self.rows
+            if status == SKIPPED and reason == NOT_AN_IMAGE and is_metadata_name(os.fsdecode(path))
+        }
+        links = find_links((row[0] for row in self.rows if row[-2] == IMAGE), wanted)
+
+        def read_paths(paths: Sequence[bytes]) -> Iterator[bytes | Exception]:
+            for data in read([wanted[path] for path in paths]):
+                if isinstance(data, OSError | TransientError):
+                    raise data
+                yield data
+
+        joined = join(links, {path: one.size for path, one in wanted.items()}, read_paths)
+        for at, row in enumerate(self.rows if links else ()):
+            metadata = joined.metadata.get(row[0]) or row[6]
+            self.rows[at] = (*row[:6], metadata, row[7], joined.reasons.get(row[0], row[8]))
+
     def finish(self, own: Verdict | None = None) -> pa.Table:
         """Return the table, with a row for the container itself if it failed or was skipped."""
         for name, reason in self.tree.skipped_folders.items():
@@ -88,6 +111,11 @@ class Members:
         if own:
             self.rows.append((self.path, self.path, None, self.size, self.stamp, None, None, *own))
         return to_table(self.rows)
+
+
+def check_unpacked(unpacked: int, size: int) -> None:
+    if unpacked > FREE_BYTES + MAX_RATIO * size:
+        raise ImageError(f"unpacks to more than {MAX_RATIO} times its size")
 
 
 def member_name(raw: bytes) -> bytes:

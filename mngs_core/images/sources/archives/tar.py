@@ -9,6 +9,7 @@ from __future__ import annotations
 import bz2
 import gzip
 import lzma
+import os
 import posixpath
 import struct
 import zlib
@@ -16,12 +17,15 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple, cast
 
 from mngs_core.errors import ImageError
+from mngs_core.images.formats import NOT_AN_IMAGE
 from mngs_core.images.sources.archives import cifar
 from mngs_core.images.sources.archives.members import Members, Wanted, member_name
-from mngs_core.images.sources.archives.webdataset import Sidecars
 from mngs_core.images.sources.entries import FAILED, IMAGE, SKIPPED
+from mngs_core.images.sources.names import is_metadata_name
 from mngs_core.images.sources.ranges import naming_damage, read_at, read_ranges
+from mngs_core.images.sources.sidecars.joining import size_limit
 
+MAX_TEXT_BYTES = 1 << 30
 _BLOCK = 512
 _MAX_EXTENSION_BYTES = 16 << 20
 # name, size, time, checksum, kind, link target, magic, prefix of the name
@@ -149,8 +153,27 @@ def _headers(stream: BinaryIO, members: Members) -> Iterator[_Header]:
         raise EOFError
 
 
+class _MetadataTexts:
+    """Holds the metadata files met on the way through an archive, until its images are known."""
+
+    def __init__(self) -> None:
+        self._by_offset: dict[int, bytes] = {}
+        self._room = MAX_TEXT_BYTES
+
+    def collect(self, stream: BinaryIO, header: _Header) -> None:
+        """Keep a member if it may be metadata. The stream stands at its data."""
+        fits = header.size <= min(self._room, size_limit(header.name))
+        if fits and is_metadata_name(os.fsdecode(header.name)):
+            self._by_offset[header.offset] = stream.read(header.size)
+            self._room -= header.size
+
+    def read(self, wanted: Sequence[Wanted]) -> Iterator[bytes | Exception]:
+        absent = f"it is a link to no metadata, or follows {MAX_TEXT_BYTES >> 30} GiB of it"
+        return (self._by_offset.get(one.position, ImageError(absent)) for one in wanted)
+
+
 def expand(file: BinaryIO, members: Members) -> None:
-    sidecars = Sidecars()
+    texts = _MetadataTexts()
     files: dict[bytes, _Header] = {}
     links: list[_Header] = []
     try:
@@ -171,13 +194,13 @@ def expand(file: BinaryIO, members: Members) -> None:
                 if verdict and verdict[0] != IMAGE and cifar.is_batch(members, name):
                     if cifar.add_records(stream, members, name, offset, size):
                         continue
-                    verdict = SKIPPED, "not an image"
+                    verdict = SKIPPED, NOT_AN_IMAGE
                 whole = len(members.rows)
                 try:
                     if verdict:
                         members.add(name, verdict, offset, size, modified)
-                        if verdict[0] == SKIPPED:
-                            sidecars.collect(stream, members.rows)
+                        if verdict == (SKIPPED, NOT_AN_IMAGE):
+                            texts.collect(stream, header)
                     end = offset + size
                     if end > (members.size if stream is file else stream.seek(end)):
                         raise EOFError
@@ -187,7 +210,7 @@ def expand(file: BinaryIO, members: Members) -> None:
                 files[name] = header
     finally:
         _add_links(links, files, members)
-        sidecars.attach(members.rows)
+        members.join_sidecars(texts.read)
 
 
 def _add_links(links: list[_Header], files: dict[bytes, _Header], members: Members) -> None:

@@ -8,7 +8,10 @@ from __future__ import annotations
 
 import bz2
 import calendar
+import contextlib
 import lzma
+import os
+import re
 import stat
 import struct
 import zipfile
@@ -20,12 +23,18 @@ from mngs_core.errors import ImageError
 from mngs_core.images.formats import MAX_FILE_BYTES
 from mngs_core.images.sources.archives.members import Members, Wanted, member_name
 from mngs_core.images.sources.entries import FAILED, IMAGE
+from mngs_core.images.sources.names import is_metadata_name
 from mngs_core.images.sources.ranges import naming_damage, read_at, read_ranges
+from mngs_core.images.sources.sidecars.joining import MAX_XMP_BYTES
 
 _SIGNATURE, _DESCRIPTOR = b"PK\x03\x04", b"PK\x07\x08"
 _ENCRYPTED, _SIZES_FOLLOW, _UTF8 = 0x1, 0x8, 0x800
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _IN_ZIP64 = 0xFFFFFFFF
+_ZIP64, _UNICODE_PATH = 0x0001, 0x7075
+# Some Windows tools separate by backslashes. In Shift-JIS, GBK and Big5, the same byte after one
+# above 0x7F is the second half of a character.
+_LEGACY_SEPARATOR = re.compile(rb"(?<![\x80-\xff])\\")
 _FIELDS = struct.Struct("<4s2x4H3I2H")
 _HEADER_ROOM = 1024
 _STEP = 1 << 16
@@ -64,16 +73,37 @@ def _obstacle(flags: int, method: int) -> str | None:
     return None if method in _METHODS else f"zip compression method {method} is not supported"
 
 
-def _add(members: Members, info: zipfile.ZipInfo) -> None:
-    # The stored bytes are the name: most tools write UTF-8, and many do not say so.
+def _name(info: zipfile.ZipInfo) -> bytes:
+    """Return a member's name in UTF-8, with forward slashes."""
     raw = info.orig_filename.encode("utf-8" if info.flag_bits & _UTF8 else "cp437")
-    raw = raw.replace(b"\\", b"/")
+    # The field is void once a tool that does not know it has renamed the member.
+    field = _extra_field(info.extra, _UNICODE_PATH)
+    is_current = field[:5] == struct.pack("<BI", 1, zlib.crc32(raw))
+    # Many tools, that of macOS among them, write UTF-8 without setting its flag.
+    for candidate in filter(None, (field[5:] if is_current else b"", raw)):
+        with contextlib.suppress(UnicodeDecodeError):
+            return candidate.decode().replace("\\", "/").encode()
+    return _LEGACY_SEPARATOR.sub(b"/", raw).decode("cp437").encode()
+
+
+def _extra_field(extra: bytes, wanted: int) -> bytes:
+    while len(extra) >= 4:
+        kind, length = struct.unpack_from("<2H", extra)
+        if kind == wanted:
+            return extra[4 : 4 + length]
+        extra = extra[4 + length :]
+    return b""
+
+
+def _add(members: Members, info: zipfile.ZipInfo) -> None:
+    raw = _name(info)
     if raw.endswith(b"/"):
         return
     name = member_name(raw)
     verdict = members.classify(name, info.file_size)
     is_image = verdict is not None and verdict[0] == IMAGE
-    members.count(info.file_size if is_image else 0)
+    is_text = is_metadata_name(os.fsdecode(name)) and info.file_size <= MAX_XMP_BYTES
+    members.count(info.file_size if is_image or is_text else 0)
     if verdict is None:
         return
     if is_image and stat.S_ISLNK(info.external_attr >> 16):
@@ -88,16 +118,29 @@ def _add(members: Members, info: zipfile.ZipInfo) -> None:
 
 
 def expand(file: BinaryIO, members: Members) -> None:
-    with naming_damage(struct.error):
-        try:
-            directory = zipfile.ZipFile(file).infolist()
-        except (zipfile.BadZipFile, NotImplementedError, ValueError):
-            # The directory comes last, so a download that stopped early has none.
-            for info in _walk(file, members):
+    try:
+        with naming_damage(struct.error):
+            for info in _directory(file, members):
                 _add(members, info)
-            raise ValueError("its zip directory is missing or unreadable") from None
-        for info in directory:
-            _add(members, info)
+    finally:
+        members.join_sidecars(lambda wanted: _read_in_any_order(file, wanted))
+
+
+def _directory(file: BinaryIO, members: Members) -> Iterator[zipfile.ZipInfo]:
+    try:
+        directory = zipfile.ZipFile(file).infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        # The directory comes last, so a download that stopped early has none.
+        yield from _walk(file, members)
+        raise ValueError("its zip directory is missing or unreadable") from None
+    yield from directory
+
+
+def _read_in_any_order(file: BinaryIO, wanted: Sequence[Wanted]) -> list[bytes | Exception]:
+    """Read by position, so that neighbours on S3 share a request."""
+    ordered = sorted(wanted, key=lambda member: member.position)
+    results = dict(zip(ordered, read(file, ordered), strict=True))
+    return [results[member] for member in wanted]
 
 
 def _walk(file: BinaryIO, members: Members) -> Iterator[zipfile.ZipInfo]:
@@ -122,18 +165,14 @@ def _walk(file: BinaryIO, members: Members) -> Iterator[zipfile.ZipInfo]:
             raise EOFError
         info = zipfile.ZipInfo(name.decode("cp437"), (1980, 0, 0, 0, 0, 0))
         info.flag_bits, info.compress_type = header.flags & ~_UTF8, header.method
-        info.header_offset, info.file_size = offset, size
+        info.header_offset, info.file_size, info.extra = offset, size, extra
         yield info
         offset = end + trailer
 
 
 def _zip64_sizes(extra: bytes) -> tuple[int, ...]:
-    while len(extra) >= 4:
-        kind, length = struct.unpack_from("<2H", extra)
-        if kind == 1 and length >= 16:
-            return struct.unpack_from("<2Q", extra, 4)
-        extra = extra[4 + length :]
-    return ()
+    field = _extra_field(extra, _ZIP64)
+    return struct.unpack_from("<2Q", field) if len(field) >= 16 else ()
 
 
 def _measure_deflated(file: BinaryIO) -> tuple[int, int]:

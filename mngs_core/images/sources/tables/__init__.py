@@ -1,1 +1,1 @@
-"""Tables that list image files and carry their metadata."""
+"""Tables in text that list image files and carry their metadata."""

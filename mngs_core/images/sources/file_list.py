@@ -10,6 +10,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
+from typing import BinaryIO
 from urllib.parse import unquote
 
 from mngs_core import s3
@@ -17,7 +18,6 @@ from mngs_core.addresses import URL, address
 from mngs_core.errors import ImageError, MngsError
 from mngs_core.images.sources import folder
 from mngs_core.images.sources.columns import (
-    SAMPLE_ROWS,
     Record,
     TableError,
     is_text,
@@ -37,13 +37,13 @@ from mngs_core.images.sources.entries import (
     member_stamp,
     to_table,
 )
-from mngs_core.images.sources.names import classify_name, is_csv_name
+from mngs_core.images.sources.names import classify_name, is_text_table
 from mngs_core.images.sources.ranges import open_file
 from mngs_core.images.sources.s3 import listing as bucket
 from mngs_core.images.sources.selection import EXCLUDED, FileSelection, FlatTree
-from mngs_core.images.sources.tables.csv import read_records
+from mngs_core.images.sources.tables.records import read_text_table
 
-MAX_CSV_BYTES = 1 << 30
+MAX_TEXT_BYTES = 1 << 30
 MAX_ROWS = 20_000_000
 _MISSING: Verdict = FAILED, "listed in the manifest, but there is no such file"
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:[\\/]|\\\\")
@@ -59,7 +59,7 @@ def list_from_table(location: str, info: FileStat, rules: FileSelection) -> List
     described: dict[bytes, str | None] = {}
     repeats: list[bytes] = []
     notes: set[bytes] = set()
-    unit = "line" if is_csv_name(location) else "row"
+    unit = "line" if is_text_table(location) else "row"
     try:
         for count, (number, written, values) in enumerate(_records(location, info)):
             if count == MAX_ROWS:
@@ -96,32 +96,36 @@ def list_from_table(location: str, info: FileStat, rules: FileSelection) -> List
 
 def _records(location: str, info: FileStat) -> Iterator[Record]:
     with open_file(location, member_stamp(info.size, info.stamp)) as file:
-        if is_csv_name(location):
-            if info.size > MAX_CSV_BYTES:
-                raise TableError(f"it is over {MAX_CSV_BYTES >> 30} GiB; split it or use Parquet")
-            yield from read_records(file.read(), "\t" if location.lower().endswith(".tsv") else ",")
+        if is_text_table(location):
+            if info.size > MAX_TEXT_BYTES:
+                raise TableError(f"it is over {MAX_TEXT_BYTES >> 30} GiB; split it or use Parquet")
+            yield from read_text_table(location, file.read())
             return
 
-        from mngs_core.images.sources.archives import parquet
+        yield from _parquet_records(file, info.size)
 
-        with parquet.naming_parquet_damage():
-            table = parquet.open_table(file)
-            if parquet.image_column(table):
+
+def _parquet_records(file: BinaryIO, size: int) -> Iterator[Record]:
+    from mngs_core.images.sources.archives.parquet import image_columns
+    from mngs_core.images.sources.archives.parquet_table import ParquetTable, naming_parquet_damage
+
+    with naming_parquet_damage():
+        table = ParquetTable(file, size)
+        try:
+            if image_columns(table):
                 raise _HoldsImages
-            schema = table.schema_arrow
-            names = [field.name for field in schema if is_text(field.type)]
-            sample = list(itertools.islice(table.iter_batches(SAMPLE_ROWS, columns=names), 1))
-            values: list[list[object]] = [
-                sample[0][name].to_pylist() if sample else [] for name in names
-            ]
-            column = names[path_column(names, values)]
-            others = parquet.metadata_columns(schema, column)
-            numbers = itertools.count(1)
-            for group in range(table.num_row_groups):
-                for batch in parquet.batches(table, group, [column, *others]):
-                    described = parquet.metadata_rows(batch, others, schema)
-                    for path, metadata in zip(batch[column].to_pylist(), described, strict=True):
-                        yield next(numbers), path, metadata
+        except ImageError:  # as a container it fails alone, for the same reason
+            raise _HoldsImages from None
+        table.check(table.metadata_columns())
+        names = [field.name for field in table.schema if is_text(field.type)]
+        sample = list(itertools.islice(table.batches(names), 1)) if names else []
+        values = [sample[0][name].to_pylist() if sample else [] for name in names]
+        column = names[path_column(names, values)]
+        others, numbers = table.metadata_columns([column]), itertools.count(1)
+        for batch in table.batches([column, *others]):
+            described = table.metadata_rows(batch, others)
+            for path, metadata in zip(batch[column].to_pylist(), described, strict=True):
+                yield next(numbers), path, metadata
 
 
 def _normalize(root: str, written: str) -> bytes:
