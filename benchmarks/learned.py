@@ -21,7 +21,8 @@ from benchmarks.photos import find_photos
 from mngs_core import Index
 from mngs_core.encoding.features import spec_of
 from mngs_core.settings import LEARNED_PRESETS, model_of
-from mngs_core.views.learned.hub import current_revision
+from mngs_core.views.learned.hub import locate
+from mngs_core.views.learned.presets import TRANSFORMERS
 
 STOCK = """
 import sys, time, numpy, torch
@@ -46,6 +47,7 @@ with torch.inference_mode():
 print(time.perf_counter() - started)
 numpy.save(output, torch.nn.functional.normalize(torch.cat(rows)).numpy())
 """
+PRESETS = ("semantic", "semantic-fast", "text")
 HEADER = (
     *("views", "first run, s", "mngs index, s", "its extraction, s", "stock loop, s"),
     *("speed-up", "mean cosine", "least cosine"),
@@ -61,7 +63,7 @@ def copy_sample(paths: list[Path], count: int, target: Path) -> Path:
 
 def compare(preset: str, few: Path, images: Path, scratch: Path) -> list[str]:
     model, _ = model_of(LEARNED_PRESETS[preset][-1])
-    current_revision(model)
+    locate(model, TRANSFORMERS[model].revision)
     first = mngs("index", few, "--index", scratch / "few", "--views", preset)
     ours = mngs("index", images, "--index", scratch / "index", "--views", preset, "--json")
     index = Index.open(scratch / "index")
@@ -86,7 +88,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path, nargs="+", help="folders to draw a seeded sample from")
     parser.add_argument("--images", type=int, default=500)
     parser.add_argument(
-        "--views", nargs="+", default=["semantic", "semantic-fast"], choices=LEARNED_PRESETS
+        "--views", nargs="+", default=["semantic", "semantic-fast"], choices=PRESETS
     )
     options = parser.parse_args()
     if not (paths := find_photos(options.photos)):

@@ -1,6 +1,6 @@
 """Retrieval quality of the product's defaults, with the queries held out of the index.
 
-    python -m benchmarks.quality DATA [--views classic|semantic|semantic-fast] [--keep DIR]
+    python -m benchmarks.quality DATA [--views classic|semantic|semantic-fast|light] [--keep DIR]
 
 DATA holds the folders corel1k, caltech256-ten, cifar10-test and cifar100-four. Each is described
 once; every trial is then a real index of a part of it, fitted anew. With a learned view, the
@@ -58,7 +58,8 @@ def describe(folder: Path, work: Path, views: str, stock: bool) -> Pool:
     ]
     vectors = None
     if views in LEARNED_PRESETS:
-        own = np.array([one[index.views[-1]] for one in features])
+        heaviest = max(index.weights, key=index.weights.get)
+        own = np.array([one[heaviest] for one in features])
         vectors = stock_vectors(index, paths) if stock else own
     return Pool(
         index, paths, np.array([Path(path).parent.name for path in paths]), features, vectors
