@@ -95,6 +95,14 @@ def test_the_backup_of_an_edit_is_dropped_for_the_edit(tmp_path):
     assert kept(index, groups) == kept(index) == {"a.jpg", "Backup/edit.jpg"}
 
 
+def test_an_older_backup_with_the_same_pixels_loses_to_the_original(tmp_path):
+    files = {"bak/a.png": (photo(1), {"compress_level": 0}), "pictures/chelsea.png": photo(1)}
+    os.utime(write(tmp_path / "photos", files) / "bak/a.png", (1e8, 1e8))
+    index = indexed(tmp_path)
+    assert decisions(index) == {"pictures/chelsea.png": {"bak/a.png": True}}
+    assert decisions(index, prefer="bak") == {"bak/a.png": {"pictures/chelsea.png": True}}
+
+
 def test_a_copy_with_other_metadata_stays(tmp_path):
     rows = "path,label,note\na.jpg,cat,\nb.jpg,cat,x\nc.jpg,dog,x\nd.jpg,cat,y\n"
     photos = write(tmp_path, {f"{name}.jpg": A for name in "abcd"} | {"list.csv": rows.encode()})

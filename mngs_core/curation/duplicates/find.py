@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mngs_core.curation.duplicates.file_state import stale_files
-from mngs_core.curation.duplicates.folders import folder_ranks
+from mngs_core.curation.duplicates.folders import backup_signs, folder_ranks
 from mngs_core.curation.duplicates.groups import Group, Matches, Member, Side, group_files
 from mngs_core.curation.duplicates.image_set import ImageSet
 from mngs_core.curation.duplicates.kinds import COMPANION, IDENTICAL, SIMILAR, VARIANT
@@ -16,7 +16,7 @@ from mngs_core.curation.duplicates.rules import REDUNDANT, DropRules, Folders
 from mngs_core.executor import SerialExecutor
 from mngs_core.search.collection import Collection
 from mngs_core.search.marks import KEEP
-from mngs_core.store.arrow_ops import index_in
+from mngs_core.store.arrow_ops import index_in, to_mask
 
 if TYPE_CHECKING:
     from mngs_core.search.searcher import Searcher
@@ -85,7 +85,9 @@ def _within(
     rows = _rows(own, mask)
     repeated = np.flatnonzero(np.bincount(own.rows_of_files[mask]) > 1).tolist()
     members = {row: [_identical(row)] for row in repeated}
-    image_set = ImageSet.of((own, rows)).with_preference(preference[rows])
+    image_set = ImageSet.of((own, rows)).with_preference(
+        preference[rows], _tie_break(own, mask)[rows]
+    )
     for keep, copy, kind, score, loss in match_within(image_set, kinds, executor):
         kept, copied = int(rows[keep]), int(rows[copy])
         members.setdefault(kept, [_identical(kept)]).append(Member(copied, kind, score, loss))
@@ -127,6 +129,16 @@ def _preference(collection: Collection, mask: np.ndarray, rules: DropRules) -> n
     ranks = folder_ranks(collection, rules.prefer, rules.avoid)
     for file, verdict in collection.marks.verdicts.items():
         ranks[file] = -len(rules.prefer) - 1 if verdict == KEEP else len(rules.avoid) + 1
+    return _best_by_content(collection, mask, ranks)
+
+
+def _tie_break(collection: Collection, mask: np.ndarray) -> np.ndarray:
+    """Rank versions of equal quality: outside a backup first, then with metadata."""
+    is_bare = to_mask(collection.files["metadata"].is_null())
+    return _best_by_content(collection, mask, 2 * backup_signs(collection.addresses) + is_bare)
+
+
+def _best_by_content(collection: Collection, mask: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     best = np.full(len(collection.live), ranks.max(initial=0))
     np.minimum.at(best, collection.rows_of_files[mask], ranks[mask])
     return best
