@@ -23,7 +23,6 @@ from benchmarks.index import plain_pixels
 from benchmarks.measure import show_table
 from benchmarks.photos import find_photos
 
-ROUNDS = 3
 SMALL_FILES, CAMERA_FILES = 3000, 600
 
 # Times listing, reading, hashing, decoding, four views, a thumbnail, and storing them durably.
@@ -78,6 +77,8 @@ def main() -> None:
     parser.add_argument("camera", type=Path)
     parser.add_argument("--against", type=Path, help="another checkout of mngs")
     parser.add_argument("--share", type=float, default=1, help="of the usual number of files")
+    parser.add_argument("--only", choices=("folder", "tar", "camera"))
+    parser.add_argument("--rounds", type=int, default=3, help="of which the quickest counts")
     given = parser.parse_args()
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     rows = []
@@ -89,10 +90,11 @@ def main() -> None:
         with tarfile.open(shard := Path(work, "shard.tar"), "w") as archive:
             archive.add(photos, "photos")
         cases = {"folder": (photos, photos), "tar": (photos, shard), "camera": (camera, camera)}
-        for name, (folder, source) in cases.items():
+        for name in [given.only] if given.only else cases:
+            folder, source = cases[name]
             rounds = [
                 (plain_ms(folder), *(extract_ms(source) for extract_ms in extractors))
-                for _ in range(ROUNDS)
+                for _ in range(given.rounds)
             ]
             plain, own, *others = map(min, zip(*rounds, strict=True))
             beyond = f"{own - plain:.2f} ({own / plain - 1:.0%})"
