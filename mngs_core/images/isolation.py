@@ -44,10 +44,12 @@ class IsolatedDecoder:
 
     def start(self) -> Child:
         """Start the child without waiting for it, so that it is warm when it is first needed."""
-        environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
         with self._lock:
+            if self._child:
+                return self._child
+            environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
             try:
-                self._child = self._child or Child(serve, stderr=DEVNULL, env=environment)
+                self._child = Child(serve, stderr=DEVNULL, env=environment)
             except OSError as error:
                 raise TransientError(f"the decoding process could not start: {error}") from None
             return self._child

@@ -12,10 +12,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import xxhash
 
 from mngs_core.images.frame import PATCH_LEVEL, Frame
-from mngs_core.images.readers import jpeg
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -34,7 +32,7 @@ class Inspected:
 
 @dataclass(frozen=True)
 class Property:
-    type: Literal["bool", "int32", "float32", "float64", "string", "binary", "strings"]
+    type: Literal["bool", "int32", "float32", "float64", "string", "strings"]
     read: Callable[[Inspected], object]
     """Returns None if the file has no such value, and raises if that cannot be told."""
     revision: int = 1
@@ -52,37 +50,11 @@ def _has_alpha(file: Inspected) -> bool:
     return alpha.getextrema() != (255, 255)
 
 
-def _pixel_digest(file: Inspected) -> bytes | None:
-    """Hash all that decides the pixels, where that needs no further decoding.
-
-    A JPEG's compressed data stand for its pixels. Equal digests mean equal images, whatever their
-    metadata; unequal ones mean nothing.
-    """
-    frame, image = file.frame, file.frame.image
-    shape = (frame.orientation, frame.stored_size, image.mode, image.info.get("transparency"))
-    digest = xxhash.xxh3_128(repr((shape, image.getpalette(None), frame.profile)).encode())
-    if frame.format == "JPEG":
-        for piece in jpeg.without_metadata(file.data):
-            digest.update(piece)
-    elif _is_whole(frame):
-        digest.update(image.tobytes())
-    else:
-        return None
-    return digest.digest()
-
-
-def _is_whole(frame: Frame) -> bool:
-    """Whether the decoded image holds every sample of a lossless file."""
-    lossless = frame.format in ("PNG", "BMP", "GIF")
-    return lossless and frame.bit_depth <= 8 and frame.count_frames() == 1
-
-
 PROPERTIES = {
     "frames": Property("int32", lambda file: file.frame.count_frames()),
     "bands": Property("int32", lambda file: file.frame.bands),
     "bit_depth": Property("int32", lambda file: file.frame.bit_depth),
     "alpha": Property("bool", _has_alpha),
-    "pixel_digest": Property("binary", _pixel_digest),
     "patch_level": Property("int32", lambda file: file.frame.patch_level, revision=PATCH_LEVEL),
     "captured": Property("string", _embedded("captured")),
     "camera": Property("string", _embedded("camera")),

@@ -12,7 +12,7 @@ from mngs_core.images.decode import decode
 from mngs_core.images.metadata.values import iso_date
 from mngs_core.images.metadata.xmp import read_xmp
 from mngs_core.images.properties import PROPERTIES
-from tests.images.pictures import box, deep_png, dng, exif, saved, scene, xmp
+from tests.images.pictures import box, deep_png, dng, saved, scene, xmp
 
 SCENE = scene(64, 48)
 EMBEDDED = ("captured", "camera", "lens", "latitude", "longitude", "rating", "title", "keywords")
@@ -192,23 +192,6 @@ def test_the_boxes_of_a_cr3_file():
     found = raw._metadata(box(b"ftyp", b"crx ") + box(b"moov", canon) + packet, None, {})
     values = [found.require(name) for name in ("camera", "captured", "rating", "latitude")]
     assert values == ["Canon EOS R5", "2021-03-04T05:06:07", 3, None]
-
-
-@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
-def test_the_digest_follows_the_pixels_and_not_the_metadata(kind):
-    def digest(image, **options):
-        return properties(saved(image, kind, **options), "pixel_digest")[0]
-
-    spotted = SCENE.copy()
-    spotted[20, 20] ^= 128
-    assert digest(SCENE) == digest(SCENE, exif=camera_exif(), xmp=EDITED, comment=b"hello")
-    assert len({digest(SCENE), digest(spotted), digest(SCENE, exif=exif(3))}) == 3
-
-
-def test_no_digest_stands_for_part_of_a_file():
-    animation = saved(SCENE, "PNG", save_all=True, append_images=[Image.fromarray(255 - SCENE)])
-    for data in (animation, deep_png(SCENE.astype(np.uint16) * 257)):
-        assert properties(data, "pixel_digest") == (None,)
 
 
 @pytest.mark.parametrize(
