@@ -45,6 +45,9 @@ class SerialExecutor:
                 yield early.pop(expected)
                 expected += 1
 
+    def expect(self, seconds: float) -> None:
+        """Prepare for work of this many core-seconds. In this process there is nothing to do."""
+
     def report(self, stage: str, done: int, total: int, unit: str) -> None:
         if self._progress:
             self._progress(stage, done, total)

@@ -1,14 +1,19 @@
 """`Index` is the public object for one version: it searches, browses and lists clusters."""
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from mngs_core.curation.browse import ImageDetails, ImageList, image_details, list_images
 from mngs_core.curation.clusters import Cluster, Clusters
+from mngs_core.search.gallery import Gallery, Row, Tile
 from mngs_core.search.labels import FOLDER, labels_of
 from mngs_core.search.searcher import Hit, Searcher
+
+if TYPE_CHECKING:
+    import dask.array
 
 
 class Index(Searcher):
@@ -27,7 +32,9 @@ class Index(Searcher):
         `level` picks coarser or finer groups (see `cluster_levels`), and `count` cuts the tree
         into that many.
         """
-        return self._clusters.describe(examples, level, count)
+        return Gallery(
+            self._clusters.describe(examples, level, count), _cluster_rows, self.thumbnail
+        )
 
     def cluster_labels(self, level: int | None = None, *, count: int | None = None) -> np.ndarray:
         """Return the cluster of each of `paths()`, among the groups that `clusters` would list."""
@@ -87,6 +94,25 @@ class Index(Searcher):
         """Return a label's number for each of `paths()`, or -1 for none, and the labels' names."""
         return labels_of(self.collection.files, column)
 
+    def table(self, *, vectors: str | None = None) -> pa.Table:
+        """Return what a Parquet export holds, with a row for each of `paths()`."""
+        from mngs_core.curation.export import best_vectors, table_blocks
+
+        everything = np.ones(len(self), bool)
+        return pa.concat_tables(table_blocks(self, everything, vectors or best_vectors(self)))
+
+    def features(self, view: str = "features") -> "dask.array.Array":
+        """Return all views side by side, one view or ``codes``, lazily, in the table's order."""
+        from mngs_core.curation.export.arrays import lazy_features
+
+        return lazy_features(self, view)
+
+    def similarity(self) -> "dask.array.Array":
+        """Return the fused similarity of every two files (eq. 9), lazily, in the table's order."""
+        from mngs_core.curation.export.arrays import lazy_similarity
+
+        return lazy_similarity(self)
+
     def layout(self) -> dict[str, object]:
         """Place similar images in nearby cells of a grid, and return it as `/api/map` does."""
         from mngs_core.curation.layout import compute_layout
@@ -121,3 +147,10 @@ class Index(Searcher):
         from mngs_core.curation.duplicates import collapse
 
         return collapse(self, hits)
+
+
+def _cluster_rows(clusters: list[Cluster]) -> list[Row]:
+    return [
+        (f"{one.title} ({one.size:,} files)", [Tile(e.id, e.path) for e in one.examples])
+        for one in clusters
+    ]

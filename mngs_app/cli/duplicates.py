@@ -53,22 +53,17 @@ def rules_of(arguments: Namespace) -> dict[str, Any]:
 
 
 def _duplicates(arguments: Namespace) -> None:
-    from mngs_app.cli.progress import watching
+    from mngs_app.cli.progress import executing
     from mngs_core.curation.atomic_write import check_output
     from mngs_core.curation.duplicates import write_keep_list
-    from mngs_core.curation.export import TABLES
+    from mngs_core.curation.tables import TABLES
     from mngs_core.pipeline.duplicates import opened_or_indexed, spread_duplicates
-    from mngs_core.pipeline.execution.executor import Executor
-    from mngs_core.pipeline.request import Request
 
     index, other = options.open_index(arguments), None
-    asked = Request.checked(
-        index=index.location, workers=arguments.workers, scheduler=arguments.scheduler
-    )
     if arguments.keep_list is not None:
         check_output(arguments.keep_list, index, TABLES)
     with ExitStack() as stack:
-        with watching() as observer, Executor(asked.workers, asked.scheduler, observer) as executor:
+        with executing(arguments, index.location) as executor:
             if arguments.against is not None:
                 other = stack.enter_context(opened_or_indexed(_other_location(arguments), executor))
             kinds = {"similar": arguments.similar, "companions": arguments.companions}

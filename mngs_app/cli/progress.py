@@ -2,12 +2,16 @@
 
 import sys
 import time
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mngs_app.output import format_seconds, say
 from mngs_core.pipeline.events import Dashboard, Event, Notice, Observer, Progress
+
+if TYPE_CHECKING:
+    from mngs_core.pipeline.execution.executor import Executor
 
 LOG_EVERY_S = 10.0
 
@@ -54,3 +58,15 @@ def watching() -> Iterator[Observer]:
     terminal = console.Console(stderr=True)
     with progress.Progress(*columns, console=terminal, redirect_stdout=False) as bars:
         yield _Display(bars)
+
+
+@contextmanager
+def executing(arguments: Namespace, index: str) -> Iterator["Executor"]:
+    """Yield the executor that ``--workers`` or ``--scheduler`` asks for, and show its progress."""
+    from mngs_core.pipeline.execution.executor import Executor
+    from mngs_core.pipeline.request import Request
+
+    asked = Request.checked(index=index, workers=arguments.workers, scheduler=arguments.scheduler)
+    with watching() as observer, Executor(asked.workers, asked.scheduler, observer) as executor:
+        executor.check(index)
+        yield executor

@@ -14,6 +14,7 @@ import numpy as np
 from mngs_core.errors import UsageError
 from mngs_core.models.mngs.weights import reweigh
 from mngs_core.search.collection import Collection
+from mngs_core.search.gallery import Gallery, Row, Tile
 from mngs_core.search.query import Decoder, Features, Query, describe, describe_text
 from mngs_core.search.query_vector import (
     MAX_EXAMPLES,
@@ -155,13 +156,14 @@ class Searcher(ABC):
             ranked = self.ranker.rank(ranking, query_vector, passing.row_filter, count, own, exact)
             hits = self._hits(ranked, floor, refused, passing.files, like[0].path if like else None)
             if not collapse:
-                return hits[:k]
+                break
             exhausted = count >= passing.row_filter.count or len(hits) + len(refused) < count
             hits = self._collapse(hits)
             # With a hit to spare, the copies of the last one have had their turn.
             if len(hits) > k or exhausted:
-                return hits[:k]
+                break
             count = 2 * count + 4
+        return Gallery(hits[:k], _hit_rows, self.thumbnail)
 
     def rank(
         self,
@@ -290,6 +292,10 @@ class Searcher(ABC):
             by_view = dict(zip(self.views, scores[1:], strict=True))
             hits.append(Hit(paths[0], id, scores[0], cluster, by_view, tuple(paths[1:])))
         return hits
+
+
+def _hit_rows(hits: list[Hit]) -> list[Row]:
+    return [("", [Tile(hit.id, hit.path, f"{hit.score:.3f}") for hit in hits])] if hits else []
 
 
 def _listed(queries: Any) -> list[Query]:

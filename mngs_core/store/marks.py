@@ -10,11 +10,11 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mngs_core.errors import CorruptionError, MngsError
 from mngs_core.store.files import ID
 from mngs_core.store.storage.base import Storage
+from mngs_core.store.tables import decode_table, encode_table
 
 FOLDER = "marks"
 ROWS = pa.schema({"kind": pa.string(), "id": ID, "path": pa.large_binary(), "value": pa.string()})
@@ -46,13 +46,13 @@ def append_batch(storage: Storage, rows: pa.Table) -> int:
         stamps = pa.repeat(number, len(rows)), pa.repeat(datetime.now(UTC), len(rows))
         table = pa.table([*rows.columns, *stamps], LOG.names).cast(LOG, safe=False)
         with suppress(FileExistsError):
-            storage.create(_key(number), _encode(table))
+            storage.create(_key(number), encode_table(table))
             break
     if number % BATCHES_PER_BLOCK == 0:
         # The batch is stored, and a block only saves time.
         with suppress(MngsError, OSError):
             block = read_log(storage, after=number - BATCHES_PER_BLOCK, last=number)
-            storage.create(_block_key(number), _encode(block))
+            storage.create(_block_key(number), encode_table(block))
     return number
 
 
@@ -69,8 +69,8 @@ def read_log(storage: Storage, after: int = 0, last: int | None = None) -> pa.Ta
 
     def read(key: str) -> list[pa.Table]:
         with suppress(CorruptionError):
-            return [_read(storage, key)]
-        return [_read(storage, _key(number)) for number in batches[key]]
+            return [decode_table(storage, key).cast(LOG)]
+        return [decode_table(storage, _key(number)).cast(LOG) for number in batches[key]]
 
     with ThreadPoolExecutor(PARALLEL_READS) as pool:
         tables = [table for some in pool.map(read, batches) for table in some]
@@ -87,24 +87,3 @@ def _key(number: int) -> str:
 
 def _block_key(last: int) -> str:
     return f"{FOLDER}/{last - BATCHES_PER_BLOCK + 1:08d}-{last:08d}.parquet"
-
-
-def _encode(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
-    return sink.getvalue().to_pybytes()
-
-
-def _read(storage: Storage, key: str) -> pa.Table:
-    data = storage.get(key)
-    # Arrow may let go of the bytes after the read has returned, so they must be its own.
-    copy = pa.allocate_buffer(len(data))
-    pa.FixedSizeBufferWriter(copy).write(data)
-    try:
-        file = pq.ParquetFile(pa.BufferReader(copy), page_checksum_verification=True)
-        return file.read(use_threads=False).cast(LOG)
-    except (pa.ArrowException, OSError, ValueError):
-        raise CorruptionError(
-            f"the marks in {storage.location}/{key} are damaged, and cannot be computed again: "
-            "restore that file from a backup, or delete it to go on without them"
-        ) from None

@@ -154,7 +154,7 @@ def test_all_formats_hold_the_indexes_rows(mngs, small_index, tmp_path):
 
 
 def test_export_takes_a_filter_and_a_view(mngs, small_index, tmp_path, monkeypatch):
-    monkeypatch.setattr("mngs_core.curation.export.BLOCK_ROWS", 7)
+    monkeypatch.setattr("mngs_core.curation.export.arrays.BLOCK_ROWS", 7)
     index, out = Index.open(small_index.location), tmp_path / "a.parquet"
     mngs(
         "export", out, "--index", index.location, "--where", "folder = kind2", "--vectors", "color"

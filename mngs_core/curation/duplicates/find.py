@@ -1,7 +1,7 @@
 """Finding the copies in an index, or between two."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +15,7 @@ from mngs_core.curation.duplicates.matching import match_across, match_within
 from mngs_core.curation.duplicates.rules import REDUNDANT, DropRules, Folders
 from mngs_core.executor import SerialExecutor
 from mngs_core.search.collection import Collection
+from mngs_core.search.gallery import Gallery, Row, Tile
 from mngs_core.search.marks import KEEP
 from mngs_core.store.arrow_ops import index_in, to_mask
 
@@ -49,7 +50,23 @@ def find_duplicates(
     kinds = frozenset([VARIANT, *[SIMILAR] * similar, *[COMPANION] * companions])
     matches = find_matches(index, kinds, rules, against=against, where=where, executor=executor)
     other = None if against is None else against.collection
-    return group_files(matches, rules, index.collection, other)
+    groups = group_files(matches, rules, index.collection, other)
+
+    def thumbnail(id: str) -> bytes:
+        return (
+            index if against is None or index.collection.rows_starting(id) else against
+        ).thumbnail(id)
+
+    return Gallery(groups, _group_rows, thumbnail)
+
+
+def _group_rows(groups: list[Group]) -> Iterator[Row]:
+    for group in groups:
+        copies = [
+            Tile(copy.id, copy.path, f"{'drop' if copy.drop else 'stay'}: {copy.why}")
+            for copy in group.copies
+        ]
+        yield f"{len(copies) + 1} files", [Tile(group.keep_id, group.keep, "keep"), *copies]
 
 
 def find_matches(

@@ -35,7 +35,7 @@ def write_keep_list(
     """
     from mngs_core.curation.atomic_write import check_ending, check_output, replacing
     from mngs_core.curation.duplicates.inventory import current_files
-    from mngs_core.curation.export import TABLES, csv_bytes
+    from mngs_core.curation.tables import TABLES, csv_bytes
 
     ending = check_ending(path, TABLES)
     check_output(path, index)

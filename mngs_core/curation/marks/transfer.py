@@ -28,7 +28,7 @@ _ID = re.compile(r"[0-9a-f]{32}")
 
 def export_marks(index: "Searcher", path: str | os.PathLike[str]) -> int:
     """Write the marks in force to a .csv, .json, .jsonl or .parquet file, and count them."""
-    from mngs_core.curation.export import csv_bytes
+    from mngs_core.curation.tables import csv_bytes
 
     ending, marks = check_ending(path, ENDINGS), list_marks(index, complete=True)
     records = [vars(mark) for mark in marks]
@@ -99,7 +99,7 @@ def _marks_in(record: dict[str, Any]) -> list[Row]:
 
 def _read(path: str | os.PathLike[str]) -> list[tuple[str, dict[str, Any]]]:
     """Return each record with the words that say where it stands."""
-    from mngs_core.curation.export import unguarded
+    from mngs_core.curation.tables import unguarded
     from mngs_core.images.sources.tables.csv import read_text_rows
 
     ending, name = check_ending(path, ENDINGS), os.fspath(path)

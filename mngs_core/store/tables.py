@@ -1,0 +1,28 @@
+"""Tables that lie beside the versions. No manifest names them, so each carries its checksums."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mngs_core.errors import CorruptionError
+from mngs_core.store.storage.base import Storage
+
+
+def encode_table(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
+    return sink.getvalue().to_pybytes()
+
+
+def decode_table(storage: Storage, key: str) -> pa.Table:
+    data, kind = storage.get(key), key.partition("/")[0]
+    # Arrow may let go of the bytes after the read has returned, so they must be its own.
+    copy = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(copy).write(data)
+    try:
+        file = pq.ParquetFile(pa.BufferReader(copy), page_checksum_verification=True)
+        return file.read(use_threads=False)
+    except (pa.ArrowException, OSError, ValueError):
+        raise CorruptionError(
+            f"the {kind} in {storage.location}/{key} are damaged, and cannot be computed again: "
+            "restore that file from a backup, or delete it to go on without them"
+        ) from None
