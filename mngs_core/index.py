@@ -73,6 +73,10 @@ class Index(Searcher):
                 rows = rows[self.collection.contents[name].to_numpy()[rows] == wanted]
         return list_images(self.collection, rows, self.matches(where or ""))
 
+    def entries(self, positions: np.ndarray) -> ImageList:
+        """List the files at these positions of `paths()`, each with its id and cluster."""
+        return ImageList(self.collection, positions)
+
     def details(self, id: str, max_files: int = 20) -> ImageDetails:
         """Return an image's size, format and cluster, and up to `max_files` of its files."""
         return image_details(self.collection, self.collection.row_of(id), max_files)

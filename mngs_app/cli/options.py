@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mngs_app.output import say
 from mngs_core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -85,7 +86,10 @@ def index_location(arguments: Namespace) -> str:
 def open_index(arguments: Namespace) -> "Index":
     from mngs_core.index import Index
 
-    return Index.open(index_location(arguments), arguments.version)
+    index = Index.open(index_location(arguments), arguments.version)
+    for hint in index.filter_hints(getattr(arguments, "where", None) or ""):
+        say(f"mngs: {hint}")
+    return index
 
 
 def check_drawing(path: Path | None, index: "Index") -> None:

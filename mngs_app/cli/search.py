@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mngs_core.search.searcher import Hit
 
 ID_PREFIX = "id:"
+DEFAULT_HITS = 10
 MAX_LINE_BYTES = 65_536
 
 
@@ -26,12 +27,16 @@ def search(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("queries", nargs="*", metavar="QUERY", help="an image file, or id:ID of an indexed image")
     options.add_index(parser, version=True)
-    add("-k", type=options.positive, default=10, help="hits for each query (10)")
+    add("-k", type=options.positive, help=f"hits for each query ({DEFAULT_HITS})")
     add("--from", dest="listing", metavar="FILE", help="more queries, one a line; - reads stdin")
     add("--text", metavar="WORDS", help="search by words, where the index has a view for them")
     for name, purpose in (("--like", "one more example"), ("--unlike", "an example to avoid")):
         add(name, action="append", default=[], metavar="QUERY", help=f"{purpose}; may be repeated")
-    add("--where", metavar="EXPR", help='rank only some files: "folder = trips and width > 800"')
+    add(
+        "--where",
+        metavar="EXPR",
+        help='rank only some files: "folder = trips and width > 800"; with no query, list them',
+    )
     add("--weights", metavar="VIEW=N,...", help="color=3: more by colour; others=0: by that alone")
     add("--min-score", type=float, metavar="S", help="leave out hits that score less")
     add("--collapse", action="store_true", help="fold edited copies into their best hit")
@@ -44,7 +49,7 @@ def search(parser: ArgumentParser) -> None:
 def _search(arguments: Namespace) -> int:
     """Answer each query. One that cannot be read fails alone, and keeps its line."""
     if not (arguments.queries or arguments.listing or arguments.like or arguments.text):
-        raise UsageError("give an image to search for, or --text (see `mngs search --help`)")
+        return _list_matches(arguments)
     index, status, answers = options.open_index(arguments), 0, []
     options.check_drawing(arguments.sheet, index)
     names = ("text", "ranking", "weights", "where", "min_score", "collapse", "exact")
@@ -64,7 +69,7 @@ def _search(arguments: Namespace) -> int:
                 show_json({"query": title, "results": [], "error": str(error)})
             status = 1
         else:
-            hits = index.search(features, arguments.k, **shared)
+            hits = index.search(features, arguments.k or DEFAULT_HITS, **shared)
             if arguments.sheet:
                 answers.append((query or next(iter(arguments.like), None), hits))
             if arguments.json:
@@ -78,6 +83,29 @@ def _search(arguments: Namespace) -> int:
 
         draw_hits(index, answers, arguments.sheet)
     return status
+
+
+def _list_matches(arguments: Namespace) -> int:
+    """Print every file that passes the filter, one a line. Only -k shortens the list."""
+    if not (arguments.where or "").strip():
+        raise UsageError(
+            "give an image to search for, --text or --where (see `mngs search --help`)"
+        )
+    ranked = ("unlike", "weights", "min_score", "collapse", "ranking", "view_scores", "sheet")
+    if given := [name for name in ranked if getattr(arguments, name)]:
+        raise UsageError(f"--{given[0].replace('_', '-')} needs an image to search for, or --text")
+    index = options.open_index(arguments)
+    files = index.matches(arguments.where).nonzero()[0]
+    for file in index.entries(files[: arguments.k]):
+        if arguments.json:
+            show_json({"path": file.path, "id": file.id, "cluster": file.cluster})
+        else:
+            show(file.path)
+    shown = (
+        f"; -k shows the first {arguments.k:,}" if len(files) > (arguments.k or len(files)) else ""
+    )
+    say(f"{len(files):,} of {len(index):,} files match{shown}")
+    return 0
 
 
 def _queries(arguments: Namespace) -> Iterator[str | None]:

@@ -3,18 +3,28 @@
 Every fault of a file is a `ValueError`, or an error of the library that reads it.
 """
 
+import contextlib
 import json
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mngs_core.images.sources.columns import is_text, looks_like_path, path_column
+from mngs_core.images.sources.columns import (
+    TableError,
+    is_list,
+    is_text,
+    looks_like_path,
+    path_column,
+)
+from mngs_core.images.sources.tables.csv import count_files, find_table
+from mngs_core.images.sources.tables.dtypes import typed_columns
 
 Rows = tuple[list[str], np.ndarray]
 
@@ -23,6 +33,7 @@ _NUMBERED = re.compile(r"(.*?)([0-9]+)")
 _BRACKETED = r"^\s*\[\s*[-+.0-9]"
 _SAMPLE_ROWS = 100
 _BLOCK_BYTES = 16 << 20
+_HEAD_BYTES = 256 << 10
 
 
 def read_rows(file: Path) -> Rows:
@@ -89,26 +100,71 @@ def _read_json(file: Path) -> Rows:
 
 
 def _read_delimited(file: Path) -> pa.Table:
+    """Find the table as in a file list, and leave its millions of cells to Arrow."""
     from pyarrow import csv
 
-    with file.open(encoding="utf-8-sig") as text:
-        first = next((line for line in text if line.strip()), "")
-    delimiter = next((mark for mark in "\t;|" if mark in first), ",")
-    headed = not any(looks_like_path(cell.strip().strip('"')) for cell in first.split(delimiter))
-    table = csv.read_csv(
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES) + stream.readline() + stream.readline()
+    delimiter, first_line, headed = find_table(head, "\t" if file.suffix.lower() == ".tsv" else ",")
+    widest = max((line.count(delimiter.encode()) for line in head.splitlines()), default=0) + 1
+
+    def skip_note(row: Any) -> str:
+        cells = (cell.strip(' "') for cell in row.text.split(delimiter))
+        return "error" if any(map(looks_like_path, cells)) else "skip"
+
+    cells = csv.read_csv(
         file,
-        csv.ReadOptions(autogenerate_column_names=not headed, block_size=_BLOCK_BYTES),
-        csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+        csv.ReadOptions(
+            skip_rows=first_line - 1, autogenerate_column_names=True, block_size=_BLOCK_BYTES
         ),
-        csv.ConvertOptions(strings_can_be_null=True),
+        csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=True, invalid_row_handler=skip_note
+        ),
+        csv.ConvertOptions(column_types={f"f{at}": pa.string() for at in range(widest)}),
     )
-    kinds = {field.type for field in table.schema}
-    if not headed and {pa.int64(), pa.float64()} <= kinds:
+    columns = [pc.utf8_trim_whitespace(column) for column in cells.columns]
+    names = [column[0].as_py() for column in columns] if headed else cells.column_names
+    chosen = path_column(names, [column[:_SAMPLE_ROWS].to_pylist() for column in columns])
+    paths = columns[chosen].to_pylist()
+    # Joined exports repeat the header.
+    rows = [at for at, path in enumerate(paths) if path not in ("", names[chosen])]
+    rows = [at for at in rows if not paths[at].startswith("# ") or looks_like_path(paths[at])]
+    taken = pa.array(rows[: count_files([paths[at] for at in rows])], pa.int64())
+    others = [at for at, name in enumerate(names) if name and at != chosen]
+    typed = _typed(
+        [names[at] for at in others], [columns[at].take(taken) for at in others], delimiter
+    )
+    if not headed and {pa.int64(), pa.float64()} <= {column.type for column in typed}:
         raise ValueError("a column of whole numbers may be no part of them; add a header")
-    return table
+    return pa.table([columns[chosen].take(taken), *typed], ["path", *(names[at] for at in others)])
+
+
+def _typed(
+    names: list[str], columns: list[pa.ChunkedArray], delimiter: str
+) -> list[pa.ChunkedArray]:
+    """Parse the columns of numbers. Those with cells such as 0,5 parse as in a file list."""
+    typed = [_cast(pc.if_else(pc.equal(column, ""), None, column)) for column in columns]
+    odd = [
+        at
+        for at, column in enumerate(typed)
+        if is_text(column.type) and _NUMBERED.fullmatch(names[at])
+    ]
+    texts, lines = [columns[at].to_pylist() for at in odd], range(len(columns[0]) if odd else 0)
+    try:
+        parsed = typed_columns([names[at] for at in odd], texts, lines, delimiter)
+    except TableError as error:
+        raise ValueError(str(error).partition(": ")[2]) from None  # without the line number
+    for at, values in zip(odd, parsed, strict=True):
+        typed[at] = pa.chunked_array([pa.array(values)])
+    return typed
+
+
+def _cast(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    for kind in (pa.int64(), pa.float64()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            column[:_SAMPLE_ROWS].cast(kind)  # Arrow would try every cell before it failed
+            return column.cast(kind)
+    return column
 
 
 def _from_table(table: pa.Table) -> Rows:
@@ -142,13 +198,9 @@ def _numbered_columns(names: Iterable[str]) -> dict[str, list[str]]:
 def _holds_lists(column: pa.ChunkedArray) -> bool:
     if is_text(kind := column.type):
         return bool(pc.any(pc.match_substring_regex(column.cast(pa.string()), _BRACKETED)).as_py())
-    while _is_list(kind):
+    while is_list(kind):
         kind = kind.value_type
     return kind != column.type and (pa.types.is_floating(kind) or pa.types.is_integer(kind))
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def _from_lists(column: pa.ChunkedArray, name: str) -> np.ndarray:
@@ -156,7 +208,7 @@ def _from_lists(column: pa.ChunkedArray, name: str) -> np.ndarray:
         bare = pc.replace_substring_regex(column.cast(pa.large_string()), r"[\[\],]", " ")
         column = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(bare))
     count = len(column)
-    while _is_list(column.type):
+    while is_list(column.type):
         _one_length(pc.unique(pc.list_value_length(column)).to_pylist())
         column = pc.list_flatten(column)
     return _numbers(column, name).reshape(count, -1)

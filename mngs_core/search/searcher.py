@@ -198,6 +198,12 @@ class Searcher(ABC):
         files = self._filters.apply(where, None).files
         return np.ones(len(self), bool) if files is None else files.copy()
 
+    def filter_hints(self, where: str) -> list[str]:
+        """Return "did you mean" for each folder or text in a filter that no file has."""
+        from mngs_core.search.filters.hints import filter_hints
+
+        return filter_hints(self._filters.fields, where) if where.strip() else []
+
     def fields(self) -> list[str]:
         """Return the names that `where` knows."""
         return self._filters.fields.names()

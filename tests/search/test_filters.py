@@ -23,6 +23,15 @@ CONDITIONS = {
     "format in (jpg, gif)": lambda f: f.name.endswith(".jpg"),
     "width > 90": lambda f: f.width > 90,
     "size <= 3.5kb": lambda f: f.size <= 3500,
+    "size <= 3.5 kB": lambda f: f.size <= 3500,
+    "(size > 3,000)": lambda f: f.size > 3000,
+    "size > 3 000 bytes and width<1,000": lambda f: f.size > 3000,
+    "width > 90px": lambda f: f.width > 90,
+    "width in (80 px,112)": lambda f: f.width in (80, 112),
+    "width in (96,112)": lambda f: f.width in (96, 112),
+    "price < 1,000.5": lambda f: f.price is not None,
+    "name = 7.PNG": lambda f: f.name == "7.png",
+    "name glob 1?.*": lambda f: f.name[0] == "1" and f.name[2] == ".",
     "cluster = 1": lambda f: f.cluster == 1,
     "price >= 2.5": lambda f: f.price is not None and f.price >= 2.5,
     "price = 3": lambda f: f.price == 3,
@@ -114,6 +123,12 @@ def test_there_are_k_hits_whenever_k_match(shop, ranking):
     [
         ("prise = 3", "did you mean 'price'"),
         ("width > wide", "width holds numbers"),
+        ("size > 1,5 MB", "ambiguous; write 1.5"),
+        ("price > 2,50", "ambiguous; write 2.50"),
+        ("width > 1.000", "ambiguous; write 1000"),
+        ("width in (800, 1,024)", "ambiguous in a list; write 1024"),
+        ("size > 2 M", "no unit 'm'; write B, kB"),
+        ("width > 2 MB", "no unit 'mb'; write px"),
         ("day > soon", "day holds dates"),
         ("folder = my home", "put words that belong together in quotes"),
         ("folder = 'open", "never closed"),
@@ -131,6 +146,35 @@ def test_there_are_k_hits_whenever_k_match(shop, ranking):
 def test_a_bad_filter_is_explained(shop, where, message):
     with pytest.raises(UsageError, match=message):
         shop.index.matches(where)
+
+
+@pytest.mark.parametrize(
+    ("where", "hints"),
+    [
+        ("folder = trisp", ["no file has the folder 'trisp'; did you mean 'trips'?"]),
+        ("not folder in (trips, home)", ["no file has the folder 'home'; did you mean 'my home'?"]),
+        ("tags = blu or tags = zzz", ["did you mean 'blue'?", "no file has the tags 'zzz'"]),
+        ("folder = trips and width = 1 and price > 99 and captured = null", []),
+    ],
+)
+def test_a_value_that_no_file_has_gets_a_hint(shop, where, hints):
+    found = shop.index.filter_hints(where)
+    assert len(found) == len(hints)
+    assert all(map(str.endswith, found, hints)), found
+
+
+def test_a_filter_alone_lists_every_match(shop, mngs):
+    words = ["search", "--index", shop.index.location, "--where"]
+    expected = [file.full for file in shop.files if file.path.startswith("trips/")]
+    assert len(expected) > 10
+    assert mngs(*words, "folder = trips").out.splitlines() == expected
+    cut = mngs(*words, "folder = trips", "-k", 2, "--json")
+    assert [line["path"] for line in cut.lines] == expected[:2]
+    assert f"{len(expected)} of 60 files match; -k shows the first 2" in cut.err
+    empty = mngs(*words, "folder = trip")
+    assert (empty.status, empty.out) == (0, "")
+    assert "did you mean 'trips'?" in empty.err
+    assert mngs(*words, "folder = trips", "--collapse").status == 2
 
 
 def test_the_command_takes_every_kind_of_query(shop, mngs, tmp_path):

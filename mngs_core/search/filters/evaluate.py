@@ -1,6 +1,7 @@
 """Which files a `where` expression selects."""
 
 import functools
+import itertools
 import math
 import re
 
@@ -17,13 +18,12 @@ from mngs_core.search.filters.fields import (
     Fields,
     fold,
 )
+from mngs_core.search.filters.numbers import parse_number
 from mngs_core.search.filters.parser import Condition, Expression, Value, parse
 
 MAX_PATTERN = 1000
 
 _ORDERINGS = {"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
-_NUMBER = re.compile(r"([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?) ?([kmg]i?b|b)?")
-_BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _DATE = re.compile(r"[0-9]{4}(-[0-9]{2}(-[0-9]{2}([t ][0-9]{2}(:[0-9]{2}){0,2})?)?)?")
 _DAY = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
@@ -35,7 +35,7 @@ def matching_files(fields: Fields, where: str) -> np.ndarray:
 
 def _evaluate(fields: Fields, expression: Expression) -> np.ndarray:
     if isinstance(expression, Condition):
-        return _test(fields, expression)
+        return evaluate_condition(fields, expression)
     terms = (_evaluate(fields, term) for term in expression.terms)
     if expression.operator == "not":
         return ~next(terms)
@@ -44,8 +44,10 @@ def _evaluate(fields: Fields, expression: Expression) -> np.ndarray:
     )
 
 
-def _test(fields: Fields, condition: Condition) -> np.ndarray:
+def evaluate_condition(fields: Fields, condition: Condition) -> np.ndarray:
     name, operator, values = fields.resolve(condition.field), condition.operator, condition.values
+    if name in NUMERIC:
+        _refuse_split_number(values)
     if name not in ("path", "folder"):
         return _compare(fields.field(name), name, operator, values)
     forms: dict[bool, list[Value]] = {}
@@ -60,6 +62,15 @@ def _test(fields: Fields, condition: Condition) -> np.ndarray:
         for whole, some in forms.items()
     )
     return functools.reduce(np.logical_or, found)
+
+
+def _refuse_split_number(values: tuple[Value, ...]) -> None:
+    """In a list every comma separates, so (1,024) would be 1 and 24."""
+    for first, second in itertools.pairwise(value.text for value in values):
+        if re.fullmatch(r"[1-9][0-9]{0,2},0[0-9]{2}\D*", f"{first},{second}"):
+            raise UsageError(
+                f"where: {first},{second} is ambiguous in a list; write {first}{second}"
+            )
 
 
 def _compare(field: Field, name: str, operator: str, values: tuple[Value, ...]) -> np.ndarray:
@@ -118,12 +129,11 @@ def _order(field: Field, name: str, comparison: str, value: Value) -> np.ndarray
 
 
 def _number(name: str, value: Value) -> float:
-    match = _NUMBER.fullmatch(fold(value.text))
-    if match and (name == "size" or not match[2]):
-        return float(match[1]) * _BYTES[match[2] or "b"]
-    if name in (*NUMERIC, *NUMERIC_PROPERTIES):
+    is_numeric = name in (*NUMERIC, *NUMERIC_PROPERTIES)
+    number = parse_number(name, fold(value.text), is_quantity=is_numeric or not value.quoted)
+    if is_numeric and math.isnan(number):
         raise _not_a(name, "numbers", value)
-    return math.nan
+    return number
 
 
 def _period(name: str, value: Value) -> str | None:

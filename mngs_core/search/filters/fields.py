@@ -23,6 +23,7 @@ from mngs_core.store.files import read_files
 NUMERIC = ("cluster", "width", "height", "size")
 BUILT_IN = ("folder", "path", "format", "captured", *NUMERIC)
 NUMERIC_PROPERTIES = ("rating", "latitude", "longitude")
+NAME = "name"
 MARKED = (LABEL, TAG)
 METADATA_PREFIX = "meta."
 _CACHED_FIELDS = 16
@@ -73,7 +74,7 @@ class Fields:
         return _with_marks(field, self._collection, marked, replace=name == LABEL)
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*BUILT_IN, *self._keys, *DESCRIPTIVE]))
+        return list(dict.fromkeys([*BUILT_IN, *self._keys, NAME, *DESCRIPTIVE]))
 
     def resolve(self, name: str) -> str:
         """Return a built-in name as it is, or a key of the metadata behind its prefix."""
@@ -87,7 +88,7 @@ class Fields:
             if key in alike or len(alike) == 1:
                 return METADATA_PREFIX + (key if key in alike else alike[0])
         # Only now, so that a column of the user's metadata keeps its name.
-        if (plain := fold(name).removeprefix(PROPERTY_PREFIX)) in DESCRIPTIVE:
+        if (plain := fold(name).removeprefix(PROPERTY_PREFIX)) in (NAME, *DESCRIPTIVE):
             return plain
         names = list(dict.fromkeys([*self.names(), *MARKED]))
         close = difflib.get_close_matches(name[:200], names, 1)
@@ -112,6 +113,11 @@ class Fields:
             return _field(groups, [_as_list(document.get(key)) for document in documents])
         if name in (*DESCRIPTIVE, "captured"):
             return _field_of_files(file_properties(collection, [name])[name].combine_chunks())
+        if name == NAME:
+            groups, names = _distinct(
+                pc.replace_substring_regex(self._files["path"], "(?s).*/", "")
+            )
+            return _field(groups, [[_text(one)] for one in names])
         if name in ("path", "folder"):
             paths = collection.addresses if absolute else self._files["path"]
             if name == "folder":

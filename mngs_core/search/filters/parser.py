@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NoReturn, TypeAlias
 
 from mngs_core.errors import UsageError
+from mngs_core.search.filters.numbers import UNIT_WORDS
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 32
@@ -18,6 +19,9 @@ _TOKEN = re.compile(
     |(?P<stray>\S))""",
     re.VERBOSE,
 )
+_UNIT = rf"(?:\s*(?:{'|'.join(sorted(UNIT_WORDS))}))?(?=[\s,)\]]|\Z)"
+_UNGROUPED = re.compile(rf"[-+]?[0-9.]++{_UNIT}", re.IGNORECASE)
+_GROUPED = re.compile(rf"[-+]?[0-9.]++(?:,[0-9.]++|\s[0-9]{{3}})*+{_UNIT}", re.IGNORECASE)
 _ORDERINGS = ("<", "<=", ">", ">=")
 _CLOSING = {"(": ")", "[": "]"}
 
@@ -55,7 +59,9 @@ def parse(text: str) -> Expression:
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self._tokens = [(m.lastgroup or "", m[m.lastindex or 0]) for m in _TOKEN.finditer(text)]
+        found = list(_TOKEN.finditer(text))
+        self._text, self._spans = text, [m.span(m.lastindex or 0) for m in found]
+        self._tokens = [(m.lastgroup or "", m[m.lastindex or 0]) for m in found]
         self._tokens.append(("end", ""))
         self._at = self._conditions = 0
 
@@ -96,7 +102,7 @@ class _Parser:
         operator = self._take("=", "==", "!=", "<>", *_ORDERINGS, "in", "contains", "glob")
         if not operator:
             self._fail(f"one of = != < <= > >= in contains glob after {field[:40]!r}")
-        values = self._list() if operator == "in" else (self._value("a value"),)
+        values = self._list() if operator == "in" else (self._quantity(_GROUPED),)
         negated ^= operator in ("!=", "<>")
         condition = Condition(
             field, "in" if operator in ("=", "==", "!=", "<>") else operator, values
@@ -105,11 +111,20 @@ class _Parser:
 
     def _list(self) -> tuple[Value, ...]:
         opening = self._take(*_CLOSING) or self._fail("a list, as in (cat, dog)")
-        values = [self._value("a value")]
+        values = [self._quantity(_UNGROUPED)]
         while self._take(",") and self._tokens[self._at] != ("sign", _CLOSING[opening]):
-            values.append(self._value("a value"))
+            values.append(self._quantity(_UNGROUPED))
         self._expect(_CLOSING[opening])
         return tuple(values)
+
+    def _quantity(self, form: re.Pattern[str]) -> Value:
+        """Read a value, which may be a number that spans several tokens: 1,000 or 2 MB."""
+        start = self._spans[self._at][0] if self._at < len(self._spans) else len(self._text)
+        if not (number := form.match(self._text, start)):
+            return self._value("a value")
+        while self._at < len(self._spans) and self._spans[self._at][0] < number.end():
+            self._at += 1
+        return Value(number[0], quoted=False)
 
     def _value(self, wanted: str) -> Value:
         kind, text = self._tokens[self._at]

@@ -1,10 +1,13 @@
 import gzip
+import io
 import os
 import random
 import shutil
+import struct
 import subprocess
 import tarfile
 import zipfile
+import zlib
 
 import pytest
 
@@ -158,6 +161,34 @@ def test_a_damaged_tar_header_or_gzip_checksum_is_noticed(tmp_path):
     assert scan_of(tmp_path, "t.tgz", packed[:-8] + bytes(4) + packed[-4:]).having("failed")
 
 
+def unicode_path(stored, name):
+    field = struct.pack("<BI", 1, zlib.crc32(stored)) + name.encode()
+    return struct.pack("<2H", 0x7075, len(field)) + field
+
+
+@pytest.mark.parametrize("cut", [False, True])
+@pytest.mark.parametrize(
+    ("stored", "extra", "expected"),
+    [
+        ("Müller.jpg".encode("cp437"), b"", "Müller.jpg"),
+        ("ü\\Müller.jpg".encode(), b"", "ü/Müller.jpg"),
+        ("a\\Müller.jpg".encode("cp437"), b"", "a/Müller.jpg"),
+        ("花/表1.jpg".encode("shift_jis"), b"", "ë╘/ò\\1.jpg"),
+        ("ソ\\1.jpg".encode("shift_jis"), b"", "â\\/1.jpg"),
+        (b"\x95\\.jpg", unicode_path(b"\x95\\.jpg", "表.jpg"), "表.jpg"),
+        (b"renamed.jpg", unicode_path(b"\x95\\.jpg", "表.jpg"), "renamed.jpg"),
+    ],
+)
+def test_zip_names_follow_the_specification(tmp_path, stored, extra, expected, cut):
+    info, buffer = zipfile.ZipInfo("#" * len(stored)), io.BytesIO()
+    info.extra = extra
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(info, b"x")
+    data = buffer.getvalue().replace(info.filename.encode(), stored)
+    scan = scan_of(tmp_path, "a.zip", data[:-30] if cut else data)
+    assert scan.read() == {f"a.zip/{expected}": b"x"}
+
+
 def test_joined_tar_archives_read_as_one(tmp_path):
     scan = scan_of(tmp_path, "t.tar", tar_bytes({"a.jpg": b"a"}) + tar_bytes({"b.jpg": b"b"}))
     assert scan.read() == {"t.tar/a.jpg": b"a", "t.tar/b.jpg": b"b"}
@@ -195,7 +226,8 @@ def test_a_container_that_changed_or_vanished_is_a_passing_error(tmp_path, name)
         (tmp_path / name).unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize("name", ["pax.tar", "a.tar.gz"])
+@pytest.mark.parametrize("name", ["pax.tar", "a.tar.gz", "stored.zip"])
+@pytest.mark.filterwarnings("ignore:Duplicate name")
 def test_webdataset_sidecars_become_metadata(tmp_path, name):
     files = [
         ("0.cls", b"3\n"),

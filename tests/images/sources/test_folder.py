@@ -188,6 +188,23 @@ def test_files_that_change_after_listing_spoil_only_themselves(tmp_path):
     assert kinds == [FileNotFoundError, ImageError, ImageError, bytes]
 
 
+def test_folders_whose_inode_numbers_repeat_are_all_listed(tmp_path, monkeypatch):
+    def renumbered(stat):
+        def wrapped(*args, **options):
+            status = stat(*args, **options)
+            times = {"st_mtime_ns": 0, "st_ctime_ns": 0}
+            return os.stat_result((status[0], 256, *status[2:]), times)
+
+        return wrapped
+
+    names = {"a/1.jpg", "b/1.jpg", "b/c/1.jpg"}
+    write(tmp_path / "photos", names)
+    (tmp_path / "index").mkdir()
+    for name in ("stat", "fstat"):
+        monkeypatch.setattr(os, name, renumbered(getattr(os, name)))
+    assert Scan(tmp_path / "photos", ignore=[str(tmp_path / "index")]).images == names
+
+
 def test_a_plain_folder_imports_nothing_heavy(tmp_path):
     script = (
         "import sys; from mngs_core.images.sources import list_source, read;"

@@ -13,6 +13,7 @@ from mngs_core.images.sources.archives.parquet_table import ParquetTable
 from tests.images.sources.trees import Scan, noise, write
 
 IMAGES = [b"\xff\xd8\xff" + noise(i, 50) for i in range(2500)]
+_POOLS = []  # a pool must outlive what was allocated from it
 
 
 def save(path, columns, metadata=None, **options):
@@ -58,6 +59,68 @@ def test_a_hugging_face_table(tmp_path):
     assert scan.metadata["t.parquet/2"] == {"label": -1}
     assert set(scan.having("failed")) == {"t.parquet/absent.jpg", "t.parquet/5"}
     assert scan.having("skipped") == {"t.parquet/b.png": "excluded"}
+
+
+def test_every_column_and_list_of_images_is_read(tmp_path):
+    def file(number, path=None):
+        return {"bytes": IMAGES[number], "path": path}
+
+    columns = {
+        "frames": [[file(0), None, file(1, "x.jpg")], [], None, [file(2)]],
+        "after": [None, None, IMAGES[3], IMAGES[4]],
+        "image": [file(number) for number in range(5, 9)],
+        "digests": [[b"abc"]] * 4,
+        "n": range(4),
+    }
+    scan = Scan(save(tmp_path / "t.parquet", columns, row_group_size=3))
+    names = ["frames/0_0", "frames/x.jpg", "frames/3_0", "after/2", "after/3", 0, 1, 2, 3]
+    assert scan.read() == {f"t.parquet/{name}": IMAGES[i] for i, name in enumerate(names)}
+    assert len(scan.rows) == len(names)
+    assert scan.metadata["t.parquet/frames/3_0"] == {"n": 3}
+    # Indexes hold a row's number as the position of its first image.
+    assert scan.rows["t.parquet/3"]["position"] == 3
+
+
+def repeated(value, count):
+    return pa.DictionaryArray.from_arrays(pa.array([0] * count, pa.int32()), [value])
+
+
+@pytest.mark.parametrize("shape", ["binary", "unnamed", "struct", "list", "text", "late"])
+def test_a_bomb_fails_alone_without_being_unpacked(tmp_path, shape):
+    large = IMAGES[0] + bytes(8 << 20)
+    files = repeated(large, 1000)
+    late = pa.DictionaryArray.from_arrays([None] * 50 + [0] * 50 + [1] * 900, [IMAGES[0], large])
+    columns = {
+        "binary": {"image": files},
+        "unnamed": {"payload": files},
+        "struct": {"image": pa.StructArray.from_arrays([files], ["bytes"])},
+        "list": {"images": pa.ListArray.from_arrays([0, 1000], files)},
+        "text": {"image": IMAGES[:1000], "note": repeated("x" * 900_000, 1000)},
+        "late": {"image": late},
+    }[shape]
+    options = {"compression": "zstd", "store_schema": False, "dictionary_pagesize_limit": 1 << 30}
+    bomb = save(tmp_path / "bomb.parquet", columns, write_statistics=False, **options)
+    save(tmp_path / "sound.parquet", {"image": IMAGES[:1]})
+    assert bomb.stat().st_size < 100_000
+    default = pa.default_memory_pool()
+    pa.set_memory_pool(pool := pa.proxy_memory_pool(default))
+    _POOLS.append(pool)
+    try:
+        scans = Scan(tmp_path), Scan(bomb)
+    finally:
+        pa.set_memory_pool(default)
+    for scan in scans:
+        assert scan.having("failed") == {"bomb.parquet": "unpacks to more than 200 times its size"}
+    assert scans[0].images == {"sound.parquet/0"}
+    assert 0 < pool.max_memory() < 100 << 20
+
+
+def test_repeats_within_the_limit_are_read_in_small_batches(tmp_path):
+    large = IMAGES[0] + bytes(1 << 20)
+    path = save(tmp_path / "t.parquet", {"image": repeated(large, 300)}, store_schema=False)
+    with path.open("rb") as file:
+        sizes = [len(one) for one in ParquetTable(file, path.stat().st_size).batches(["image"])]
+    assert (sum(sizes), max(sizes)) == (300, 127)
 
 
 def test_a_manifest_keeps_its_types_and_counts_only_as_the_source(tmp_path):

@@ -64,7 +64,9 @@ def _find_header(lines: Sequence[Line]) -> int | None:
     if first is None:
         return max(usual, key=lambda i: len(lines[i][1]), default=None)
     column = next(i for i, cell in enumerate(lines[first][1]) if looks_like_path(cell))
-    named = [i for i in above if any(lines[i][1][column : column + 1])]
+    # pandas leaves the column of its index, which may hold the paths, without a name.
+    width = len(lines[first][1])
+    named = [i for i in above if any(lines[i][1][column : column + 1]) or len(lines[i][1]) >= width]
     return max(usual or named, key=lambda i: (len(lines[i][1]), i), default=None)
 
 
@@ -130,6 +132,27 @@ def _choose_checked(data: bytes, default_delimiter: str) -> str:
     return _choose_delimiter(data, default_delimiter)
 
 
+def find_table(head: bytes, default_delimiter: str) -> tuple[str, int, bool]:
+    """Return a file's delimiter, its table's first line number, and whether that is a header.
+
+    `head` holds the file's first lines.
+    """
+    delimiter = _choose_checked(head, default_delimiter)
+    lines = list(itertools.islice(_lines(head, delimiter, strict=False), SAMPLE_ROWS))
+    if (header := _find_header(lines)) is not None:
+        return delimiter, lines[header][0], True
+    return delimiter, next((number for number, cells in lines if _holds_path(cells)), 1), False
+
+
+def count_files(paths: Sequence[str]) -> int:
+    """Return how many of a column's cells stand above the totals and notes at its end."""
+    files = len(paths)
+    while files and "." not in paths[files - 1] and "/" not in paths[files - 1]:
+        files -= 1
+    is_list = all(map(looks_like_path, paths[max(files - 3, 0) : files] or [""]))
+    return files if is_list else len(paths)
+
+
 def read_text_rows(data: bytes) -> list[tuple[int, dict[str, str]]]:
     """Return each row's line number and its cells by column, all as text."""
     (_, names), lines = _table(data, _choose_checked(data, ","))
@@ -148,12 +171,7 @@ def read_records(data: bytes, default_delimiter: str) -> Iterator[Record]:
     lines = [line for line in lines if line[1][chosen]]
     paths = [cells.pop(chosen) for _, cells in lines]
     del names[chosen]
-    # Totals and notes under a list of files. They get a row, and no say in the columns' types.
-    files = len(paths)
-    while files and "." not in paths[files - 1] and "/" not in paths[files - 1]:
-        files -= 1
-    if not all(map(looks_like_path, paths[max(files - 3, 0) : files] or [""])):
-        files = len(paths)
+    files = count_files(paths)  # the notes get a row, and no say in the columns' types
     numbers = [line for line, _ in lines]
     columns = [[cells[i] for _, cells in lines[:files]] for i in range(len(names))]
     del lines
