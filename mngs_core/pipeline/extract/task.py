@@ -194,12 +194,12 @@ def _extract_shard(
 ) -> tuple[_Contents, pa.Table]:
     contents, known = _Contents(config, entries), _known_ids(config)
     results: list[bytes | Exception] = []
-    names = zip(entries["path"].to_pylist(), entries["container"].to_pylist(), strict=True)
-    for number, (name, data) in enumerate(zip(names, stream, strict=False)):
+    places = zip(entries["path"].to_pylist(), entries["container"].to_pylist(), strict=True)
+    for number, (place, data) in enumerate(zip(places, stream, strict=False)):
         if isinstance(data, Exception):
             results.append(data)
             continue
-        if is_undecided(*name) and (reason := refusal(data)):
+        if is_undecided(*place) and (reason := refusal(data)):
             results.append(_NotAnImage(reason))
             continue
         results.append(id := content_id(data))
