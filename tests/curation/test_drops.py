@@ -57,7 +57,7 @@ def test_the_keep_list_checks_older_groups_again(tmp_path):
     (tmp_path / "photos/a.jpg").touch()
     assert kept(index, groups) == {"a.jpg", "c.jpg"}
     (tmp_path / "photos/a.jpg").unlink()
-    (tmp_path / "photos/d.jpg").write_bytes(C)
+    overwrite_in_disguise(tmp_path / "photos/d.jpg")
     assert kept(index, groups) == {"b.jpg", "c.jpg", "d.jpg"}
     shutil.move(tmp_path / "photos", tmp_path / "offline")
     assert kept(index, groups) == {"a.jpg", "b.jpg", "c.jpg", "d.jpg"}
@@ -95,6 +95,7 @@ def test_the_backup_of_an_edit_is_dropped_for_the_edit(tmp_path):
     assert kept(index, groups) == kept(index) == {"a.jpg", "Backup/edit.jpg"}
 
 
+@pytest.mark.full
 def test_an_older_backup_with_the_same_pixels_loses_to_the_original(tmp_path):
     files = {"bak/a.png": (photo(1), {"compress_level": 0}), "pictures/chelsea.png": photo(1)}
     os.utime(write(tmp_path / "photos", files) / "bak/a.png", (1e8, 1e8))

@@ -51,6 +51,7 @@ def test_a_keep_or_a_drop_is_about_one_of_identical_files(index):
     assert marked(index) == set()
 
 
+@pytest.mark.full
 def test_marks_follow_moves_and_outlast_all_maintenance(index, tmp_path):
     mark(index, "x/a.jpg", drop=True)
     mark(index, "y/c.jpg", label="cat", tag=["t", "u"], keep=True)
@@ -67,6 +68,7 @@ def test_marks_follow_moves_and_outlast_all_maintenance(index, tmp_path):
     assert marked(Index.open(index.location)) == {("y/z.jpg", "drop", None), *own}
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["a.jpg", "b.jpg", "new.jpg"])
 def test_dropping_one_of_two_never_drops_the_last(index, tmp_path, name):
     folder = tmp_path / "photos/x"
@@ -132,6 +134,7 @@ def test_concurrent_writers_lose_nothing_and_damage_is_told(index, monkeypatch, 
     assert mngs_core.verify(index.location).damage
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("ending", ["csv", "json", "jsonl", "parquet"])
 def test_an_export_carries_marks_into_another_index(mngs, index, tmp_path, ending):
     own, file = ("--index", index.location), tmp_path / f"marks.{ending}"

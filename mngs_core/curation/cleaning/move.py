@@ -10,6 +10,7 @@ from contextlib import suppress
 from mngs_core.errors import ImageError
 from mngs_core.images.sources.folder import open_file
 from mngs_core.store.segments import content_id
+from mngs_core.store.storage.local import flush
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK)
 
@@ -66,15 +67,6 @@ def remove_draft(target: str) -> None:
     """Remove the unfinished copy that a killed move to this name may have left."""
     with suppress(OSError):
         os.unlink(_draft_of(target))
-
-
-def flush(path: str) -> None:
-    """Make a file's bytes, or a folder's names, durable."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _draft_of(target: str) -> str:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from mngs_core.curation.cleaning.move import flush
 from mngs_core.images.sources.names import QUARANTINE, QUARANTINE_JOURNAL
+from mngs_core.store.storage.local import flush
 
 # A file list may name files anywhere. Those outside its root lie here, under their whole paths.
 _OUTSIDE = ".outside"

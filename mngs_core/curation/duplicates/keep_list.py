@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from mngs_core.addresses import address
 from mngs_core.curation.duplicates.drops import list_drops
-from mngs_core.curation.duplicates.file_state import stale_files
+from mngs_core.curation.duplicates.file_state import check_not_relocated, stale_files
 from mngs_core.curation.duplicates.groups import Group
 from mngs_core.search.collection import Collection
 from mngs_core.search.originals import source_roots
@@ -39,17 +39,17 @@ def write_keep_list(
 
     ending = check_ending(path, TABLES)
     check_output(path, index)
-    own = files = current_files(index.collection)
-    listed = index.collection
     if against is not None:
         check_output(path, against)
-        files, listed = current_files(against.collection), against.collection
+    check_not_relocated(index.collection)
+    listed = (index if against is None else against).collection
+    files = current_files(listed)
     drops, _ = list_drops(listed, groups)
     expected = {(drop.path, drop.id) for drop in drops}
     expected |= {(drop.kept, drop.kept_id) for drop in drops if drop.kept and drop.kept_id}
-    unchanged = _unchanged(index.collection, own, expected)
+    unchanged = _unchanged(index.collection, expected)
     if against is not None:
-        unchanged |= _unchanged(listed, files, expected)
+        unchanged |= _unchanged(listed, expected)
     dropped = binary_paths(
         path
         for path, id, _, kept, kept_id in drops
@@ -65,10 +65,8 @@ def write_keep_list(
     return len(table)
 
 
-def _unchanged(
-    collection: Collection, listing: pa.Table, expected: set[tuple[str, str]]
-) -> set[tuple[str, str]]:
-    """Return the pairs of a path and an id that are true of this collection's files now."""
+def _unchanged(collection: Collection, expected: set[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Hash the files, and return the pairs of a path and an id that are still true."""
     pairs = list(expected)
     paths = binary_paths(path for path, _ in pairs)
     files = index_in(paths, collection.addresses).tolist()
@@ -77,10 +75,7 @@ def _unchanged(
         for file, pair in zip(files, pairs, strict=True)
         if file >= 0 and collection.id_of(collection.rows_of_files[file]) == pair[1]
     }
-    # A file whose stamp is new may only have been touched, so it is hashed.
-    settled = index_in(paths, listing["address"].filter(listing["id"].is_valid())) >= 0
-    doubtful = (file for file, same in zip(files, settled, strict=True) if not same)
-    stale = stale_files(collection, (file for file in doubtful if file in indexed))
+    stale = stale_files(collection, indexed)
     return {pair for file, pair in indexed.items() if file not in stale}
 
 

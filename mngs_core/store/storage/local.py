@@ -131,7 +131,7 @@ class LocalStorage(Storage):
         with self._named_errors():
             try:
                 _write(draft, data)
-                _fsync(draft)
+                flush(draft)
                 yield draft
             finally:
                 with contextlib.suppress(OSError):
@@ -150,12 +150,12 @@ class LocalStorage(Storage):
         """Flush files, and the folders that lead to them from the index's own."""
         folders = set()
         for path in paths:
-            _fsync(path)
+            flush(path)
             while path != self.location:
                 path = os.path.dirname(path)
                 folders.add(path)
         for folder in folders:
-            _fsync(folder)
+            flush(folder)
 
     @contextlib.contextmanager
     def _named_errors(self) -> Iterator[None]:
@@ -179,7 +179,8 @@ def _write(path: str, data: Bytes) -> None:
         file.write(data)
 
 
-def _fsync(path: str) -> None:
+def flush(path: str) -> None:
+    """Make a file's bytes, or a folder's names, durable."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
