@@ -42,8 +42,8 @@ def list_sources(
             if location in request.sources and location not in remembered:
                 raise MngsError(f"the source {location} does not exist") from None
             vanished.append(location)
-    new = [listings.get(one) for one in request.sources if one not in remembered]
-    if new and len(new) == len(request.sources) and not any(map(_holds_images, new)):
+    named = [listings.get(one) for one in request.sources if one not in remembered]
+    if named and len(named) == len(request.sources) and not any(map(_holds_images, named)):
         raise MngsError(f"no images found in {', '.join(request.sources)}")
     return listings, vanished
 
