@@ -6,7 +6,7 @@ import re
 import zoneinfo
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -105,18 +105,13 @@ class Schedule(_Section):
     @field_validator("cron")
     @classmethod
     def _check_cron(cls, cron: str | None) -> str | None:
-        from cronsim import CronSim, CronSimError
-
+        """Check the form. Prefect, which runs the line, reads it when it is scheduled."""
         if cron is None:
             return None
         cron = _NICKNAMES.get(cron.lower(), cron)
         fields = cron.split()
         if len(fields) != 5:
             raise ValueError(f"give five fields, as in '0 3 * * *', not {cron!r}")
-        try:
-            next(CronSim(cron, datetime(2000, 1, 1)))
-        except (CronSimError, StopIteration) as error:
-            raise ValueError(f"{str(error).lower() or 'no such date'} in {cron!r}") from None
         return " ".join(fields)
 
     @field_validator("interval", mode="before")
@@ -177,6 +172,15 @@ class Dataset(_Section):
     schedule: Schedule | None = None
     gate: Gate | None = None
     keep_versions: _Count | None = None
+    webhook: str | None = None
+    """The address to call when a scheduled run fails or crashes, or ``$NAME`` for a variable."""
+
+    @field_validator("webhook")
+    @classmethod
+    def _check_webhook(cls, webhook: str) -> str:
+        if not re.fullmatch(r"https?://[^\s/]\S*|\$\w+|\$\{\w+\}", webhook):
+            raise ValueError("give an http(s):// address, or a variable that holds one, as $NAME")
+        return webhook
 
     @field_validator("sources")
     @classmethod

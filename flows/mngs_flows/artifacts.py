@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 from prefect import get_run_logger
-from prefect.artifacts import create_table_artifact
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
+from prefect.runtime import flow_run
 
 from mngs_core.pipeline.state import Extracted, Finished, Modelled, RunState
+from mngs_core.store.storage import open_storage
+from mngs_core.store.versions import MARKER
 
 MAX_ROWS = 500
+REPORTS, KEPT_REPORTS = "reports", 20
 
 
 def describe_stage(stage: str, run: RunState) -> None:
@@ -30,6 +35,19 @@ def show_table(index: str, subject: str, rows: Sequence[dict[str, Any]], title: 
     if len(rows) > MAX_ROWS:
         title += f" (the first {MAX_ROWS} rows)"
     create_table_artifact(list(rows[:MAX_ROWS]), f"{name}-{subject}".strip("-"), title)
+
+
+def keep_performance_report(index: str, html: bytes) -> None:
+    """Store Dask's report with the index, where it outlasts the cluster and the run's machine."""
+    storage = open_storage(index)
+    if MARKER not in storage.names():
+        return
+    key = f"{REPORTS}/{datetime.now(UTC):%Y%m%dT%H%M%S}-{flow_run.id}.html"
+    storage.replace(key, html)
+    storage.delete(sorted(storage.listing(REPORTS))[:-KEPT_REPORTS])
+    text = f"Dask's performance report: {as_text(f'{index}/{key}')}"
+    get_run_logger().info("%s", text)
+    create_markdown_artifact(text, description="Dask's performance report")
 
 
 def as_text(value: object) -> str:

@@ -7,12 +7,10 @@ import secrets
 import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
-from prefect import Flow, get_client, schedules
+from prefect import Flow, get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.deployments.runner import EntrypointType
@@ -23,9 +21,11 @@ from prefect.states import Crashed
 from mngs_core.catalog import Catalog, Schedule
 from mngs_core.errors import UsageError
 from mngs_core.pipeline.request import Request
+from mngs_flows.alerts import set_webhook, webhook_address
 from mngs_flows.indexing import update_dataset
 from mngs_flows.maintenance import maintain_dataset
 from mngs_flows.session import own_server, reachable_server, server_address
+from mngs_flows.timing import as_prefect, cron_times
 
 Say = Callable[[str], None]
 
@@ -45,15 +45,23 @@ class Plan:
     dataset: str
     schedule: Schedule
     parameters: dict[str, Any]
+    webhook: str | None
 
     def __str__(self) -> str:
         when = self.schedule
-        rhythm = f"at {when.cron} ({when.timezone or 'UTC'})" if when.cron else None
-        return f"{self.flow.name}/{self.dataset} {rhythm or f'every {when.interval}'}"
+        rhythm = f"every {when.interval}"
+        if when.cron:
+            [first] = cron_times(when, 1)
+            rhythm = f"at {when.cron} ({when.timezone or 'UTC'}), next on {first:%a %Y-%m-%d %H:%M}"
+        return f"{self.flow.name}/{self.dataset} {rhythm}"
 
 
 def plan_deployments(
-    catalog: Catalog, names: Sequence[str], maintenance: str | None, **cluster: Any
+    catalog: Catalog,
+    names: Sequence[str],
+    maintenance: str | None,
+    dashboard_port: int,
+    **cluster: Any,
 ) -> list[Plan]:
     """For the named data sets, or all that have a schedule. `maintenance` is a cron line."""
     names = names or [name for name, entry in catalog.datasets.items() if entry.schedule]
@@ -69,10 +77,14 @@ def plan_deployments(
             raise UsageError(f"the data set {name!r} has no schedule in {catalog.path}")
         Request.for_dataset(entry, **cluster)  # what can never run is refused now
         which = {"dataset": name, "catalog": str(catalog.path)}
-        plans.append(Plan(update_dataset, name, entry.schedule, which | cluster))
+        webhook, where = webhook_address(entry), cluster | {"dashboard_port": dashboard_port}
+        plans.append(Plan(update_dataset, name, entry.schedule, which | where, webhook))
         if maintenance:
             when = Schedule(cron=maintenance, timezone=entry.schedule.timezone)
-            plans.append(Plan(maintain_dataset, name, when, which))
+            plans.append(Plan(maintain_dataset, name, when, which, webhook))
+    for plan in plans:
+        if plan.schedule.cron:
+            cron_times(plan.schedule, 1)
     return plans
 
 
@@ -95,13 +107,14 @@ async def _serve(plans: Sequence[Plan], say: Say, *, own: bool, now: bool) -> No
         deployment = await runner.aadd_flow(
             plan.flow,
             plan.dataset,
-            schedule=_as_prefect(plan.schedule),
+            schedule=as_prefect(plan.schedule),
             parameters=plan.parameters,
             concurrency_limit=ONE_AT_A_TIME,
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
+        await asyncio.to_thread(set_webhook, deployment, plan.webhook)
         if own:
-            await _mark_crashed(deployment)
+            await _mark_crashed(plan.flow, deployment)
         if now and plan.flow is update_dataset:
             async with get_client() as client:
                 await client.create_flow_run_from_deployment(deployment)
@@ -110,16 +123,7 @@ async def _serve(plans: Sequence[Plan], say: Say, *, own: bool, now: bool) -> No
     await runner.start()
 
 
-def _as_prefect(when: Schedule) -> schedules.Schedule:
-    zone = when.timezone or "UTC"
-    if when.interval is None:
-        return schedules.Cron(str(when.cron), timezone=zone)
-    # Counted from a fixed Monday midnight, so that a restart does not put the next run off.
-    monday = datetime(2024, 1, 1, tzinfo=ZoneInfo(zone))
-    return schedules.Interval(when.interval, anchor_date=monday, timezone=zone)
-
-
-async def _mark_crashed(deployment: UUID) -> None:
+async def _mark_crashed(flow: Flow[Any, Any], deployment: UUID) -> None:
     """Runs that were killed together with the last server still hold the deployment's one slot."""
     unfinished = FlowRunFilter.model_validate(
         {
@@ -131,6 +135,8 @@ async def _mark_crashed(deployment: UUID) -> None:
         for run in await client.read_flow_runs(flow_run_filter=unfinished):
             state: Any = Crashed(message="`mngs schedule` was killed during this run")
             await client.set_flow_run_state(run.id, state)
+            for hook in flow.on_crashed_hooks:
+                hook(flow, run, state)
 
 
 def _login(say: Say) -> str:

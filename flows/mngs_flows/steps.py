@@ -59,7 +59,7 @@ class Steps:
             try:
                 results.append(work())
             except TransientError as error:
-                self._watcher(Notice(f"{name} met a fault that may pass: {error}"))
+                self._watcher(Notice(f"{name} met a transient error: {error}"))
                 raise
 
         step_task = task(
@@ -70,7 +70,7 @@ class Steps:
             persist_result=False,
             retries=len(RETRY_DELAYS_S),
             retry_delay_seconds=RETRY_DELAYS_S,
-            retry_condition_fn=_may_pass,
+            retry_condition_fn=_is_transient,
         )(step)
         state = step_task(wait_for=self._last and [self._last], return_state=True)
         self._last = state if state.is_completed() else None
@@ -83,8 +83,9 @@ class Steps:
             get_run_logger().info("%s", event.text)
         elif isinstance(event, Dashboard):
             get_run_logger().info("Dask dashboard: %s", event.link)
-            create_link_artifact(event.link, "Dask dashboard", description="Dask dashboard")
-        else:
+            if event.lasting:
+                create_link_artifact(event.link, "Dask dashboard", description="Dask dashboard")
+        elif isinstance(event, Progress):
             self._show_progress(event)
 
     def _show_progress(self, event: Progress) -> None:
@@ -103,7 +104,7 @@ class Steps:
                 self._bar = cast(UUID, create_progress_artifact(percent, description=text))
 
 
-def _may_pass(task: object, task_run: object, state: State[Any]) -> bool:
+def _is_transient(task: object, task_run: object, state: State[Any]) -> bool:
     return isinstance(state.data, TransientError)
 
 

@@ -31,6 +31,13 @@ def schedule(parser: ArgumentParser) -> None:
         metavar="P",
         help="for the Prefect server that is started unless $PREFECT_API_URL names one (4200)",
     )
+    add(
+        "--dashboard-port",
+        type=port_number,
+        default=8787,
+        metavar="P",
+        help="for the Dask dashboard of every run's local workers (8787)",
+    )
 
 
 def _schedule(arguments: Namespace) -> None:
@@ -44,7 +51,9 @@ def _schedule(arguments: Namespace) -> None:
     from mngs_flows.schedule import plan_deployments, serve
 
     cluster = {"scheduler": arguments.scheduler, "workers": arguments.workers}
-    plans = plan_deployments(catalog, arguments.names, arguments.maintenance, **cluster)
+    plans = plan_deployments(
+        catalog, arguments.names, arguments.maintenance, arguments.dashboard_port, **cluster
+    )
     serve(plans, say, port=arguments.port, now=arguments.now)
 
 

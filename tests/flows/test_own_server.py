@@ -1,14 +1,19 @@
 """Commands that start their own Prefect server and Dask workers."""
 
+import json
 import os
 import re
+import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
 
 from mngs_core import Index
+from mngs_core.store.outcomes import read_history
 from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import newest_version
 from tests.photos import write_photos
@@ -70,14 +75,38 @@ def test_the_demo_runs_as_a_flow_on_local_workers(start, tmp_path):
     eventually(lambda: not alive(processes), 30)
 
 
-def test_a_killed_schedule_leaves_nothing_behind_and_resumes(start, home, tmp_path):
+@pytest.fixture
+def webhook():
+    """A server that keeps the JSON that is posted to it, as `calls`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            assert self.headers["Content-Type"] == "application/json"
+            server.calls.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response_only(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.calls = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_killed_schedule_leaves_nothing_behind_resumes_and_is_heard(
+    start, home, tmp_path, webhook
+):
     write_photos(tmp_path / "photos", 40)
+    address = f"http://127.0.0.1:{webhook.server_port}/secret-path"
     (tmp_path / "data_catalog.yaml").write_text(
-        "datasets: {photos: {sources: photos, index: index, schedule: {cron: '0 0 29 2 *'}}}"
+        "datasets: {photos: {sources: photos, index: index, schedule: {cron: '0 0 29 2 *'}, "
+        f"webhook: '{address}'}}}}"
     )
-    words = "schedule", "--now", "--port", "0", "--workers", "1"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    words = "schedule", "--now", "--port", "0", "--workers", "1", "--dashboard-port", port
     first = start(*words)
-    first.said("Dask dashboard")
+    first.said(f"Dask dashboard: http://127.0.0.1:{port}/")
     processes = family(first.pid)
     assert listening_hosts(processes) == {"127.0.0.1"}
     for process in processes:
@@ -98,12 +127,42 @@ def test_a_killed_schedule_leaves_nothing_behind_and_resumes(start, home, tmp_pa
     assert [len(api.runs(update, state)) for state in ("CRASHED", "COMPLETED")] == [1, 1]
     assert newest_version(open_storage(tmp_path / "index")) == 1
     assert len(Index.open(tmp_path / "index").paths()) == 40
+    second.said(f"Dask dashboard: http://127.0.0.1:{port}/")
+    assert len(list((tmp_path / "index" / "reports").glob("*.html"))) == 1
+
+    def outcome():
+        runs = read_history(open_storage(tmp_path / "index"))
+        return runs.summary(None)["status"], runs.last_failure.error
+
+    assert outcome() == ("ok", "`mngs schedule` was killed during this run")
+
+    def heard(state):
+        # The server holds back the event of the first crash: it missed that run's earlier ones.
+        calls = [one for one in webhook.calls if "`mngs schedule`" not in one["text"]]
+        return next((one for one in calls if one["state"] == state), None)
+
+    write_photos(tmp_path / "photos", 4, seed=1)
+    api.start(update)
+    second.said(r"(?s)Dask dashboard.*Dask dashboard")
+    [run] = [one for one in family(second.pid) if "spawn_main" in " ".join(one.cmdline())]
+    run.kill()
+    assert eventually(lambda: heard("Crashed"), 120)["dataset"] == "photos"
+    eventually(lambda: outcome()[0] == "failing", 120)
+
+    (tmp_path / "photos").rename(tmp_path / "aside")
+    api.start(update)
+    text = eventually(lambda: heard("Failed"), 120)["text"]
+    assert text.startswith("mngs-update/photos failed: ")
+    assert f"{tmp_path}/photos" in outcome()[1]
+    assert outcome()[1] in text
 
     processes = family(second.pid)
     second.terminate()
     assert second.wait() == 0
     eventually(lambda: not alive(processes), 30)
-    assert login not in first.log.read_text() + second.log.read_text()
+    said = first.log.read_text() + second.log.read_text()
+    assert login not in said
+    assert address not in said
 
 
 def test_the_schedule_ends_with_its_server(start, tmp_path):

@@ -1,5 +1,6 @@
 """What can never run is refused in one line, before any server starts."""
 
+import shlex
 import socket
 
 import pytest
@@ -10,6 +11,11 @@ datasets:
   hourly: {sources: photos, schedule: {interval: 1h}}
   manual: {sources: photos}
 """
+ODD = """
+datasets:
+  friday: {sources: photos, schedule: {cron: 0 3 * * 5L}}
+  hooked: {sources: photos, schedule: {interval: 1h}, webhook: $MNGS_TEST_UNSET}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +24,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.delenv("MNGS_CATALOG", raising=False)
     (tmp_path / "mine.yaml").write_text(CATALOG)
     (tmp_path / "idle.yaml").write_text("datasets: {manual: {sources: photos}}")
+    (tmp_path / "odd.yaml").write_text(ODD)
     with temporary_settings({"home": tmp_path / "prefect"}):
         yield
 
@@ -32,11 +39,15 @@ def folder(tmp_path, monkeypatch):
         ("--catalog mine.yaml --workers 2 --scheduler tcp://127.0.0.1:1", "not both"),
         ("--catalog mine.yaml --scheduler tcp://me:secret@127.0.0.1:1", "takes no credentials"),
         ("--catalog mine.yaml --maintenance sundays", "five fields"),
+        ("--catalog mine.yaml --maintenance '61 3 * * *'", "finds no time"),
+        ("--catalog mine.yaml --maintenance '0 3 30 2 *'", "finds no time"),
+        ("--catalog odd.yaml friday", "the last Friday as L5"),
+        ("--catalog odd.yaml hooked", "$MNGS_TEST_UNSET must be set"),
         ("--catalog mine.yaml --port 70000", "65535"),
     ],
 )
 def test_wrong_usage(mngs, words, cause):
-    outcome = mngs("schedule", *words.split())
+    outcome = mngs("schedule", *shlex.split(words))
     assert outcome.status == 2
     [line] = outcome.err.splitlines()
     assert cause in line
