@@ -65,17 +65,25 @@ services:
       start_period: 2m
 
   s3:
-    image: minio/minio:RELEASE.2025-01-20T14-49-07Z
+    image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
-    # A folder at the top is a bucket.
-    entrypoint: [sh, -c, "mkdir -p /data/mngs && exec minio server --quiet --address 0.0.0.0:9000 /data"]
+    # Only the S3 gateway listens beyond the container. The first upload creates its bucket.
+    command: [
+      server, -dir, /data, -ip, 127.0.0.1, -master.telemetry=false,
+      -master.volumePreallocate=false, -master.volumeSizeLimitMB=1024, -master.electionTimeout=1s,
+      -master.port, "9333", -master.port.grpc, "19333",
+      -volume.max=0, -volume.preStopSeconds=0, -volume.port, "8080", -volume.port.grpc, "18080",
+      -filer.port, "8888", -filer.port.grpc, "18888", -filer.localSocket, /data/filer.sock,
+      -s3, -s3.ip.bind, 0.0.0.0, -s3.port, "9000", -s3.port.grpc, "19000",
+      -s3.localSocket, /data/s3.sock, -s3.port.iceberg=0, -s3.iam=false,
+    ]
     environment:
-      MINIO_ROOT_USER: ${AWS_ACCESS_KEY_ID:?run make-secrets.sh}
-      MINIO_ROOT_PASSWORD: ${AWS_SECRET_ACCESS_KEY:?run make-secrets.sh}
-      MINIO_BROWSER: "off"
-      MINIO_UPDATE: "off"
+      AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:?run make-secrets.sh}
+      AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:?run make-secrets.sh}
+    expose: ["8080", "8888", "9333", "18080", "18888", "19000", "19333"]
     ports: ["127.0.0.1:9000:9000"]
-    volumes: ["s3:/data"]
+    volumes: ["seaweedfs:/data"]
+    stop_grace_period: 1m
 
   scheduler:
     <<: *mngs
@@ -94,6 +102,8 @@ services:
       MALLOC_TRIM_THRESHOLD_: "134217728"
       MALLOC_MMAP_THRESHOLD_: "33554432"
     secrets: [dask.crt, dask.key]
+    # mngs shares this out among the decoders, so that no image gets the container killed.
+    mem_limit: ${MNGS_CONTAINER_MEMORY:-3g}
     deploy: {replicas: 2}
     depends_on: [scheduler, s3]
 
@@ -103,6 +113,7 @@ services:
     environment:
       <<: [*s3, *tls]
       MNGS_CATALOG: /etc/mngs/data_catalog.yaml
+      MNGS_WEBHOOK: ${MNGS_WEBHOOK:-}
       PREFECT_API_URL: http://prefect:4200/api
       PREFECT_API_AUTH_STRING: ${PREFECT_API_AUTH_STRING:?run make-secrets.sh}
       DASK_DISTRIBUTED__DASHBOARD__LINK: http://127.0.0.1:8787/status
@@ -112,6 +123,7 @@ services:
     depends_on: {prefect: {condition: service_healthy}, worker: {condition: service_started}}
 
   # It ends, and is started again, until the first version has been published.
+  # It writes people's marks into the index, so its S3 login must allow that.
   search:
     <<: *mngs
     command: [mngs, serve, --index, photos, --host, 0.0.0.0, --port, "8000"]
@@ -127,4 +139,4 @@ secrets:
   dask.crt: {file: secrets/dask.crt}
   dask.key: {file: secrets/dask.key}
 
-volumes: {postgres: {}, prefect: {}, s3: {}, search: {}}
+volumes: {postgres: {}, prefect: {}, search: {}, seaweedfs: {}}

@@ -1,4 +1,4 @@
-# kubectl apply -k deploy
+# Install and upgrade with kubernetes/apply.sh.
 # It needs the Dask operator, a Prefect server and S3. Their logins go in .env: see make-secrets.sh.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization

@@ -2,9 +2,9 @@
 
     python deploy/plain.py FOLDER
 
-It needs docker-compose, minio and PostgreSQL's programs on PATH. FOLDER keeps the secrets, the
-catalogue, the data and the logs. Each address becomes 127.0.0.1 with a free port, and each path in
-a container becomes one under FOLDER.
+It needs docker-compose, SeaweedFS's weed and PostgreSQL's programs on PATH. FOLDER keeps the
+secrets, the catalogue, the data and the logs. Each address becomes 127.0.0.1 with a free port, and
+each path in a container becomes one under FOLDER.
 """
 
 import argparse
@@ -23,6 +23,8 @@ from typing import Any, Self
 
 HERE = Path(__file__).resolve().parent
 LOOPBACK = "127.0.0.1"
+# Stands for the models that the image holds; they are downloaded when first needed.
+MODELS = Path(os.environ.get("HF_HOME") or Path.home() / ".cache" / "huggingface")
 START_TIMEOUT_S = 300
 STOP_TIMEOUT_S = 60
 # PostgreSQL refuses to run as root.
@@ -33,7 +35,7 @@ class Stack:
     """The services of compose.yaml. Leaving the `with` block stops those that were started."""
 
     def __init__(self, folder: Path, **variables: str) -> None:
-        """`variables` are for the Compose file, as in the shell that would run it."""
+        """`variables` are for the Compose file, as in the shell that runs it, and the services."""
         self.folder = folder.resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
         for name in ("compose.yaml", "make-secrets.sh"):
@@ -41,6 +43,7 @@ class Stack:
         if not (self.folder / "data_catalog.yaml").exists():
             shutil.copy(HERE / "data_catalog.yaml", self.folder)
         self._path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        self._variables = variables
         base = {"PATH": self._path, "HOME": str(self.folder), **variables}
         self._output(["sh", "make-secrets.sh"], base)
         self._config = json.loads(
@@ -70,7 +73,13 @@ class Stack:
         words = [word for line in lines if line.startswith("ENV ") for word in line.split()[1:]]
         given = dict(word.split("=") for word in words) | self.services[name]["environment"]
         local = {key: self._localise(name, value) for key, value in given.items()}
-        return {"PATH": self._path, "HOME": str(home), "TMPDIR": str(home), **local}
+        return {
+            "PATH": self._path,
+            "HOME": str(home),
+            "TMPDIR": str(home),
+            **self._variables,
+            **local,
+        }
 
     def up(self, *names: str) -> None:
         """Start services, after those that they depend on, and wait until they answer."""
@@ -88,6 +97,9 @@ class Stack:
         if name == "postgres":
             _create_database(environment)
             command += ["-k", ""]  # no Unix socket, whose folder may be closed to this user
+        elif name == "s3":
+            (self.folder / "volumes" / "seaweedfs").mkdir(exist_ok=True)
+            command.insert(0, "weed")  # as its image's entry point does
         elif name == "worker":
             command += ["--host", LOOPBACK]  # it names no address, and would listen on all
         with (self.folder / f"{name}.log").open("ab") as log:
@@ -158,6 +170,7 @@ class Stack:
         )
         volumes = self.folder / "volumes"
         paths = {"/run/secrets": self.folder / "secrets", "/var/lib/mngs": volumes / name}
+        paths["/opt/models"] = MODELS
         # Under the folder, a named volume is a folder; a bound file's absolute path stays.
         paths |= {one["target"]: volumes / one["source"] for one in service.get("volumes", ())}
         return re.sub(rf"(?<!\S)({'|'.join(paths)})\b", lambda path: str(paths[path[0]]), text)

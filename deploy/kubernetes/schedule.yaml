@@ -23,6 +23,8 @@ spec:
             - {name: MNGS_CATALOG, value: /etc/mngs/data_catalog.yaml}
             - name: PREFECT_API_AUTH_STRING
               valueFrom: {secretKeyRef: {name: mngs-logins, key: PREFECT_API_AUTH_STRING}}
+            - name: MNGS_WEBHOOK
+              valueFrom: {secretKeyRef: {name: mngs-logins, key: MNGS_WEBHOOK, optional: true}}
             - name: AWS_ACCESS_KEY_ID
               valueFrom: {secretKeyRef: {name: mngs-logins, key: AWS_ACCESS_KEY_ID}}
             - name: AWS_SECRET_ACCESS_KEY

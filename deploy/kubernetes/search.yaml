@@ -22,6 +22,7 @@ spec:
             - {name: MNGS_ALLOWED_HOSTS, value: "mngs-search,mngs-search.mngs.svc.cluster.local"}
             - name: MNGS_TOKEN
               valueFrom: {secretKeyRef: {name: mngs-logins, key: MNGS_TOKEN}}
+            # The service writes people's marks into the index, so this login must allow that.
             - name: AWS_ACCESS_KEY_ID
               valueFrom: {secretKeyRef: {name: mngs-logins, key: AWS_ACCESS_KEY_ID}}
             - name: AWS_SECRET_ACCESS_KEY

@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import signal
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,11 +60,11 @@ class Site:
 
 @pytest.fixture(scope="package")
 def running():
-    need("docker-compose", "minio", "initdb", "openssl")
+    need("docker-compose", "weed", "initdb", "openssl")
     with tempfile.TemporaryDirectory(prefix="mngs-stack-") as folder:
         os.chmod(folder, 0o711)  # under root, PostgreSQL runs as another user
         with (
-            Stack(Path(folder)) as stack,
+            Stack(Path(folder), MNGS_VIEWS="classic") as stack,
             Relay(stack.ports[9000]) as from_workers,
             Relay(stack.ports[9000]) as from_client,
             Relay(stack.ports[8786]) as to_scheduler,
@@ -73,6 +74,7 @@ def running():
             site.add_worker()
             site.add_worker()
             yield site
+            stack.stop("s3", signal.SIGKILL)  # it takes half a minute to stop by itself
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
-"""A real `dask scheduler` and `dask worker` under TLS, with MinIO as the only shared storage."""
+"""A real `dask scheduler` and `dask worker` under TLS, sharing only an S3 server."""
 
+import contextlib
 import re
 import shutil
 import signal
@@ -71,6 +72,8 @@ def test_workers_read_each_file_once_and_the_client_none(site, index, tmp_path):
         run_stages(Request.checked(index=index, sources=[source]), executor, weigh)
     assert list(photos_read(site.from_workers).values()) == [1] * 600
     assert not photos_read(site.from_client)
+    listed = [path for _, path in site.from_workers.requests if "list-type" in path]
+    assert not [path for path in listed if source.rpartition("/")[2] in path], "it may only read"
     for relay, touches in ((site.from_workers, True), (site.from_client, False)):
         assert any(path.endswith(tuple(blocks)) for _, path in relay.requests) == touches
     pixels = sum(path.stat().st_size for path in (tmp_path / "photos").rglob("*.jpg"))
@@ -87,6 +90,25 @@ def test_workers_read_each_file_once_and_the_client_none(site, index, tmp_path):
         assert build_index(source, index, scheduler=site.scheduler).added == expected
         assert photos_read(site.from_workers).total() == expected
     assert not photos_read(site.from_client)
+
+
+def test_of_many_racing_creates_exactly_one_wins(site, index):
+    storage, together = open_storage(index), threading.Barrier(8, timeout=300)
+    storage.replace("first", b"creates the bucket")
+
+    def race(writer):
+        won = []
+        for key in map(str, range(6)):
+            together.wait()
+            with contextlib.suppress(FileExistsError):
+                storage.create(key, bytes([writer]))
+                won.append((key, bytes([writer])))
+        return won
+
+    with ThreadPoolExecutor(8) as pool:
+        winners = [one for won in pool.map(race, range(8)) for one in won]
+    assert sorted(int(key) for key, _ in winners) == [*range(6)]
+    assert all(storage.get(key) == data for key, data in winners)
 
 
 def test_two_writers_racing_on_s3_lose_nothing(site, index, tmp_path):
@@ -151,7 +173,7 @@ def test_tasks_in_flight_are_bounded(site):
                 range(200)
             )
     # A finished task lingers for a moment beside those in flight.
-    assert 0 < max(held) <= 20
+    assert 0 < max(held) <= 4 * dask_client.TASKS_PER_THREAD
 
 
 @pytest.mark.parametrize("fault", ["access denied", "it runs mngs 0.0.1"])
@@ -163,9 +185,10 @@ def test_an_unfit_worker_is_named_before_work_starts(site, index, tmp_path, faul
             file.write('__version__ = "0.0.1"\n')
         changes = {"PYTHONPATH": str(older.parent)}
     source = site.upload(tmp_path / "photos", 5)
+    photo = next((tmp_path / "photos").rglob("*.jpg"))
     refusal = rf"worker tls://\S+ cannot work .*{fault}"
     with Executor(scheduler=site.scheduler) as under_way:
-        under_way.check(None, [source])
+        under_way.check(None, [[f"{source}/{photo.relative_to(tmp_path / 'photos')}"]])
         worker = site.add_worker(**changes)
         try:
             site.wait_for_workers(3)

@@ -1,6 +1,7 @@
 """The files that need an engine to run, checked by the real tools that need none."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -71,6 +72,8 @@ def test_compose_has_no_default_password_and_publishes_on_loopback(deploy):
 def test_the_dockerfile_passes_hadolint_and_gets_what_the_wheel_needs():
     need("hadolint")
     output("hadolint", HERE / "Dockerfile")
+    [fetch] = re.findall(r"^RUN mngs (.*)", (HERE / "Dockerfile").read_text(), re.MULTILINE)
+    cli._parser("fetch").parse_args(fetch.replace('"${VIEWS}"', "auto").split())
     project = tomllib.loads((HERE.parent / "pyproject.toml").read_text())
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     needed = {project["project"]["readme"], *(name.partition("/")[0] for name in packages)}
@@ -99,6 +102,15 @@ def test_the_kubernetes_manifests_fit_their_schemas(deploy, tmp_path):
         json.loads(json.dumps(cluster["spec"]).replace("envFrom", "from"))
     )
 
+    # Why apply.sh deletes the cluster. Once the operator follows more, that step can go.
+    controller = next(tmp_path.rglob("operator/controller/controller.py")).read_text()
+    assert set(re.findall(r'field="(spec[^"]*)"', controller)) == {"spec.worker.replicas"}
+    assert "kopf.on.update" not in controller
+    script = (deploy / "kubernetes" / "apply.sh").read_text()
+    assert (
+        "--namespace {namespace} delete daskcluster {name} ".format(**cluster["metadata"]) in script
+    )
+
     stores = {one["metadata"]["name"]: one["data"] for one in resources if "data" in one}
     pods = [cluster["spec"][part]["spec"] for part in ("scheduler", "worker")]
     pods += [one["spec"]["template"]["spec"] for one in resources if one["kind"] == "Deployment"]
@@ -108,7 +120,7 @@ def test_the_kubernetes_manifests_fit_their_schemas(deploy, tmp_path):
         assert all(one["configMapRef"]["name"] in stores for one in container["envFrom"])
         for variable in container.get("env", ()):
             if secret := variable.get("valueFrom", {}).get("secretKeyRef"):
-                assert secret["key"] in stores[secret["name"]]
+                assert secret.get("optional") or secret["key"] in stores[secret["name"]]
         if container["args"][0] == "mngs":
             cli._parser(container["args"][1]).parse_args(container["args"][1:])
     services = [one["spec"] for one in resources if one["kind"] == "Service"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from itertools import pairwise
 from pathlib import Path
@@ -19,6 +20,7 @@ from mngs_core.errors import MngsError
 from mngs_core.pipeline.events import Notice, Progress, ignore
 from mngs_core.pipeline.execution import dask_client
 from mngs_core.pipeline.request import Request
+from mngs_core.store.outcomes import read_history
 from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import list_versions, newest_version, read_version
 from mngs_flows import steps
@@ -78,6 +80,12 @@ def test_a_flow_run_shows_its_stages_and_findings(site, api, index, tmp_path, mo
     assert tables["objective"][-1]["objective"] < tables["objective"][0]["objective"]
     assert [row["images"] for row in tables["cluster-sizes"]] == [15] * 4
     assert any(site.stack.address(8787) in str(one["data"]) for one in artifacts)
+    [report] = open_storage(index).listing("reports")
+    assert any(report in str(one["data"]) for one in artifacts)
+    page = bytes(open_storage(index).get(report)).decode()
+    assert "Dask Performance Report" in page
+    assert "extract-" in page
+    assert not re.search(r"<script[^>]* src=", page)
     assert {one["data"] for one in artifacts if one["type"] == "progress"} == {100}
     assert eventually(lambda: "Published version 1" in api.log(run))
     assert "extract: 61 of 61 images" in api.log(run)
@@ -91,7 +99,7 @@ def test_a_flow_run_shows_its_stages_and_findings(site, api, index, tmp_path, mo
     assert not [word for word in passwords if word != "mngs" and word in recorded]
 
 
-def test_a_passing_fault_is_retried(site, api, index, tmp_path, monkeypatch):
+def test_a_transient_error_is_retried(site, api, index, tmp_path, monkeypatch):
     monkeypatch.setattr(steps, "RETRY_DELAYS_S", [0.1] * 3)
     monkeypatch.setattr(dask_client, "CONNECT_TIMEOUT_S", 5)
     source, cuts = site.upload(tmp_path / "photos", 20), []
@@ -99,7 +107,7 @@ def test_a_passing_fault_is_retried(site, api, index, tmp_path, monkeypatch):
     def cut_once(event):
         if isinstance(event, Progress) and event.stage == "fuse" and not cuts:
             cuts.append(site.to_scheduler.cut())
-        elif isinstance(event, Notice) and "may pass" in event.text:
+        elif isinstance(event, Notice) and "transient error" in event.text:
             site.to_scheduler.mend()
 
     request = Request.checked(index=index, sources=[source], scheduler=site.scheduler)
@@ -144,9 +152,11 @@ def test_maintenance_prunes_only_a_whole_index(api, tmp_path):
     with pytest.raises(MngsError, match="is missing; nothing was pruned"):
         call(maintain_dataset, "few", catalog)
     assert len(versions(index)) == 2
+    assert "nothing was pruned" in read_history(open_storage(index)).last_failure.error
     aside.rename(victim)
     call(maintain_dataset, "few", catalog)
     assert list(list_versions(open_storage(index))) == [2]
+    assert read_history(open_storage(index)).summary(None)["status"] == "ok"
     assert sorted(api.tasks(api.newest_run(), "prune")) == ["prune", "verify"]
 
 
@@ -184,6 +194,8 @@ def test_the_compose_services_keep_an_index_current_and_serve_it(site, api, inde
         bearer = {"Authorization": f"Bearer {token}"}
         eventually(lambda: search(**bearer).json()["results"][0]["path"].endswith(query.name))
         assert search().status_code == 401
+        assert httpx.get(f"{stack.address(8000)}/healthz", trust_env=False).json()["last_success"]
+        assert read_history(storage).max_age_s == 900
         assert httpx.post(f"{api.url}/flows/filter", trust_env=False).status_code == 401
         assert httpx.get(f"{stack.address(9000)}/mngs", trust_env=False).status_code == 403
         started = [one for some in stack.processes.values() for one in some if one.poll() is None]
