@@ -4,7 +4,7 @@
     python -m benchmarks.scale_out LARGE --parts fit capacity    # minutes each
 
 PHOTOS is a folder of 4,096 images or more, and LARGE any source of 30,000: `benchmarks.photos`
-makes both. docker-compose, minio and PostgreSQL's programs must be on PATH.
+makes both. docker-compose, weed and PostgreSQL's programs must be on PATH.
 """
 
 import argparse
