@@ -4,6 +4,7 @@ python -m benchmarks.duplicates negatives PHOTOS...
 python -m benchmarks.duplicates plain PHOTOS...
 python -m benchmarks.duplicates quality PHOTOS [--every 10]
 python -m benchmarks.duplicates speed PHOTOS... [--count 20000]
+python -m benchmarks.duplicates versions INDEX... --baseline OTHER_MNGS
 """
 
 import argparse
@@ -24,7 +25,7 @@ from PIL import Image, ImageOps
 
 from benchmarks import negatives as hard
 from benchmarks.edits import BASIC, FURTHER, HELD_OUT, PLAIN, Edit, encoded
-from benchmarks.measure import mngs, show_table
+from benchmarks.measure import mngs, run_measured, show_table
 from benchmarks.photos import find_photos, make_collection
 from mngs_core import Index, build_index
 from mngs_core.curation.duplicates import Copy, find_duplicates
@@ -33,6 +34,7 @@ from mngs_core.images.formats import format_of
 EDITS = {"ten basic": BASIC, "further": FURTHER, "held out": HELD_OUT}
 ORIGINAL = "original"
 PRECISION = 0.99
+KIND = '"kind"'  # once for each copy in the output of --json
 NEGATIVES_SIDE = 192  # pixels; small images keep thousands of pairs cheap
 
 
@@ -234,16 +236,29 @@ def speed(given: argparse.Namespace, work: Path) -> None:
             for name, run in (("`mngs index`", indexing), ("`mngs duplicates`", finding))
         ),
     )
-    groups, copies = finding.stdout.count('"keep"'), finding.stdout.count('"kind"')
+    groups, copies = finding.stdout.count('"keep"'), finding.stdout.count(KIND)
     print(f"\n{copies:,} copies in {groups:,} groups")
 
 
+def versions(given: argparse.Namespace, _: Path) -> None:
+    """Time this version and another on indexes that both can read."""
+
+    def row(index: Path) -> list[object]:
+        words = "duplicates", "--index", index, "--json"
+        own, other = mngs(*words), run_measured([given.baseline, *words])
+        cells = (f"{run.seconds:.1f} s, {run.stdout.count(KIND):,} copies" for run in (own, other))
+        return [index.name, *cells, f"{own.seconds / other.seconds:.2f}"]
+
+    show_table(("index", "this version", "baseline", "ratio"), map(row, given.photos))
+
+
 if __name__ == "__main__":
-    commands = {one.__name__: one for one in (negatives, plain, quality, speed)}
+    commands = {one.__name__: one for one in (negatives, plain, quality, speed, versions)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=commands)
     parser.add_argument("photos", nargs="+", type=Path)
     parser.add_argument("--every", type=int, default=10, help="edit one photo in so many")
+    parser.add_argument("--baseline", help="the mngs program of another version")
     parser.add_argument("--step", type=int, default=1, help="take one photo in so many")
     parser.add_argument("--count", type=int, default=20_000)
     arguments = parser.parse_args()

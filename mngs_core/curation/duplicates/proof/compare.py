@@ -124,16 +124,22 @@ def _compare_edits(
         return _DISTINCT
     marked = change is Change.MARK_ON_FIRST, change is Change.MARK_ON_SECOND
     losses = _edit_loss(a, b, alignment, marked[0]), _edit_loss(b, a, alignment, marked[1])
-    is_made = derivation and (derivation.enlarges or derivation.is_plain)
-    first, second = _standings(
-        a, b, losses, derivation.original if derivation and is_made else None
-    )
+    first, second = _standings(a, b, losses, derivation and _original_of_edit(derivation))
     tones = _Tones.of(own, shared), _Tones.of(other, shared)
     standings = (
         first._replace(marked=marked[0], clipped=tones[0].are_harsher(tones[1])),
         second._replace(marked=marked[1], clipped=tones[1].are_harsher(tones[0])),
     )
     return Comparison(change, standings, _is_other_exposure(a, b, *tones))
+
+
+def _original_of_edit(derivation: Derivation) -> SourceImage | None:
+    """Return the original of an enlarged or turned copy, if the evidence points one way."""
+    # At equal quality, an image and its mirror image predict each other about equally well.
+    is_rival = derivation.copy.noise == derivation.original.noise
+    is_exact = not derivation.misfit or (derivation.misfit < t.EXACT_MISFIT and not is_rival)
+    is_made = derivation.enlarges or (is_exact and derivation.is_plain)
+    return derivation.original if is_made else None
 
 
 def _edit_loss(copy: SourceImage, kept: SourceImage, alignment: Alignment, is_marked: bool) -> str:
