@@ -1,24 +1,20 @@
-"""The images that fit in least, and the labels that an image's neighbours contradict."""
+"""The images that fit in least, and the labels that are probably wrong, as ranked lists."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mngs_core.curation.audit import Auditor
+from mngs_core.curation.audit.isolation import strangest_views
 from mngs_core.errors import UsageError
-from mngs_core.search.labels import FOLDER, marked_labels
+from mngs_core.search.issues import OUTLIER, QUALITY, WRONG_LABEL
+from mngs_core.search.labels import FOLDER
 
 if TYPE_CHECKING:
     from mngs_core.search.searcher import Searcher
 
-_BLOCK = 256
-# Not the very nearest, or a strange image and its copy would make each other look usual.
-_MEASURED = slice(3, None, 4)
-# A label is doubted when another leads it by this share of the neighbours.
-_MIN_LEAD = 0.5
-# In robust standard deviations. An image more isolated than this gets no suggested label.
-_MAX_ISOLATION = 2.5
+_SUBJECTS = {"color": "colours", "lbp": "texture", "hog": "shapes", "gist": "layout"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +24,8 @@ class Outlier:
     score: float
     """How many robust standard deviations stranger it is than the collection's median image."""
     cluster: int
+    reasons: tuple[str, ...]
+    """Its issues of quality, such as ``blank``, or else what is most unusual about it."""
 
 
 @dataclass(frozen=True)
@@ -35,101 +33,59 @@ class WrongLabel:
     path: str
     id: str
     score: float
-    """The suggested label's share of the neighbours' votes, less that of the file's own."""
+    """The probability that the label is wrong."""
     label: str
     suggested: str
 
 
-def find_outliers(index: "Searcher", k: int = 20) -> list[Outlier]:
-    """Return the `k` strangest images, strangest first; files with equal bytes count once."""
-    _check_count(k)
-    collection = index.collection
-    rows = np.flatnonzero(collection.live)
-    # The mixture finds rare images. The graph finds isolated ones, even if the model fits them.
-    rarity = -collection.contents["log_density"].to_numpy()[rows]
-    scores = _robust_z(_robust_z(rarity) / 2 + _robust_z(_isolation(index, rows)))
-    return [
-        Outlier(
-            collection.path_of(collection.files_of(rows[at])[0]),
-            collection.id_of(rows[at]),
-            float(scores[at]),
-            int(collection.clusters[rows[at]]),
-        )
-        for at in np.lexsort((collection.ids[rows, 0], -scores))[:k]
-    ]
+def find_outliers(index: "Searcher", k: int = 20, *, where: str | None = None) -> list[Outlier]:
+    """Return the `k` strangest images that pass a filter, strangest first.
+
+    Files with equal bytes count once, and images whose ``outlier`` was dismissed not at all.
+    """
+    return rank_outliers(index, k, where)[0]
 
 
-def find_wrong_labels(index: "Searcher", column: str = FOLDER, k: int = 20) -> list[WrongLabel]:
-    """Return up to `k` files whose neighbours mostly have one other label, the clearest first."""
+def rank_outliers(index: "Searcher", k: int, where: str | None) -> tuple[list[Outlier], int]:
+    """Return what `find_outliers` does, and how many images the audit would flag in all."""
     _check_count(k)
-    collection = index.collection
-    labels, names = marked_labels(collection, column)
+    collection, auditor, passing = index.collection, Auditor(index), index.matches(where or "")
+    listed, scores = np.zeros(len(collection.live), bool), auditor.outlier_scores
+    listed[collection.rows_of_files[passing]] = True
+    rows = np.flatnonzero(listed & ~auditor.dismissed(OUTLIER))
+    rows = rows[np.lexsort((collection.ids[rows, 0], -scores[rows]))[:k]]
+    faults = {name: auditor.faults.flags[name] & ~auditor.dismissed(name) for name in QUALITY}
+    views, outliers = strangest_views(index, auditor.near, rows), []
+    for row, paths, view in zip(rows, collection.paths_of(rows, passing), views, strict=True):
+        reasons = tuple(name for name in QUALITY if faults[name][row])
+        reasons = reasons or (f"unusual {_SUBJECTS.get(view, 'subject')}",)
+        id, cluster = collection.id_of(row), int(collection.clusters[row])
+        outliers.append(Outlier(paths[0], id, float(scores[row]), cluster, reasons))
+    return outliers, len(np.unique(collection.rows_of_files[auditor.flags(OUTLIER) & passing]))
+
+
+def find_wrong_labels(
+    index: "Searcher", column: str = FOLDER, k: int | None = 20, *, where: str | None = None
+) -> list[WrongLabel]:
+    """Return up to `k` files whose labels are probably wrong, the clearest first; None for all."""
+    if k is not None:
+        _check_count(k)
+    collection, auditor = index.collection, Auditor(index, labels=column)
+    numbers, names, _ = auditor.labels
     if len(names) < 2:
         raise UsageError(f"wrong labels need two labels or more, and {column!r} gives {len(names)}")
-    files = np.flatnonzero(labels >= 0)
-    files = files[np.argsort(collection.rows_of_files[files], kind="stable")]
-    rows = collection.rows_of_files[files]
-    label_of_row = np.full(len(collection.live) + 1, -1)
-    label_of_row[rows] = labels[files]
-    scores, suggested = np.empty(len(files)), np.empty(len(files), np.int64)
-    for block, neighbours in _neighbours(index, rows):
-        votes = label_of_row[neighbours]
-        support = (votes[:, :, None] == votes[:, None, :]).sum(axis=2) * (votes >= 0)
-        suggested[block] = votes[np.arange(len(votes)), support.argmax(axis=1)]
-        lead = support.max(axis=1) - (votes == labels[files[block], None]).sum(axis=1)
-        # Neighbours without a label abstain, but one or two votes alone prove little.
-        scores[block] = lead / np.maximum((votes >= 0).sum(axis=1), votes.shape[1] / 2)
-    # An outlier's neighbours are merely the least unlike it, and their labels say nothing.
-    isolation = _robust_z(_isolation(index, rows))
-    scores[isolation > _MAX_ISOLATION] = 0
+    files = np.flatnonzero(index.matches(where or "") & auditor.flags(WRONG_LABEL))
+    probability, suggested = auditor.doubts
     return [
         WrongLabel(
-            collection.path_of(files[at]),
-            collection.id_of(rows[at]),
-            float(scores[at]),
-            names[labels[files[at]]],
-            names[suggested[at]],
+            collection.path_of(file),
+            collection.id_of(collection.rows_of_files[file]),
+            float(probability[file]),
+            names[numbers[file]],
+            names[suggested[file]],
         )
-        for at in np.lexsort((isolation, -scores))[:k]
-        if scores[at] >= _MIN_LEAD
+        for file in files[np.argsort(-probability[files], kind="stable")[:k]]
     ]
-
-
-def _neighbours(index: "Searcher", rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """Yield blocks of these ascending rows, with their neighbours' rows; -1 for a removed one."""
-    graph, live = index.ranker.graph, np.flatnonzero(index.collection.live)
-    by_key = live[np.argsort(graph.keys[live])]
-    keys = graph.keys[by_key]
-    for start in range(0, len(rows), _BLOCK):
-        wanted = graph.neighbours(rows[block := slice(start, start + _BLOCK)])
-        at = keys.searchsorted(wanted).clip(max=len(keys) - 1)
-        known = (keys[at] == wanted) & (by_key[at] != rows[block, None])
-        yield block, np.where(known, by_key[at], -1)
-
-
-def _isolation(index: "Searcher", rows: np.ndarray) -> np.ndarray:
-    """Return the mean distance from each row to some of its neighbours, over the weighted views.
-
-    The int8 codes will not do: what makes an image strange is what PCA leaves out.
-    """
-    from mngs_core.search.ann.kernels import add_distances
-
-    features, fusion = index.ranker.features, index.ranker.fusion
-    factors = fusion.weights / fusion.constants[:, 0]
-    totals, counts = np.zeros(len(rows)), np.zeros(len(rows))
-    for block, neighbours in _neighbours(index, rows):
-        own, _held = features.locate(rows[block])
-        for others in neighbours.T[_MEASURED]:
-            theirs, _also_held = features.locate(np.where(others < 0, rows[block], others))
-            add_distances(own, theirs, fusion.bounds, factors, totals[block])
-            counts[block] += others >= 0
-    usual = totals.sum() / max(counts.sum(), 1)
-    return np.divide(totals, counts, out=np.full(len(rows), usual), where=counts > 0)
-
-
-def _robust_z(values: np.ndarray) -> np.ndarray:
-    offsets = values - np.median(values)
-    return offsets / (1.4826 * np.median(np.abs(offsets)) or 1)
 
 
 def _check_count(k: int) -> None:

@@ -9,10 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from mngs_core.images import quality
 from mngs_core.images.frame import PATCH_LEVEL, Frame
 
 if TYPE_CHECKING:
@@ -28,6 +30,10 @@ class Inspected:
     """The first frame, perhaps at a reduced scale."""
     pixels: np.ndarray
     """The whole image, squeezed to uint8 (128, 128, 3)."""
+
+    @cached_property
+    def levels(self) -> quality.Levels:
+        return quality.measure_levels(self.pixels)
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,13 @@ PROPERTIES = {
     "rating": Property("float64", lambda file: file.frame.metadata.require("rating") or None),
     "title": Property("string", _embedded("title")),
     "keywords": Property("strings", _embedded("keywords")),
+    "contrast": Property("int32", lambda file: file.levels.contrast),
+    "darkest": Property("int32", lambda file: file.levels.darkest),
+    "lightest": Property("int32", lambda file: file.levels.lightest),
+    "overexposure": Property("float32", lambda file: quality.measure_overexposure(file.pixels)),
+    "sharpness": Property(
+        "float32", lambda file: quality.measure_sharpness(file.frame, file.pixels)
+    ),
 }
 SIGNATURES = {name: f"{entry.type}/{entry.revision}" for name, entry in PROPERTIES.items()}
 

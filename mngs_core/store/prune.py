@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from mngs_core.errors import CorruptionError, MngsError, UsageError
+from mngs_core.store import derived
 from mngs_core.store.runs import is_run_object, lease_key, read_leases, run_of
 from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Location, Stat, Storage
@@ -47,6 +48,7 @@ def prune(
     now = time.time()
     objects = {key: stat for folder in FOLDERS for key, stat in storage.listing(folder).items()}
     objects = {key: stat for key, stat in objects.items() if is_run_object(key)}
+    tables = storage.listing(derived.FOLDER)
 
     kept = list_versions(storage)
     old = list(pairwise(kept))[: max(len(kept) - keep, 0)]
@@ -68,6 +70,9 @@ def prune(
         # A lease that is being written is a draft for a moment.
         and not (key.endswith(".draft") and now - stat.modified < DEFAULT_GRACE_S)
     ]
+    objects |= tables
+    remaining = kept.keys() - dropped
+    garbage += [key for key in tables if derived.is_orphan(key, remaining)]
     if not dry_run:
         storage.delete(garbage)
     spared = [number for number, _ in old if number not in dropped]

@@ -12,6 +12,7 @@ from mngs_core.curation.marks.paths import find_files
 from mngs_core.errors import MngsError, UsageError
 from mngs_core.search import marks as kinds
 from mngs_core.search.collection import Collection
+from mngs_core.search.issues import issue_named
 from mngs_core.store.marks import ROWS, append_batch
 
 if TYPE_CHECKING:
@@ -131,6 +132,8 @@ def checked_value(kind: str, value: str | None) -> str | None:
         raise UsageError(f"there is no mark {kind[:40]!r}; there are {', '.join(KINDS)}")
     if kind in _WITH_TEXT and not value:
         raise UsageError(f"a {kind} mark needs a text")
+    if kind == kinds.DISMISS and value:
+        return issue_named(value)
     if kind == kinds.CLEAR and value and value not in KINDS:
         raise UsageError(f"clear takes the kind of mark to clear, not {value[:40]!r}")
     if value and len(value) > MAX_VALUE_CHARS:

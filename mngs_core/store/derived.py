@@ -1,0 +1,45 @@
+"""Tables that readers derive from a version, and keep beside it because they are slow to compute.
+
+No manifest names them. One that is missing or damaged is computed again, and `prune` deletes them
+with their version.
+"""
+
+from collections.abc import Container
+
+import pyarrow as pa
+
+from mngs_core.errors import CorruptionError
+from mngs_core.store.manifest import Manifest
+from mngs_core.store.storage.base import Storage
+from mngs_core.store.tables import decode_table, encode_table
+from mngs_core.store.versions import list_versions
+
+FOLDER = "derived"
+
+
+def read_derived(storage: Storage, manifest: Manifest, name: str) -> pa.Table | None:
+    """Return the version's table of this name, or None if there is no sound one."""
+    try:
+        return decode_table(storage, _key(manifest, name))
+    except (FileNotFoundError, PermissionError, CorruptionError):
+        return None
+
+
+def write_derived(storage: Storage, manifest: Manifest, name: str, table: pa.Table) -> None:
+    """Store a table, unless its version has been pruned."""
+    key = _key(manifest, name)
+    storage.replace(key, encode_table(table))
+    # Asked after the write, so that a prune at any moment leaves nothing behind.
+    if manifest.version not in list_versions(storage):
+        storage.delete([key])
+
+
+def is_orphan(key: str, versions: Container[int]) -> bool:
+    """Return whether a key in `FOLDER` belongs to a version that is not among these."""
+    number = key.split("/")[1]
+    return number.isdecimal() and int(number) not in versions
+
+
+def _key(manifest: Manifest, name: str) -> str:
+    # The time tells this version from one of the same number in an index that was copied over it.
+    return f"{FOLDER}/{manifest.version:08d}/{name}-{manifest.created:%Y%m%dT%H%M%S%f}.parquet"
