@@ -1,11 +1,12 @@
 """What updates cost, as shares of the first build.
 
-    python -m benchmarks.updates FOLDER [--small-updates 200]
+    python -m benchmarks.updates FOLDER [--small-updates 200] [--sidecars]
 
 FOLDER is linked into a temporary folder, less some files that the updates then add.
 """
 
 import argparse
+import json
 import os
 import statistics
 import tempfile
@@ -19,11 +20,13 @@ from mngs_core import Index, build_index, prune
 ADDED, ROUNDS = 100, 3
 
 
-def link(paths: list[Path], folder: Path, target: Path) -> None:
+def link(paths: list[Path], folder: Path, target: Path, sidecars: bool) -> None:
     for path in paths:
         new = target / path.relative_to(folder)
         new.parent.mkdir(parents=True, exist_ok=True)
         os.link(path, new)
+        if sidecars:
+            new.with_suffix(".json").write_text(json.dumps({"caption": path.stem}))
 
 
 def query_ms(indexes: list[Index], queries: list[Path]) -> list[float]:
@@ -41,17 +44,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--small-updates", type=int, default=200)
+    parser.add_argument("--sidecars", action="store_true", help="give each image a JSON sidecar")
     given = parser.parse_args()
     paths = find_photos([given.folder])
     with tempfile.TemporaryDirectory(dir=given.folder.parent) as work:
         source, index = Path(work, "photos"), Path(work, "index")
         queries, *batches = ([paths.pop() for _ in range(ADDED)] for _ in range(ROUNDS + 1))
         singles = [paths.pop() for _ in range(given.small_updates)]
-        link(paths, given.folder, source)
+        link(paths, given.folder, source, given.sidecars)
         command = ("index", source, "--index", index, "--json")
         first, unchanged, additions = mngs(*command), median_run(*command), []
         for batch in batches:
-            link(batch, given.folder, source)
+            link(batch, given.folder, source, given.sidecars)
             additions.append(mngs(*command))
         runs = {"first build": first, "no change": unchanged}
         runs[f"adding {ADDED}"] = sorted(additions)[ROUNDS // 2]
@@ -67,7 +71,7 @@ def main() -> None:
         before, size = Index.open(index), folder_bytes(index)
         before.search(queries[0])
         for path in singles:
-            link([path], given.folder, source)
+            link([path], given.folder, source, given.sidecars)
             build_index(None, index)
         earlier, later = query_ms([before, Index.open(index)], queries)
         prune(index, keep=1, grace_s=0)

@@ -12,7 +12,8 @@ from mngs_core import Index, build_index, export
 from mngs_core.errors import MngsError
 from mngs_core.images.sources import folder, list_source
 from mngs_core.pipeline.events import Notice
-from tests.images.sources.trees import tar_bytes, write, zip_bytes
+from tests.images.sources.trees import tar_bytes, under, write, zip_bytes
+from tests.minio import minio  # noqa: F401
 from tests.photos import photo_bytes
 
 LONG = "Screenshot_2019-03-04-05-06-07-890_com.android"  # Takeout cuts a name here
@@ -126,6 +127,31 @@ def test_every_kind_of_source_gives_the_same_metadata(tmp_path, kind):
     assert not build_index(None, tmp_path / "index").published
 
 
+@pytest.mark.full
+def test_a_prefix_on_s3_gives_the_same_metadata(minio, tmp_path):  # noqa: F811
+    root = f"{minio.new_bucket()}/photos"
+    minio.upload(under(root, FILES))
+    build_index(root, tmp_path / "index", views="color")
+    assert metadata(tmp_path / "index", root) == EXPECTED
+    minio.upload({f"{root}/set/0.cls": b"4"})
+    report = build_index(None, tmp_path / "index")
+    assert (report.changed, report.extracted) == (1, 0)
+
+
+def test_a_table_that_names_no_image_is_reported(built):
+    def notices(row):
+        if row:
+            (built.photos / "metadata.csv").write_text(f"file_name,n\n{row},1\n")
+        events = []
+        built.update(observer=events.append)
+        return [one.text for one in events if isinstance(one, Notice) and "metadata" in one.text]
+
+    assert "such as 'elsewhere/a.jpg', name no image" in notices("elsewhere/a.jpg")[0]
+    assert not notices(built.paths[0].relative_to(built.photos))
+    (built.photos / "unlisted.jpg").write_bytes(photo_bytes(900))
+    assert not notices(None)
+
+
 def test_takeout_gives_a_position_and_keywords(built):
     place, nowhere = {"latitude": 48.8, "longitude": 2.3}, {"latitude": 0.0, "longitude": 0.0}
     first, second = (path.with_name(f"{path.name}.json") for path in built.paths[:2])
@@ -189,8 +215,8 @@ def test_a_table_is_a_source_too_and_outranks_sidecars(tmp_path):
     write(root, {"metadata.jsonl": json.dumps(rows[0]).encode(), "0.txt": b"beside"})
     build_index(root / "metadata.jsonl", tmp_path / "alone", views="color")
     assert matching(tmp_path / "alone", "text = 'a pair'") == {"0.jpg", "1.jpg"}
-    write(root, {"list.csv": b"path,price\n0.jpg,3\n"})
-    build_index([root, root / "list.csv"], tmp_path / "both", views="color")
+    write(root, {"list.csv": b"path,price\n0.jpg,3\n", "log.jsonl": b'{"loss": 1}'})
+    build_index([root, root / "list.csv", root / "log.jsonl"], tmp_path / "both", views="color")
     assert matching(tmp_path / "both", "price = 3") == {"0.jpg"}
     write(root, {"metadata.jsonl": b'{"file_name": "0.jpg"}\n{"file'})
     with pytest.raises(MngsError, match="line 2 is not JSON"):

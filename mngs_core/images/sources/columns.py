@@ -35,6 +35,10 @@ class TableError(Exception):
     """A table cannot be understood. The caller adds the file's name."""
 
 
+class NoPathColumn(TableError):
+    """A table has no column that may hold paths."""
+
+
 def path_rank(column: str) -> int | None:
     """Rank a name for a column of paths, from 0 for the most usual; None if it is none."""
     letters = re.sub(r"[\W_]", "", column.lower())
@@ -56,12 +60,9 @@ def path_column(names: Sequence[str], samples: Sequence[Sequence[object]]) -> in
     if len(chosen) == 1 or (chosen and all(FILE_NAME_COLUMN.fullmatch(names[i]) for i in chosen)):
         return chosen[0]
     among = ", ".join(repr(names[i][:40]) for i in (chosen or range(len(names)))[:10])
-    problem = (
-        f"several columns could hold the paths ({among})"
-        if chosen
-        else f"no column holds paths ({among})"
-    )
-    raise TableError(f"{problem}; name one 'path'")
+    if not chosen:
+        raise NoPathColumn(f"no column holds paths ({among}); name one 'path'")
+    raise TableError(f"several columns could hold the paths ({among}); name one 'path'")
 
 
 def is_text(kind: pa.DataType) -> bool:

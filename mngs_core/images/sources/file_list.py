@@ -18,6 +18,7 @@ from mngs_core.addresses import URL, address
 from mngs_core.errors import ImageError, MngsError
 from mngs_core.images.sources import folder
 from mngs_core.images.sources.columns import (
+    NoPathColumn,
     Record,
     TableError,
     is_text,
@@ -37,7 +38,7 @@ from mngs_core.images.sources.entries import (
     member_stamp,
     to_table,
 )
-from mngs_core.images.sources.names import classify_name, is_text_table
+from mngs_core.images.sources.names import classify_name, is_json_lines, is_text_table
 from mngs_core.images.sources.ranges import open_file
 from mngs_core.images.sources.s3 import listing as bucket
 from mngs_core.images.sources.selection import EXCLUDED, FileSelection, FlatTree
@@ -54,7 +55,7 @@ class _HoldsImages(Exception):
 
 
 def list_from_table(location: str, info: FileStat, rules: FileSelection) -> Listing | None:
-    """List the files that a table names; None for a Parquet file that holds images itself."""
+    """List the files that a table names; None for a table that is no file list."""
     root = posixpath.dirname(location)
     described: dict[bytes, str | None] = {}
     repeats: list[bytes] = []
@@ -79,6 +80,9 @@ def list_from_table(location: str, info: FileStat, rules: FileSelection) -> List
     except _HoldsImages:
         return None
     except (TableError, ImageError) as error:
+        # The shell makes a source of every file in photos/*, and a log is no reason to stop.
+        if isinstance(error, NoPathColumn) and is_json_lines(location):
+            return None
         raise MngsError(f"manifest {location}: {error}") from None
 
     rows, unreachable = _account(root, described, FlatTree(rules, tidy=False))

@@ -68,7 +68,11 @@ def is_undecided(path: bytes, container: bytes | None) -> bool:
 
 
 def is_text_table(name: str) -> bool:
-    return name.lower().endswith((".csv", ".tsv", ".jsonl", ".ndjson"))
+    return name.lower().endswith((".csv", ".tsv")) or is_json_lines(name)
+
+
+def is_json_lines(name: str) -> bool:
+    return name.lower().endswith((".jsonl", ".ndjson"))
 
 
 def is_metadata_table(name: str) -> bool:

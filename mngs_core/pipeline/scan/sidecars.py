@@ -65,7 +65,7 @@ def join_sidecars(root: str, files: pa.Table, earlier: pa.Table, settled: np.nda
     orphans = {link.path for some in old_links.values() for link in some if not link.is_table}
     orphans -= {link.path for some in links.values() for link in some}
     files = _update(files, "reason", dict.fromkeys(orphans, NOT_AN_IMAGE), is_sidecar)
-    return _read_again(root, files, is_sidecar, stale)
+    return _read_again(root, files, is_sidecar, stale, new)
 
 
 def report_unusable(files: pa.Table, observer: Observer) -> None:
@@ -79,7 +79,11 @@ def report_unusable(files: pa.Table, observer: Observer) -> None:
 
 
 def _read_again(
-    root: str, files: pa.Table, is_sidecar: np.ndarray, links: dict[bytes, list[Link]]
+    root: str,
+    files: pa.Table,
+    is_sidecar: np.ndarray,
+    links: dict[bytes, list[Link]],
+    is_new: np.ndarray,
 ) -> pa.Table:
     columns = (files[name].filter(is_sidecar).to_pylist() for name in ("path", "size"))
     sizes = dict(zip(*columns, strict=True))
@@ -96,6 +100,8 @@ def _read_again(
     keeps = is_waiting & to_mask(files["metadata"].is_valid())
     files = _update(files, "metadata", joined.metadata, ~keeps)
     files = _update(files, "reason", joined.reasons, is_sidecar)
+    # Only a table that has changed has been compared with all its images.
+    files = _update(files, "reason", joined.idle_tables, is_new)
     return _update(files, "retry", dict.fromkeys(joined.unread, True), is_sidecar)
 
 

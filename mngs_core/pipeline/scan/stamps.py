@@ -5,7 +5,6 @@ import contextlib
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from mngs_core.errors import MngsError
 from mngs_core.images.sources.entries import INODE_PATTERN
@@ -13,6 +12,7 @@ from mngs_core.store.arrow_ops import index_in, same_rows, set_where, take_or_nu
 from mngs_core.store.files import read_files
 from mngs_core.store.manifest import Manifest, bundles_in
 from mngs_core.store.storage.base import Storage
+from mngs_core.store.tables import decode_table, encode_table
 
 STAMPS_KEY = "stamps.parquet"
 # What can differ between two listings of a file with the same bytes.
@@ -55,20 +55,15 @@ def save_stamps(storage: Storage, base: Manifest, earlier: pa.Table, files: pa.T
         return
     differs = ~same_rows(files, read_files(storage, base, _COLUMNS), rows, _COLUMNS)
     table = files.select(_COLUMNS).append_column("row", [rows]).filter(differs)
-    sink = pa.BufferOutputStream()
     table = table.replace_schema_metadata({"files": _identity(base)})
-    pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
     with contextlib.suppress(OSError, MngsError):  # the index may be read-only
-        storage.replace(STAMPS_KEY, sink.getvalue().to_pybytes())
+        storage.replace(STAMPS_KEY, encode_table(table))
 
 
 def with_saved_stamps(storage: Storage, base: Manifest, stored: pa.Table) -> pa.Table:
     """Return the base's files table with the stamps that later runs have saved for it."""
     try:
-        data = storage.get(STAMPS_KEY)
-        copy = pa.allocate_buffer(len(data))  # see `Bundle.table`
-        pa.FixedSizeBufferWriter(copy).write(data)
-        saved = pq.ParquetFile(pa.BufferReader(copy), page_checksum_verification=True).read()
+        saved = decode_table(storage, STAMPS_KEY)
         if saved.schema.metadata[b"files"].decode() != _identity(base):
             return stored
         rows = index_in(pa.array(np.arange(len(stored))), saved["row"].cast(pa.int64()))

@@ -98,9 +98,10 @@ class Members:
                 yield data
 
         joined = join(links, {path: one.size for path, one in wanted.items()}, read_paths)
+        reasons = joined.reasons | joined.idle_tables
         for at, row in enumerate(self.rows if links else ()):
             metadata = joined.metadata.get(row[0]) or row[6]
-            self.rows[at] = (*row[:6], metadata, row[7], joined.reasons.get(row[0], row[8]))
+            self.rows[at] = (*row[:6], metadata, row[7], reasons.get(row[0], row[8]))
 
     def finish(self, own: Verdict | None = None) -> pa.Table:
         """Return the table, with a row for the container itself if it failed or was skipped."""

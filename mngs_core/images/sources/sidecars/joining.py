@@ -51,6 +51,8 @@ class Joined:
     """What became of each file that was used, or could not be."""
     unread: set[bytes] = field(default_factory=set)
     """The files that another try may read."""
+    idle_tables: dict[bytes, str] = field(default_factory=dict)
+    """The tables that describe none of these images, with the reason to give if that is all."""
 
 
 def size_limit(path: bytes) -> int:
@@ -98,6 +100,8 @@ def join(links: Mapping[bytes, list[Link]], sizes: Mapping[bytes, int], read: Re
         joiner.load(dict.fromkeys(link.path for image in some for link in links[image]))
         for image in some:
             joiner.describe(image, links[image])
+    for path in joiner.result.reasons:
+        joiner.result.idle_tables.pop(path, None)
     return joiner.result
 
 
@@ -164,6 +168,10 @@ class _Joiner:
                 self._parsed[path] = parse_sidecar(kind_of(name), data)
                 return
             self._parsed[path], problems = parse_table(name, data)
+            example = next(iter(self._parsed[path]), "")[:200].encode(errors="replace").decode()
+            self.result.idle_tables[path] = (
+                f"{UNUSABLE}its paths, such as {example!r}, name no image"
+            )
             if problems:
                 more = f" (and {len(problems) - 1:,} more)" if problems[1:] else ""
                 self.result.reasons[path] = f"{PARTLY_USED}{problems[0]}{more}"

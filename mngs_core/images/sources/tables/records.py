@@ -15,22 +15,22 @@ from mngs_core.images.sources.columns import (
     TableError,
     path_column,
 )
-from mngs_core.images.sources.names import is_metadata_table
+from mngs_core.images.sources.names import is_json_lines, is_metadata_table
 from mngs_core.images.sources.tables.csv import read_records
 
 _parse_json = json.JSONDecoder(parse_constant=lambda _: None).decode
 
 
-def refuse(problem: str) -> None:
+def _refuse(problem: str) -> None:
     raise TableError(problem)
 
 
 def read_text_table(
-    name: str, data: bytes, on_bad_line: Callable[[str], None] = refuse
+    name: str, data: bytes, on_bad_line: Callable[[str], None] = _refuse
 ) -> Iterator[Record]:
     """Yield a table's records. A row of a Hugging Face table may describe several files."""
     name = posixpath.basename(name).lower()
-    if name.endswith((".jsonl", ".ndjson")):
+    if is_json_lines(name):
         records = _json_lines(data, on_bad_line)
     else:
         records = read_records(data, "\t" if name.endswith(".tsv") else ",")
@@ -60,7 +60,7 @@ def _json_lines(data: bytes, on_bad_line: Callable[[str], None]) -> Iterator[Rec
             else:
                 on_bad_line(f'line {number} is no object such as {{"file_name": "a.jpg"}}')
     if not rows:
-        raise TableError("it has no line of JSON in UTF-8")
+        raise TableError("it needs one JSON object a line, in UTF-8")
 
     head = [row for _, row in rows[:SAMPLE_ROWS]]
     names = list(dict.fromkeys(key for row in head for key in row))
