@@ -39,7 +39,7 @@ def taken(title):
 
 DESCRIBING = {
     "set/0.json": b'{"kind": "cat"}',
-    "set/0.txt": b"\xef\xbb\xbfa cat\r\n",
+    "set/0.txt": b"\xef\xbb\xbfa\r\ncat\r\n",
     "set/0.cls": b"3",
     "set/1.json": b"{broken",
     "set/1.txt": b"kept",
@@ -63,7 +63,7 @@ DESCRIBING = {
     f"go/{LONG}(1).json": takeout(f"{LONG}_vending.jpg"),
 }
 EXPECTED = {
-    "set/0.jpg": {"kind": "cat", "txt": "a cat", "cls": 3},
+    "set/0.jpg": {"kind": "cat", "txt": "a\ncat", "cls": 3},
     "set/1.jpg": {"txt": "kept"},
     "set/aB.jpg": {"cls": 1},
     "set/Ab.jpg": {"cls": 2},

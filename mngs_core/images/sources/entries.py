@@ -87,6 +87,8 @@ def member_stamp(size: int, stamp: str) -> str:
     return f"{size}:{stamp}"
 
 
+# NaN and Infinity are no JSON, though Python writes them.
+parse_json = json.JSONDecoder(parse_constant=lambda _: None).decode
 _to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, sort_keys=True, default=str).encode
 
 

@@ -11,12 +11,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from mngs_core.errors import ImageError
-from mngs_core.images.sources.entries import SIDECAR
+from mngs_core.images.sources.entries import SIDECAR, parse_json
 
 Values = dict[str, Any]
 
 _TAKEN = "photoTakenTime"
-_parse_json = json.JSONDecoder(parse_constant=lambda _: None).decode
 
 
 def parse_sidecar(kind: str, data: bytes) -> Values:
@@ -31,10 +30,13 @@ def parse_sidecar(kind: str, data: bytes) -> Values:
         return {SIDECAR: found} if found else {}
     text = data.decode("utf-8-sig").strip()
     if kind == "txt":
-        return {"txt": text}
+        return {"txt": re.sub(r"\r\n?", "\n", text)}
     if kind == "cls":
         return {"cls": int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else text}
-    parsed = _parse_json(text)
+    try:
+        parsed = parse_json(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno} is not JSON: {error.msg}") from None
     if not isinstance(parsed, dict):
         return {"json": parsed}
     if "shapes" in parsed:  # LabelMe keeps a copy of the whole image here

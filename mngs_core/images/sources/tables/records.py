@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import json
 import posixpath
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,10 +14,9 @@ from mngs_core.images.sources.columns import (
     TableError,
     path_column,
 )
+from mngs_core.images.sources.entries import parse_json
 from mngs_core.images.sources.names import is_json_lines, is_metadata_table
 from mngs_core.images.sources.tables.csv import read_records
-
-_parse_json = json.JSONDecoder(parse_constant=lambda _: None).decode
 
 
 def _refuse(problem: str) -> None:
@@ -49,7 +47,7 @@ def _json_lines(data: bytes, on_bad_line: Callable[[str], None]) -> Iterator[Rec
         if not line.strip():
             continue
         try:
-            row = _parse_json(line.decode())
+            row = parse_json(line.decode())
         except UnicodeDecodeError:
             on_bad_line(f"line {number} is not UTF-8 text; save the file as UTF-8")
         except (ValueError, RecursionError) as error:
