@@ -138,6 +138,7 @@ def test_a_prefix_on_s3_gives_the_same_metadata(minio, tmp_path):  # noqa: F811
     assert (report.changed, report.extracted) == (1, 0)
 
 
+@pytest.mark.full
 def test_a_table_that_names_no_image_is_reported(built):
     def notices(row):
         if row:
@@ -180,6 +181,7 @@ def test_only_the_sidecars_of_a_change_are_read(built, reads):
     assert matching(built.location, "txt != old") == {path.name for path in built.paths[:3:2]}
 
 
+@pytest.mark.full
 def test_updates_end_where_a_first_build_does(tmp_path):
     root, rng = write(tmp_path / "photos", FILES), random.Random(0)
     for number in range(4):
@@ -194,6 +196,7 @@ def test_updates_end_where_a_first_build_does(tmp_path):
         assert metadata(tmp_path / "updated", root) == metadata(tmp_path / "fresh", root)
 
 
+@pytest.mark.full
 def test_a_sidecar_that_is_out_of_reach_keeps_its_values_and_is_tried_again(built, monkeypatch):
     def fail(_):
         raise OSError(errno.EIO, "Input/output error")
@@ -209,6 +212,7 @@ def test_a_sidecar_that_is_out_of_reach_keeps_its_values_and_is_tried_again(buil
     assert built.update().changed == 1
 
 
+@pytest.mark.full
 def test_a_table_is_a_source_too_and_outranks_sidecars(tmp_path):
     rows = [{"left_file_name": "0.jpg", "right_file_name": "1.jpg", "text": "a pair"}]
     root = write(tmp_path / "set", {f"{n}.jpg": photo_bytes(n) for n in range(3)})
@@ -223,6 +227,7 @@ def test_a_table_is_a_source_too_and_outranks_sidecars(tmp_path):
         build_index(None, tmp_path / "alone")
 
 
+@pytest.mark.full
 def test_a_private_sidecar_makes_the_index_private(built):
     for place in (built.photos.parent, built.location):
         place.chmod(0o755)

@@ -54,6 +54,7 @@ def test_new_change_times_cost_one_hashing_and_no_version(built, hashed, monkeyp
     assert (built.update().changed, sum(hashed)) == (1, 11)
 
 
+@pytest.mark.full
 def test_damaged_saved_stamps_cost_only_hashing(built):
     os.utime(built.paths[0], (1, 1))
     built.update()
@@ -77,6 +78,7 @@ def no_change_times(built, monkeypatch):
     return inodes
 
 
+@pytest.mark.full
 def test_a_new_inode_counts_unless_the_numbers_are_unstable(built, no_change_times, hashed):
     numbers = itertools.count(1)
     no_change_times[built.paths[0].stat().st_ino] = next(numbers)
@@ -87,7 +89,7 @@ def test_a_new_inode_counts_unless_the_numbers_are_unstable(built, no_change_tim
         assert (built.update().published, hashed) == (False, [1])
 
 
-@pytest.mark.parametrize("option", ["rehash", "repair"])
+@pytest.mark.parametrize("option", ["rehash", pytest.param("repair", marks=pytest.mark.full)])
 def test_hashing_everything_finds_what_nothing_shows(built, no_change_times, option):
     sidecar = built.paths[1].with_suffix(".txt")
     sidecar.write_text("old")
