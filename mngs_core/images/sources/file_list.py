@@ -123,7 +123,9 @@ def _parquet_records(file: BinaryIO, size: int) -> Iterator[Record]:
         table.check(table.metadata_columns())
         names = [field.name for field in table.schema if is_text(field.type)]
         sample = list(itertools.islice(table.batches(names), 1)) if names else []
-        values = [sample[0][name].to_pylist() if sample else [] for name in names]
+        values: list[list[object]] = [
+            sample[0][name].to_pylist() if sample else [] for name in names
+        ]
         column = names[path_column(names, values)]
         others, numbers = table.metadata_columns([column]), itertools.count(1)
         for batch in table.batches([column, *others]):

@@ -115,6 +115,13 @@ def test_a_bomb_fails_alone_without_being_unpacked(tmp_path, shape):
     assert 0 < pool.max_memory() < 100 << 20
 
 
+def test_an_ordinary_table_is_listed_in_one_pass(tmp_path, monkeypatch):
+    images = [{"bytes": IMAGES[0] + noise(i, 20_000), "path": f"{i}.jpg"} for i in range(200)]
+    path = save(tmp_path / "t.parquet", {"image": images, "n": ["a"] * 200}, row_group_size=100)
+    monkeypatch.setattr(ParquetTable, "_encoded", None)
+    assert Scan(path).read() == {f"t.parquet/{one['path']}": one["bytes"] for one in images}
+
+
 def test_repeats_within_the_limit_are_read_in_small_batches(tmp_path):
     large = IMAGES[0] + bytes(1 << 20)
     path = save(tmp_path / "t.parquet", {"image": repeated(large, 300)}, store_schema=False)

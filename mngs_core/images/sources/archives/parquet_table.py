@@ -22,7 +22,9 @@ _WORST_BATCH_BYTES = 128 << 20
 _VALUE_BYTES = 8
 # Metadata stays in memory for the whole run, in several copies. Images only pass through.
 METADATA_WEIGHT = 8
-_PROBE_ROWS = 4
+_PROBE_BYTES = 1 << 20
+# A chunk of at most so many files, of at least this stored size, is mostly its dictionary.
+_FEW_FILES, _FILE_BYTES = 1024, 1024
 
 
 def naming_parquet_damage() -> contextlib.AbstractContextManager[None]:
@@ -42,6 +44,7 @@ class ParquetTable:
         self.group_rows = [
             self._info.row_group(i).num_rows for i in range(self._info.num_row_groups)
         ]
+        self._encoded_readers: dict[int, pq.ParquetFile] = {}
         self._longest: dict[tuple[int, int], int] = {}
 
     def check(self, columns: Sequence[str]) -> None:
@@ -57,10 +60,10 @@ class ParquetTable:
         }
         total = sum(weight * self._stated_bytes(*at) for at, weight in weights.items())
         check_unpacked(total, self._size)
-        for at, weight in weights.items():
-            chunk = self._chunk(*at)
-            if chunk.physical_type != "BYTE_ARRAY" or not chunk.has_dictionary_page:
+        for at, weight in sorted(weights.items()):  # in the file's order
+            if not self._is_worth_probing(*at):
                 continue
+            chunk = self._chunk(*at)
             # Counting takes a pass over the leaf, which is spared where the most is harmless.
             most = weight * chunk.num_values * self._longest_value(*at)
             is_harmless = most <= MAX_RATIO // 2 * chunk.total_compressed_size
@@ -126,18 +129,32 @@ class ParquetTable:
         chunk, width = self._chunk(group, leaf), self._info.schema.column(leaf).length
         return int(chunk.total_uncompressed_size + chunk.num_values * max(width, _VALUE_BYTES))
 
+    def _is_worth_probing(self, group: int, leaf: int) -> bool:
+        """Whether to read a chunk's dictionary ahead, where that would read most images twice.
+
+        Any other chunk is read in batches that are safe even if it is one value, repeated.
+        """
+        chunk, column = self._chunk(group, leaf), self._info.schema.column(leaf)
+        if chunk.physical_type != "BYTE_ARRAY" or not chunk.has_dictionary_page:
+            return False
+        count, is_flat = chunk.num_values, not column.max_repetition_level
+        is_few_files = count <= min(_FEW_FILES, chunk.total_compressed_size // _FILE_BYTES)
+        is_minor = count * chunk.total_uncompressed_size <= self._size // len(self.group_rows)
+        return not (is_minor or (is_few_files and is_flat and column.logical_type.type == "NONE"))
+
     def _longest_value(self, group: int, leaf: int) -> int:
         """Return the most bytes that a value may take without being stored again."""
+        chunk = self._chunk(group, leaf)
+        repeats_previous = "DELTA_BYTE_ARRAY" in chunk.encodings
+        if repeats_previous or not self._is_worth_probing(group, leaf):
+            is_shared = chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page
+            return int(chunk.total_uncompressed_size) if repeats_previous or is_shared else 0
         if (group, leaf) not in self._longest:
-            chunk, longest = self._chunk(group, leaf), 0
-            if "DELTA_BYTE_ARRAY" in chunk.encodings:  # a value may repeat the one before
-                longest = chunk.total_uncompressed_size
-            elif chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
-                # The first value comes with the whole dictionary.
-                pieces = self._encoded(group, leaf, _PROBE_ROWS)
-                first = next((one for one in pieces if len(one.dictionary)), None)
-                longest = pc.max(pc.binary_length(first.dictionary)).as_py() if first else 0
-            self._longest[group, leaf] = longest or 0
+            # The first value comes with the whole dictionary.
+            rows = _PROBE_BYTES * self.group_rows[group] // self._stated_bytes(group, leaf) + 1
+            pieces = (one.dictionary for one in self._encoded(group, leaf, rows))
+            first = next(filter(len, pieces), None)
+            self._longest[group, leaf] = pc.max(pc.binary_length(first)).as_py() if first else 0
         return self._longest[group, leaf]
 
     def _dictionary_bytes(self, group: int, leaf: int) -> int:
@@ -147,7 +164,9 @@ class ParquetTable:
 
     def _encoded(self, group: int, leaf: int, rows: int) -> Iterator[pa.DictionaryArray]:
         """Yield a leaf's values as indices into its dictionary, which is not unpacked."""
-        reader = self._open(metadata=self._info, read_dictionary=[leaf]).reader
+        if leaf not in self._encoded_readers:
+            self._encoded_readers[leaf] = self._open(metadata=self._info, read_dictionary=[leaf])
+        reader = self._encoded_readers[leaf].reader
         for batch in reader.iter_batches(rows, [group], [leaf], use_threads=False):
             values = batch.column(0)
             while values.type.num_fields or isinstance(values, pa.ExtensionArray):

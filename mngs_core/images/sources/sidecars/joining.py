@@ -65,7 +65,8 @@ def size_limit(path: bytes) -> int:
 
 def find_links(images: Iterable[bytes], others: Iterable[bytes]) -> dict[bytes, list[Link]]:
     """Match images with files that have the names of metadata. Of two links the later one wins."""
-    tables, names = defaultdict(list), defaultdict(list)
+    tables: dict[bytes, list[str]] = defaultdict(list)
+    names: dict[bytes, list[str]] = defaultdict(list)
     for folder, name in map(_split, sorted(others)):
         (tables if is_metadata_table(name) else names)[folder].append(name)
     by_folder = defaultdict(list)

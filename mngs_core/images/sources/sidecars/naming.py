@@ -56,7 +56,7 @@ class FolderSidecars:
         self._by_key: dict[str, list[str]] = defaultdict(list)
         self._after_name: dict[str, list[str]] = defaultdict(list)
         self._exported: dict[str, dict[str, str]] = defaultdict(dict)
-        sidecars = []
+        sidecars: list[str] = []
         for name in sorted(names):
             (sidecars if _may_be_sidecar(name) else self._others).append(name)
         # Letter case is ignored, except that aB.json stays with aB.jpg where there is an Ab.jpg.
