@@ -15,6 +15,9 @@ from mngs_core.search.searcher import Hit, Searcher
 if TYPE_CHECKING:
     import dask.array
 
+    from mngs_core.curation.audit import Findings
+    from mngs_core.search.issues import IssueFinder
+
 
 class Index(Searcher):
     """An immutable version of an index. It may be shared between threads."""
@@ -50,6 +53,14 @@ class Index(Searcher):
     def cluster_level(self) -> int:
         """The level of the index's own clusters, which searches, filters and exports name."""
         return self._clusters.default_level
+
+    def audit(
+        self, where: str | None = None, *, labels: str | None = None, duplicates: bool = True
+    ) -> "Findings":
+        """Find faulty images, copies, wrong labels and outliers; see `audit.find_issues`."""
+        from mngs_core.curation.audit import find_issues
+
+        return find_issues(self, duplicates=duplicates, labels=labels, where=where)
 
     def component_examples(self) -> dict[int, str]:
         """Return the id of the most typical image of each Gaussian component."""
@@ -146,6 +157,11 @@ class Index(Searcher):
         rows = np.flatnonzero(self.collection.live)
         densities = self.collection.contents["log_density"].to_numpy()[rows]
         return rows[np.argsort(-densities, kind="stable")]
+
+    def _issue_finder(self) -> "IssueFinder":
+        from mngs_core.curation.audit import Auditor
+
+        return Auditor(self).flags_for_filter
 
     def _collapse(self, hits: list[Hit]) -> list[Hit]:
         from mngs_core.curation.duplicates import collapse

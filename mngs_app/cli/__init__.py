@@ -19,6 +19,7 @@ COMMANDS = {
     "fetch": ("fetch", "download and prepare the models ahead of time"),
     "search": ("search", "find the images most like an example"),
     "clusters": ("clusters", "list the collection's groups"),
+    "audit": ("audit", "sum up faulty images, copies, wrong labels and outliers"),
     "duplicates": ("duplicates", "find copies of the same image, and which one to keep"),
     "clean": ("clean", "move redundant copies into a quarantine folder, or put them back"),
     "mark": ("marks", "record a decision about images: keep, drop, distinct, a label, a tag"),

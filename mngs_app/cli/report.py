@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from mngs_app.cli import options
-from mngs_app.cli.outliers import add_labels
+from mngs_app.cli.audit import add_audit_options, run_audit
 from mngs_app.output import format_bytes, show, show_json
 
 
@@ -12,27 +12,18 @@ def report(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", nargs="?", default="report.html", metavar="FILE", help="default: report.html")
     options.add_index(parser, version=True)
-    add_labels(parser, "also show likely wrong labels")
-    add("--no-duplicates", action="store_true", help="leave out the slowest section")
+    add_audit_options(parser)
 
 
 def _report(arguments: Namespace) -> None:
-    from mngs_app.cli.progress import watching
     from mngs_app.report import render
     from mngs_core.curation.atomic_write import check_output, replacing
-    from mngs_core.curation.outliers import find_wrong_labels
-    from mngs_core.pipeline.duplicates import spread_duplicates
-    from mngs_core.pipeline.execution.executor import Executor
 
-    index, groups, doubts = options.open_index(arguments), None, None
+    index = options.open_index(arguments)
     check_output(arguments.file, index, (".html", ".htm"))
-    if arguments.labels is not None:
-        doubts = find_wrong_labels(index, arguments.labels, 24)
-    if not arguments.no_duplicates:
-        with watching() as observer, Executor(observer=observer) as executor:
-            groups = spread_duplicates(index, executor)
+    page = render(index, run_audit(index, arguments))
     with replacing(arguments.file, index) as file:
-        size = file.write(render(index, groups, doubts).encode())
+        size = file.write(page.encode())
     if arguments.json:
         show_json({"path": arguments.file, "bytes": size, "version": index.version})
     else:

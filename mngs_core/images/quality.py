@@ -48,10 +48,11 @@ def measure_overexposure(pixels: np.ndarray) -> float:
     centre = strongest[8:24, 8:24] >= _CLIPPED
     if not (clipped := np.count_nonzero(centre)):
         return 0.0
-    subject = strongest[channels.min(axis=0) < _WHITE].tobytes() + b"\xff"
-    levels = np.frombuffer(subject, np.uint8)
-    burnt = int(levels.sum()) / 255 + int(np.count_nonzero(levels >= _CLIPPED))
-    return float((clipped / centre.size) ** 0.5 * burnt / (2 * len(levels)))
+    subject = strongest[channels.min(axis=0) < _WHITE]
+    if not len(subject):
+        return 1.0
+    burnt = int(subject.sum()) / 255 + int(np.count_nonzero(subject >= _CLIPPED))
+    return (int(clipped) / centre.size) ** 0.5 * burnt / (2 * len(subject))
 
 
 def measure_sharpness(frame: Frame, pixels: np.ndarray) -> float | None:

@@ -30,6 +30,7 @@ from mngs_core.store.versions import read_version
 
 if TYPE_CHECKING:
     from mngs_core.search.filters.cache import FilterCache
+    from mngs_core.search.issues import IssueFinder
     from mngs_core.search.ranking import Ranker
     from mngs_core.search.ranking.exact import Ranked
 
@@ -224,11 +225,17 @@ class Searcher(ABC):
     def _collapse(self, hits: list[Hit]) -> list[Hit]:
         """Return the hits that are no copy of a better hit."""
 
+    @abstractmethod
+    def _issue_finder(self) -> "IssueFinder":
+        """Return what finds the audit's issues for one condition of a filter."""
+
     @cached_property
     def _filters(self) -> "FilterCache":
         from mngs_core.search.filters.cache import FilterCache
 
-        return FilterCache(self.collection, self.ranker.ivf, self.ranker.everything)
+        return FilterCache(
+            self.collection, self.ranker.ivf, self.ranker.everything, self._issue_finder
+        )
 
     def _ranking(self, name: str | None) -> str:
         if name and name not in RANKINGS:

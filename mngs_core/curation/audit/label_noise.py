@@ -34,6 +34,7 @@ PRIOR_IMAGES = 3
 VOTE_FLOOR = 0.03
 # These bring the discriminant and the ridge to the scale of log odds, so that w starts at 1.
 DISCRIMINANT_SCALE, RIDGE_SCALE = 12.0, 5.0
+MAX_WEIGHT = 20
 # The images to which w is fitted.
 SAMPLE = 10_000
 
@@ -88,6 +89,7 @@ class _NoiseModel:
     def __init__(self, labels: np.ndarray, n_classes: int, n_evidence: int) -> None:
         self._labels, self._n_classes = labels, n_classes
         self._weights = np.ones(n_evidence, np.float32)
+        self._least_weights = np.zeros(n_evidence)
 
     def fit(
         self, evidence: np.ndarray, offsets: np.ndarray, candidates: np.ndarray, trust: np.ndarray
@@ -113,6 +115,9 @@ class _NoiseModel:
             counts += PRIOR_IMAGES * self._even_noise(true == given, noise)
             # An image is left out of the counts that judge it, or it would vouch for itself.
             likelihood = (counts[entries] - posterior) / (sizes + PRIOR_IMAGES)[entries]
+        # The next round's evidence is cleaner. Were w free to fall then, it could explain evenly
+        # spread mistakes as doubt about every image.
+        self._least_weights = self._weights
         return posterior
 
     def _even_noise(self, is_right: np.ndarray, noise: float) -> np.ndarray:
@@ -131,7 +136,7 @@ class _NoiseModel:
             gradient = np.tensordot(evidence, prior - joint / total, 2) / len(total)
             return -np.log(total).mean(), gradient
 
-        bounds, options = [(0, 20)] * len(evidence), {"maxiter": 4}
+        bounds, options = [(least, MAX_WEIGHT) for least in self._least_weights], {"maxiter": 4}
         found = minimize(objective, self._weights, jac=True, bounds=bounds, options=options)
         self._weights = found.x.astype(np.float32)
 

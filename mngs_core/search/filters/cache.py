@@ -1,6 +1,7 @@
 """The files and rows that pass a filter, cached for the latest filters."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ import numpy as np
 from mngs_core.errors import UsageError
 from mngs_core.search.ann.ivf import IVFIndex, RowFilter
 from mngs_core.search.collection import Collection
+from mngs_core.search.issues import IssueFinder
 
 if TYPE_CHECKING:
     from mngs_core.search.filters.fields import Fields
@@ -27,8 +29,14 @@ class FilterResult:
 
 
 class FilterCache:
-    def __init__(self, collection: Collection, ivf: IVFIndex, everything: RowFilter) -> None:
-        self._collection, self._ivf = collection, ivf
+    def __init__(
+        self,
+        collection: Collection,
+        ivf: IVFIndex,
+        everything: RowFilter,
+        issue_finder: Callable[[], IssueFinder],
+    ) -> None:
+        self._collection, self._ivf, self._issue_finder = collection, ivf, issue_finder
         self._everything = FilterResult(None, everything)
         self._cached = lru_cache(CACHED_FILTERS)(self._filter)
 
@@ -36,7 +44,7 @@ class FilterCache:
     def fields(self) -> "Fields":
         from mngs_core.search.filters.fields import Fields
 
-        return Fields(self._collection)
+        return Fields(self._collection, self._issue_finder)
 
     def apply(self, where: str | None, mask: np.ndarray | None) -> FilterResult:
         if where is not None and not isinstance(where, str):

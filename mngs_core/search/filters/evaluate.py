@@ -20,6 +20,7 @@ from mngs_core.search.filters.fields import (
 )
 from mngs_core.search.filters.numbers import parse_number
 from mngs_core.search.filters.parser import Condition, Expression, Value, parse
+from mngs_core.search.issues import ISSUE, ISSUES, issue_named
 
 MAX_PATTERN = 1000
 
@@ -48,6 +49,8 @@ def evaluate_condition(fields: Fields, condition: Condition) -> np.ndarray:
     name, operator, values = fields.resolve(condition.field), condition.operator, condition.values
     if name in NUMERIC:
         _refuse_split_number(values)
+    if name == ISSUE:
+        return _test_issues(fields, operator, values)
     if name not in ("path", "folder"):
         return _compare(fields.field(name), name, operator, values)
     forms: dict[bool, list[Value]] = {}
@@ -71,6 +74,23 @@ def _refuse_split_number(values: tuple[Value, ...]) -> None:
             raise UsageError(
                 f"where: {first},{second} is ambiguous in a list; write {first}{second}"
             )
+
+
+def _test_issues(fields: Fields, operator: str, values: tuple[Value, ...]) -> np.ndarray:
+    """Compare with the issues' names first, so that only those that match are looked for."""
+    if operator == "in":
+        values = tuple(
+            value if fold(value.text) == "null" else Value(issue_named(value.text), quoted=True)
+            for value in values
+        )
+    *matches, wants_none = _compare(fields.field(ISSUE), ISSUE, operator, values)
+    if not (any(matches) or wants_none):
+        raise UsageError(f"where: no issue matches; there are {', '.join(ISSUES)}")
+    find = fields.issue_finder()
+    found = [find(issue) for issue, wanted in zip(ISSUES, matches, strict=True) if wanted]
+    if wants_none:
+        found.append(~np.logical_or.reduce([find(issue) for issue in ISSUES]))
+    return np.logical_or.reduce(found)
 
 
 def _compare(field: Field, name: str, operator: str, values: tuple[Value, ...]) -> np.ndarray:

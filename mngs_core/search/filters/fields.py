@@ -4,7 +4,7 @@ import difflib
 import json
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from mngs_core.errors import UsageError
 from mngs_core.search.collection import Collection
 from mngs_core.search.file_properties import DESCRIPTIVE, PROPERTY_PREFIX, file_properties
+from mngs_core.search.issues import ISSUE, ISSUES, IssueFinder
 from mngs_core.search.labels import flattened, labels_of
 from mngs_core.search.marks import LABEL, TAG
 from mngs_core.store.files import read_files
@@ -61,8 +62,8 @@ def fold(value: object) -> str:
 
 
 class Fields:
-    def __init__(self, collection: Collection) -> None:
-        self._collection = collection
+    def __init__(self, collection: Collection, issue_finder: Callable[[], IssueFinder]) -> None:
+        self._collection, self.issue_finder = collection, issue_finder
         self._stored = lru_cache(_CACHED_FIELDS)(self._build)
 
     def field(self, name: str, absolute: bool = False) -> Field:
@@ -74,7 +75,7 @@ class Fields:
         return _with_marks(field, self._collection, marked, replace=name == LABEL)
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*BUILT_IN, *self._keys, NAME, *DESCRIPTIVE]))
+        return list(dict.fromkeys([*BUILT_IN, *self._keys, NAME, ISSUE, *DESCRIPTIVE]))
 
     def resolve(self, name: str) -> str:
         """Return a built-in name as it is, or a key of the metadata behind its prefix."""
@@ -88,7 +89,7 @@ class Fields:
             if key in alike or len(alike) == 1:
                 return METADATA_PREFIX + (key if key in alike else alike[0])
         # Only now, so that a column of the user's metadata keeps its name.
-        if (plain := fold(name).removeprefix(PROPERTY_PREFIX)) in (NAME, *DESCRIPTIVE):
+        if (plain := fold(name).removeprefix(PROPERTY_PREFIX)) in (NAME, ISSUE, *DESCRIPTIVE):
             return plain
         names = list(dict.fromkeys([*self.names(), *MARKED]))
         close = difflib.get_close_matches(name[:200], names, 1)
@@ -105,6 +106,9 @@ class Fields:
         if name == LABEL:
             groups, labels = labels_of(pa.table({"address": collection.addresses}))
             return _field(groups + 1, [[], *([label] for label in labels)])
+        if name == ISSUE:
+            # In place of files it has one group for each issue, and a last one for none.
+            return _field(np.arange(len(ISSUES) + 1), [*([issue] for issue in ISSUES), []])
         if name == TAG:
             return _field(np.zeros(len(collection.addresses), np.int32), [[]])
         if name.startswith(METADATA_PREFIX):

@@ -20,6 +20,7 @@ from mngs_core.search.filters.fields import (
     fold,
 )
 from mngs_core.search.filters.parser import Condition, Expression, Value, parse
+from mngs_core.search.issues import ISSUE
 
 # Each value costs a pass over its field, and each candidate about 20 microseconds.
 MAX_VALUES, MAX_CANDIDATES = 20, 5000
@@ -50,7 +51,7 @@ def _hint(fields: Fields, condition: Condition) -> str | None:
     name, [value] = fields.resolve(condition.field), condition.values
     plain = fold(name.removeprefix(METADATA_PREFIX))
     is_hiding = name.startswith(METADATA_PREFIX) and plain in (*DESCRIPTIVE, NAME)
-    is_text = name not in (*NUMERIC, *NUMERIC_PROPERTIES, "captured")
+    is_text = name not in (*NUMERIC, *NUMERIC_PROPERTIES, "captured", ISSUE)
     is_lookup = is_text and condition.operator in ("in", "contains")
     if not (is_hiding or is_lookup) or evaluate_condition(fields, condition).any():
         return None
