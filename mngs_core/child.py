@@ -96,12 +96,12 @@ class Child(Channel):
 def _spawn(command: list[str], options: dict[str, Any]) -> "subprocess.Popen[bytes]":
     """Start a process from a thread of its own, since Linux ties its life to that thread."""
     started: Future[subprocess.Popen[bytes]] = Future()
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, **options}
 
     def keep() -> None:
         try:
             # In a group of its own, so that Ctrl-C reaches only the parent.
-            process = subprocess.Popen(command, process_group=0, **streams | options)
+            process = subprocess.Popen(command, process_group=0, **options)
         except Exception as error:
             started.set_exception(error)
         else:

@@ -45,8 +45,13 @@ class PrefectApi:
 
     def post(self, path, **body):
         auth = tuple(self.login.split(":", 1))
-        answer = httpx.post(f"{self.url}/{path}", json=body, auth=auth, timeout=60, trust_env=False)
-        return answer.raise_for_status().json()
+
+        def ask():
+            url = f"{self.url}/{path}"
+            answer = httpx.post(url, json=body, auth=auth, timeout=60, trust_env=False)
+            return answer.status_code != 503 and answer  # its database is busy: ask again
+
+        return eventually(ask).raise_for_status().json()
 
     def deployments(self, name):
         """By the name of their flow."""

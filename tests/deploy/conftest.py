@@ -15,6 +15,9 @@ from deploy.plain import Stack
 from tests.photos import write_photos
 from tests.servers import PrefectApi, eventually
 
+# The services run the same code as the tests.
+VARIABLES = {"MNGS_VIEWS": "classic", "PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+
 
 def need(*programs):
     """Skip without these programs, except in CI, which must install them."""
@@ -64,7 +67,7 @@ def running():
     with tempfile.TemporaryDirectory(prefix="mngs-stack-") as folder:
         os.chmod(folder, 0o711)  # under root, PostgreSQL runs as another user
         with (
-            Stack(Path(folder), MNGS_VIEWS="classic") as stack,
+            Stack(Path(folder), **VARIABLES) as stack,
             Relay(stack.ports[9000]) as from_workers,
             Relay(stack.ports[9000]) as from_client,
             Relay(stack.ports[8786]) as to_scheduler,
