@@ -109,12 +109,12 @@ class Index(Searcher):
         """Return a label's number for each of `paths()`, or -1 for none, and the labels' names."""
         return labels_of(self.collection.files, column)
 
-    def table(self, *, vectors: str | None = None) -> pa.Table:
+    def table(self, *, vectors: str | None = None, duplicates: bool = True) -> pa.Table:
         """Return what a Parquet export holds, with a row for each of `paths()`."""
-        from mngs_core.curation.export import best_vectors, table_blocks
+        from mngs_core.curation.export import best_vectors, find_issues, table_blocks
 
-        everything = np.ones(len(self), bool)
-        return pa.concat_tables(table_blocks(self, everything, vectors or best_vectors(self)))
+        findings, vectors = find_issues(self, duplicates=duplicates), vectors or best_vectors(self)
+        return pa.concat_tables(table_blocks(self, findings, np.ones(len(self), bool), vectors))
 
     def features(self, view: str = "features") -> "dask.array.Array":
         """Return all views side by side, one view or ``codes``, lazily, in the table's order."""

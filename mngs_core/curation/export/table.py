@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mngs_core.addresses import address
+from mngs_core.curation.audit import Findings
 from mngs_core.curation.clusters import Clusters
 from mngs_core.curation.export import arrays
 from mngs_core.errors import UsageError
@@ -25,13 +26,17 @@ _OF_CONTENTS = ("cluster", "component", "width", "height", "format")
 
 
 def table_blocks(
-    index: Searcher, mask: np.ndarray, vectors: str, splits: np.ndarray | None = None
+    index: Searcher,
+    findings: Findings,
+    mask: np.ndarray,
+    vectors: str,
+    splits: np.ndarray | None = None,
 ) -> Iterator[pa.Table]:
     """Yield the rows of the flagged files, in at least one block. `splits` is by file."""
     collection, chosen = index.collection, np.flatnonzero(mask)
     metadata = collection.files["metadata"]
     types = _metadata_types(metadata.filter(mask))
-    by_file = _described_columns(index, types) | _marked_columns(index, types)
+    by_file = _described_columns(index, findings, types) | _marked_columns(index, types)
     if splits is not None:
         by_file["split"] = pa.array(splits, pa.string())
     for start in range(0, max(len(chosen), 1), arrays.BLOCK_ROWS):
@@ -75,8 +80,8 @@ def _texts(names: Iterable[bytes | None]) -> pa.Array:
     return pa.array([name and name.decode(errors="backslashreplace") for name in names], "string")
 
 
-def _described_columns(index: Searcher, keys: Container[str]) -> dict[str, Any]:
-    """Return each file's properties and its cluster's name. A metadata column keeps its name."""
+def _described_columns(index: Searcher, findings: Findings, keys: Container[str]) -> dict[str, Any]:
+    """Return each file's properties, cluster name and findings. Metadata keeps its names."""
     collection = index.collection
     table = file_properties(collection, ("captured", *DESCRIPTIVE))
     columns = dict(zip(table.column_names, table.columns, strict=True))
@@ -85,6 +90,14 @@ def _described_columns(index: Searcher, keys: Container[str]) -> dict[str, Any]:
     clusters = Clusters(collection).describe(0, None, None)
     numbers = np.searchsorted([one.cluster for one in clusters], index.cluster_labels())
     columns["cluster_name"] = pa.array([one.name for one in clusters]).take(numbers)
+    flags = np.column_stack([*findings.issues.values()])
+    ends = np.cumsum([0, *flags.sum(axis=1)], dtype=np.int32)
+    issues = pa.array([*findings.issues]).take(np.nonzero(flags)[1])
+    columns["issue"] = pa.ListArray.from_arrays(ends, issues)
+    columns["suggested_label"] = pa.array(findings.suggested_label, pa.string())
+    groups = findings.duplicate_group
+    columns["duplicate_group"] = pa.array(groups, pa.int64(), mask=groups < 0)
+    columns["outlier_score"] = pa.array(findings.outlier_score.astype(np.float32))
     hidden = [name for name in columns if name in keys and name != "captured"]
     return {PROPERTY_PREFIX + name if name in hidden else name: columns[name] for name in columns}
 
