@@ -40,18 +40,23 @@ class Jobs:
     def __init__(self, location: str, version: int) -> None:
         self._snapshot = location, version
         self._states: dict[tuple[Hashable, ...], Any] = {}
+        self._revisions: dict[tuple[Hashable, ...], int] = {}
         # One of a kind at a time: that bounds the memory, and no kind waits for a slower one.
         self._turns: defaultdict[Task, threading.Lock] = defaultdict(threading.Lock)
         self._running: set[Child] = set()
         self._lock = threading.Lock()
         self._stopped = False
 
-    def result(self, task: Task, *arguments: Hashable) -> Any:
-        """Return the task's result, or raise `JobPending`. The first call starts the task."""
+    def result(self, task: Task, *arguments: Hashable, revision: int = 0) -> Any:
+        """Return the task's result, or raise `JobPending`. The first call starts the task.
+
+        A task that reads marks gets their `revision`, and runs again once there is a newer one.
+        """
         key = (task, *arguments)
         with self._lock:
-            if key not in self._states:
-                self._states[key] = JobProgress("Starting")
+            is_running = isinstance(self._states.get(key), JobProgress)
+            if key not in self._states or (self._revisions[key] < revision and not is_running):
+                self._states[key], self._revisions[key] = JobProgress("Starting"), revision
                 threading.Thread(
                     target=self._run, args=(self._turns[task], key), daemon=True
                 ).start()

@@ -111,6 +111,7 @@ class DuplicateGroup(BaseModel):
 
 class Duplicates(Page[DuplicateGroup]):
     version: int
+    marks_revision: int
     copy_count: int
 
 

@@ -9,18 +9,18 @@ from mngs_core.executor import SerialExecutor
 from mngs_core.index import Index
 
 if TYPE_CHECKING:
-    from mngs_core.curation.duplicates import Group
+    from mngs_core.curation.duplicates.groups import Matches
     from mngs_core.curation.outliers import Outlier, WrongLabel
 
 Report = Callable[..., None]
 
 
-def duplicates(index: Index, report: Report, similar: bool, companions: bool) -> "list[Group]":
-    from mngs_core.curation.duplicates import find_duplicates
+def duplicates(index: Index, report: Report, similar: bool, companions: bool) -> "Matches":
+    from mngs_core.curation.duplicates.find import find_matches, listed_kinds
+    from mngs_core.curation.duplicates.rules import DropRules
 
-    return find_duplicates(
-        index, similar=similar, companions=companions, executor=SerialExecutor(report)
-    )
+    kinds = listed_kinds(similar, companions)
+    return find_matches(index, kinds, DropRules(), executor=SerialExecutor(report))
 
 
 def outliers(index: Index, report: Report) -> "list[Outlier]":

@@ -23,6 +23,7 @@ from mngs_app.server.schemas import (
 from mngs_app.server.service import snapshot_of
 from mngs_app.server.snapshot import IndexSnapshot
 from mngs_core.curation.duplicates import Copy, Group, write_keep_list
+from mngs_core.curation.duplicates.groups import MARKED_DROP
 from mngs_core.curation.outliers import Outlier, WrongLabel
 from mngs_core.errors import UsageError
 from mngs_core.search.labels import FOLDER
@@ -43,19 +44,31 @@ def list_duplicates(
 ) -> Json:
     """Groups of copies, largest first, each with the file to keep."""
     snapshot = snapshot_of(request)
-    groups: list[Group] = snapshot.jobs.result(tasks.duplicates, similar, companions)
+    revision = snapshot.index.marks_revision
+    groups = snapshot.duplicates(revision, similar, companions)
 
     def show(number: int) -> dict[str, object]:
         group = groups[number]
-        keep = {"path": group.keep, "id": group.keep_id, "kind": None, "score": None}
+        keep: dict[str, object] = {
+            "path": group.keep,
+            "id": group.keep_id,
+            "kind": None,
+            "score": None,
+        }
+        drop = group.keep in snapshot.marked_drop(revision)
+        keep |= {"drop": drop, "why": MARKED_DROP if drop else None}
         return {
             "group": number,
-            "keep": {**keep, "drop": False, "why": None, **_sizes(snapshot, group.keep_id)},
+            "keep": {**keep, **_sizes(snapshot, group.keep_id)},
             "copy_count": len(group.copies),
             "copies": [_member(snapshot, copy) for copy in group.copies[:COPIES_SHOWN]],
         }
 
-    about = {"version": snapshot.index.version, "copy_count": sum(len(g.copies) for g in groups)}
+    about = {
+        "version": snapshot.index.version,
+        "marks_revision": revision,
+        "copy_count": sum(len(group.copies) for group in groups),
+    }
     return page_of(range(len(groups)), offset, limit, show, **about)
 
 
@@ -66,12 +79,13 @@ def list_copies(
     similar: bool = False,
     companions: bool = False,
     version: Number | None = None,
+    marks_revision: Number | None = None,
     offset: Offset = 0,
     limit: Limit = 60,
 ) -> Json:
-    """All the copies in one group. Groups are numbered anew in each `version`."""
+    """All the copies in one group. Groups are numbered anew after each version and mark."""
     snapshot = snapshot_of(request)
-    groups = _groups(snapshot, similar, companions, version)
+    groups = _groups(snapshot, similar, companions, version, marks_revision)
     if group >= len(groups):
         raise HTTPException(404, f"there is no group {group}")
     return page_of(groups[group].copies, offset, limit, lambda copy: _member(snapshot, copy))
@@ -87,13 +101,15 @@ def export_keep_list(
     similar: bool = False,
     companions: bool = False,
     version: Number | None = None,
+    marks_revision: Number | None = None,
     format: Literal["csv", "parquet"] = "csv",
 ) -> Response:
     """Every file that remains after the review. Nothing is deleted, or changed."""
     snapshot = snapshot_of(request)
     keep, drop = set(verdicts.keep), set(verdicts.drop)
     groups = [
-        _review(group, keep, drop) for group in _groups(snapshot, similar, companions, version)
+        _review(group, keep, drop)
+        for group in _groups(snapshot, similar, companions, version, marks_revision)
     ]
     with tempfile.TemporaryDirectory(prefix="mngs-") as folder:
         path = Path(folder, f"keep-list.{format}")
@@ -105,7 +121,9 @@ def export_keep_list(
 @router.get("/api/outliers", response_model=Page[Outlier])
 def list_outliers(request: Request, offset: Offset = 0, limit: Limit = 60) -> Json:
     """The images that fit in least, highest score first."""
-    return page_of(snapshot_of(request).jobs.result(tasks.outliers), offset, limit)
+    snapshot = snapshot_of(request)
+    found = snapshot.jobs.result(tasks.outliers, revision=snapshot.index.marks_revision)
+    return page_of(found, offset, limit)
 
 
 @router.get("/api/wrong-labels", response_model=Page[WrongLabel])
@@ -116,16 +134,23 @@ def list_wrong_labels(
     snapshot = snapshot_of(request)
     if column not in (known := snapshot.label_columns):
         raise UsageError(f"no file has the label column {column!r}; choose from {', '.join(known)}")
-    return page_of(snapshot.jobs.result(tasks.wrong_labels, column), offset, limit)
+    found = snapshot.jobs.result(tasks.wrong_labels, column, revision=snapshot.index.marks_revision)
+    return page_of(found, offset, limit)
 
 
 def _groups(
-    snapshot: IndexSnapshot, similar: bool, companions: bool, version: int | None
+    snapshot: IndexSnapshot,
+    similar: bool,
+    companions: bool,
+    version: int | None,
+    marks_revision: int | None,
 ) -> list[Group]:
     if version not in (None, snapshot.index.version):
         now = f"version {snapshot.index.version} is being served, not {version}"
         raise HTTPException(409, f"{now}: review its duplicates first")
-    return snapshot.jobs.result(tasks.duplicates, similar, companions)
+    if marks_revision not in (None, revision := snapshot.index.marks_revision):
+        raise HTTPException(409, "the marks have changed: reload the duplicates first")
+    return snapshot.duplicates(revision, similar, companions)
 
 
 def _review(group: Group, keep: set[str], drop: set[str]) -> Group:

@@ -47,7 +47,7 @@ def find_duplicates(
     progress; it does not change the result.
     """
     rules = DropRules.checked(drop, prefer, avoid, folder_labels)
-    kinds = frozenset([VARIANT, *[SIMILAR] * similar, *[COMPANION] * companions])
+    kinds = listed_kinds(similar, companions)
     matches = find_matches(index, kinds, rules, against=against, where=where, executor=executor)
     other = None if against is None else against.collection
     groups = group_files(matches, rules, index.collection, other)
@@ -58,6 +58,16 @@ def find_duplicates(
         ).thumbnail(id)
 
     return Gallery(groups, _group_rows, thumbnail)
+
+
+def listed_kinds(similar: bool, companions: bool) -> frozenset[str]:
+    """Return the kinds of copy to list, besides identical ones."""
+    return frozenset([VARIANT, *[SIMILAR] * similar, *[COMPANION] * companions])
+
+
+def current_groups(index: "Searcher", matches: Matches) -> list[Group]:
+    """Do the quick half of `find_duplicates`, by the default rules and the current marks."""
+    return group_files(matches, DropRules(), index.collection)
 
 
 def _group_rows(groups: list[Group]) -> Iterator[Row]:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import time
 
 import pyarrow.parquet as pq
@@ -11,10 +12,13 @@ import pytest
 
 from mngs_app.server.jobs import JobPending, JobProgress, Jobs
 from mngs_app.server.routes.curation import _review
+from mngs_core import Index, mark
 from mngs_core.curation.duplicates import Copy, Group
 from mngs_core.curation.outliers import find_outliers
 from mngs_core.errors import TransientError, UsageError
+from tests.app.server.conftest import client_of
 from tests.app.server.gallery import COPIES, finished
+from tests.curation.scenes import indexed, photo
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +73,44 @@ def test_outliers_and_wrong_labels(client, gallery):
     relabelled = {one["path"]: (one["label"], one["suggested"]) for one in wrong}
     assert relabelled[str(gallery.misfiled)] == ("kind2", "kind3")
     assert "choose from folder" in client.get("/api/wrong-labels?column=x").json()["error"]
+
+
+@pytest.mark.full
+def test_duplicates_follow_the_marks_that_are_made_while_serving(tmp_path):
+    index = indexed(tmp_path, {"a.png": photo(1), "b.jpg": photo(1), "c.jpg": photo(2)})
+    best, copy, _ = paths = index.paths()
+
+    def kept():
+        rows = csv.DictReader(io.StringIO(keep_list(client, {}).text))
+        return [row["path"] for row in rows]
+
+    def drops():
+        found = finished(client, "/api/duplicates").json()["results"]
+        return [one["drop"] for group in found for one in (group["keep"], *group["copies"])]
+
+    with client_of(index.location) as client:
+        assert (drops(), copy in kept()) == ([False, True], False)
+        mark(index, copy, tag="favourite")
+        assert (drops(), kept()) == ([False, False], paths)
+        assert keep_list(client, {}, "?marks_revision=0").status_code == 409
+        mark(index, [best, copy], clear=True, distinct=True)
+        assert (drops(), kept()) == ([], paths)
+        mark(index, [best, copy], clear=True)
+        mark(index, best, drop=True)
+        assert (drops(), kept()) == ([True, False], paths[1:])
+
+
+@pytest.mark.full
+def test_a_wrong_label_that_is_corrected_while_serving_is_no_longer_listed(gallery, tmp_path):
+    location = shutil.copytree(gallery.location, tmp_path / "index")
+
+    def doubted():
+        return [one["path"] for one in finished(client, "/api/wrong-labels").json()["results"]]
+
+    with client_of(location) as client:
+        assert str(gallery.misfiled) in doubted()
+        mark(Index.open(location), gallery.misfiled, label="kind3")
+        assert str(gallery.misfiled) not in doubted()
 
 
 def _sleep_until_killed(index, report):

@@ -22,7 +22,7 @@ export async function duplicates({ root, params, index, signal, redraw }) {
   if (!first.total) {
     return fill(root, empty("check", "No duplicates", "Every image in this version is held once.", h("div.row", {}, chips)));
   }
-  const asked = { ...options, version: first.version };
+  const asked = { ...options, version: first.version, marks_revision: first.marks_revision };
   const reset = h("button.link", { onclick: () => (verdicts.clear(), redraw()) });
   const showReset = () => fill(reset, verdicts.size > 0 && `Undo my ${count(verdicts.size, "change")}`);
   const verdicts = new Verdicts(index, showReset);
