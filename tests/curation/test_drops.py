@@ -86,6 +86,32 @@ def test_a_copy_with_a_sidecar_of_its_own_stays(tmp_path):
     }
 
 
+def test_a_copy_with_annotations_of_its_own_stays_wherever_they_lie(tmp_path):
+    files = {"a.jpg": A, "a.csv": b"1", "b.jpg": A, "b.csv": b"1", "c.jpg": A, "c.gt.txt": b"2"}
+    for name, boxes in (("d", b"cat"), ("e", b"cat"), ("f", b"dog")):
+        files |= {f"yolo/images/val/{name}.jpg": B, f"yolo/labels/val/{name}.txt": boxes}
+    files |= {"scans/images/g.jpg": C, "scans/images/h.jpg": photo_bytes(9, 1)}
+    files |= {"scans/masks/g.jpg": D, "scans/masks/h.jpg": D}
+    lacked = "it has a sidecar that the kept file lacks"
+    assert decisions(indexed(tmp_path, files)) == {
+        "a.jpg": {"b.jpg": True, "c.jpg": f"{lacked} (c.gt.txt)"},
+        "yolo/images/val/d.jpg": {
+            "yolo/images/val/e.jpg": True,
+            "yolo/images/val/f.jpg": f"{lacked} (f.txt)",
+        },
+        "scans/masks/g.jpg": {"scans/masks/h.jpg": "it annotates another image (h.jpg)"},
+    }
+
+
+def test_the_file_that_was_tagged_in_a_file_manager_is_kept(tmp_path):
+    index = indexed(tmp_path, {"a.jpg": A, "b.jpg": A})
+    try:
+        os.setxattr(tmp_path / "photos/b.jpg", "user.xdg.tags", b"family")
+    except (OSError, AttributeError):
+        pytest.skip("needs extended attributes")
+    assert decisions(index) == {"b.jpg": {"a.jpg": True}}
+
+
 def test_the_backup_of_an_edit_is_dropped_for_the_edit(tmp_path):
     edit = cropped(photo(1), 0.1)
     index = indexed(tmp_path, {"a.jpg": photo(1), "edit.jpg": edit, "Backup/edit.jpg": edit})

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from mngs_core.curation.duplicates.folders import backup_signs, folder_ranks, label_folders
@@ -13,6 +14,9 @@ from mngs_core.images.sources.libraries import Libraries
 from mngs_core.search.collection import Collection
 from mngs_core.search.labels import flattened
 from mngs_core.search.marks import DROP, KEEP, LABEL, TAG
+
+# File managers keep a person's tags, comment and stars in these extended attributes.
+_ATTRIBUTES = ("user.xdg.tags", "user.xdg.comment", "user.baloo.rating")
 
 
 class FileInfo(NamedTuple):
@@ -37,6 +41,8 @@ class FileInfo(NamedTuple):
     tags: set[str]
     metadata: dict[str, object]
     sidecars: list[str]
+    annotates: list[str]
+    """The images that it is the mask of."""
 
     def keep_order(self) -> tuple[object, ...]:
         """Return the keys by which the least of several identical files is kept."""
@@ -105,10 +111,17 @@ def describe_files(
             label=os.path.basename(folder) if label_is_folder else label,
             label_is_folder=label_is_folder,
             tags={tag.casefold() for tag in marks.of(TAG, id)},
-            metadata=metadata,
-            sidecars=sidecars.of(path),
+            metadata=metadata | _attributes(path),
+            sidecars=[*sidecars.of(path), *sidecars.possible(path)],
+            annotates=sidecars.annotated_by(path),
         )
     return described
+
+
+def _attributes(path: str) -> dict[str, bytes]:
+    with suppress(OSError, AttributeError):  # Python reads them only on Linux
+        return {name: os.getxattr(path, name) for name in os.listxattr(path) if name in _ATTRIBUTES}
+    return {}
 
 
 def _verdicts_that_hold(

@@ -158,6 +158,8 @@ def _decide(keep: FileInfo, copy: FileInfo, member: Member, rules: DropRules) ->
         return False, "the best file is marked drop"
     if member.kind in _NEVER_DROPPED:
         return False, _NEVER_DROPPED[member.kind]
+    if images := set(copy.annotates) - set(keep.annotates):
+        return False, f"it annotates another image ({os.path.basename(min(images))})"
     if conflict := _label_conflict(keep, copy):
         return False, conflict
     if loss := member.loss or _carried_only_by(copy, keep):

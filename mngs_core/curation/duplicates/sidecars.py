@@ -1,15 +1,24 @@
-"""The files that describe an image and lie beside it under its name."""
+"""The files that describe an image and have its name, beside it or in a parallel folder."""
 
 import filecmp
 import os
+import re
 from collections import defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 
+from mngs_core.images.formats import is_image_name
 from mngs_core.images.sources.sidecars.joining import USED
 from mngs_core.images.sources.sidecars.naming import RECORDINGS, FolderSidecars, kind_of
 from mngs_core.search.collection import Collection
 from mngs_core.store.arrow_ops import texts
 from mngs_core.store.files import having, read_files
+
+# Data sets keep the annotations of images/train/a.jpg in labels/train/a.txt or masks/train/a.png.
+_IMAGE_FOLDER = re.compile(r"(jpeg|\w+_)?(images?|imgs?)(_dir)?", re.IGNORECASE)
+_ANNOTATION_FOLDER = re.compile(
+    r"(\w+_)?(labels?|labelTxt|ann|annotations?|masks?|gt|truth|segmentation\w*|captions?)(_dir)?",
+    re.IGNORECASE,
+)
 
 
 class Sidecars:
@@ -17,7 +26,10 @@ class Sidecars:
 
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
-        self._folders: dict[str, FolderSidecars] = {}
+        self._names_in = cache(self._list)
+        self._folder = cache(lambda path: FolderSidecars(self._names_in(path)))
+        self._by_stem = cache(self._list_by_stem)
+        self._parallel_to = cache(self._find_parallel)
 
     def of(self, path: str) -> list[str]:
         """Return the sidecars of an image. One named for its stem may be another image's too."""
@@ -29,12 +41,43 @@ class Sidecars:
         folder, name = os.path.split(sidecar)
         return [os.path.join(folder, one) for one in self._folder(folder).owners(name)]
 
-    def _folder(self, path: str) -> FolderSidecars:
-        if path not in self._folders:
-            self._folders[path] = FolderSidecars(self._names_in(path))
-        return self._folders[path]
+    def possible(self, path: str) -> list[str]:
+        """Return the further files that may describe an image. They are compared, never moved."""
+        beside = self._namesakes(path, [os.path.dirname(path)])
+        parallel = self._parallel_to(os.path.dirname(path), _IMAGE_FOLDER, _ANNOTATION_FOLDER)
+        unknown = [one for one in beside if not (is_image_name(one) or self.owners(one))]
+        return [*unknown, *self._namesakes(path, parallel)]
 
-    def _names_in(self, folder: str) -> list[str]:
+    def annotated_by(self, path: str) -> list[str]:
+        """Return the images that this one is the mask of."""
+        parallel = self._parallel_to(os.path.dirname(path), _ANNOTATION_FOLDER, _IMAGE_FOLDER)
+        return self._namesakes(path, parallel)
+
+    def _namesakes(self, path: str, folders: list[str]) -> list[str]:
+        stem = os.path.splitext(os.path.basename(path))[0].lower()
+        return [one for folder in folders for one in self._by_stem(folder).get(stem, ())]
+
+    def _list_by_stem(self, folder: str) -> dict[str, list[str]]:
+        """Return a folder's files under each part of their names that a dot follows."""
+        found = defaultdict(list)
+        for name in sorted(self._names_in(folder)):
+            stem = name.lower()
+            while stem := stem.rpartition(".")[0]:
+                found[stem].append(os.path.join(folder, name))
+        return found
+
+    def _find_parallel(
+        self, folder: str, own: re.Pattern[str], other: re.Pattern[str]
+    ) -> list[str]:
+        """Return the folder's path with its last name like `own` replaced by each like `other`."""
+        names = folder.split("/")
+        for at in reversed(range(1, len(names))):
+            if own.fullmatch(names[at]):
+                siblings = filter(other.fullmatch, self._names_in("/".join(names[:at]) or "/"))
+                return ["/".join([*names[:at], one, *names[at + 1 :]]) for one in sorted(siblings)]
+        return []
+
+    def _list(self, folder: str) -> list[str]:
         try:
             return os.listdir(folder)
         except OSError:
