@@ -6,12 +6,13 @@ from xml.etree import ElementTree
 
 import xxhash
 from PIL import Image
-from PIL.ExifTags import IFD, Base
+from PIL.ExifTags import GPS, IFD, Base
 from PIL.IptcImagePlugin import getiptcinfo
+from PIL.TiffImagePlugin import IFDRational, TiffImageFile
 
 from mngs_core.images import color
 from mngs_core.images.frame import Frame
-from mngs_core.images.metadata.exif import read_directory
+from mngs_core.images.metadata.exif import as_tuple, read_directory
 from mngs_core.images.readers.jpeg import without_metadata
 
 Annotations = dict[str, frozenset[object]]
@@ -34,9 +35,37 @@ _TEXT_TAGS = (
     *(Base.ImageDescription, Base.Artist, Base.Copyright, Base.UserComment, Base.DocumentName),
     *(Base.XPComment, Base.XPAuthor, Base.XPSubject, Base.PageName, Base.CameraOwnerName),
 )
-# GeoTIFF's scale, tie points, matrix and keys; GDAL's metadata and no-data value; Photoshop's
-# layers; ImageJ's overlays.
-_DATA_TAGS = (Base.MakerNote, 33550, 33922, 34264, 34735, 42112, 42113, 37724, 50839)
+# Any other tag holds something of its own, unless it is read above or says how the file is stored.
+_READ_ABOVE = (
+    *(*_EXPOSURE_TAGS, *_TEXT_TAGS, Base.Make, Base.Model, Base.LensModel, Base.DateTimeOriginal),
+    *(Base.SubsecTimeOriginal, Base.OffsetTimeOriginal, Base.Rating, Base.RatingPercent),
+    *(Base.XPTitle, Base.XPKeywords, Base.XMLPacket, Base.IPTCNAA, Base.InterColorProfile),
+)
+_OF_STORAGE = (
+    *range(Base.NewSubfileType, Base.FillOrder + 1),
+    *range(Base.StripOffsets, Base.PlanarConfiguration + 1),
+    *range(Base.T4Options, Base.Software + 1),
+    *range(Base.HostComputer, Base.TileByteCounts + 1),
+    *range(Base.ExtraSamples, Base.TransferRange + 1),
+    *range(Base.JPEGProc, Base.ReferenceBlackWhite + 1),
+    *range(Base.FlashPixVersion, Base.ExifImageHeight + 1),
+    *(Base.ProcessingSoftware, Base.JPEGTables, Base.ImageResources, Base.ExifVersion),
+    *(Base.ComponentsConfiguration, Base.CompressedBitsPerPixel, Base.DateTime, Base.SubsecTime),
+    *(
+        Base.OffsetTime,
+        IFD.Exif,
+        IFD.GPSInfo,
+        IFD.Interop,
+        Base.ImageUniqueID,
+        Base.SceneCaptureType,
+    ),
+    *(0xEA1C, 0xEA1D, 0x5110, 0x5111, 0x5112),  # Windows' padding, and its pixels a unit
+)
+_IGNORED_TAGS = frozenset((*_READ_ABOVE, *_OF_STORAGE))
+# Dots an inch. Up to this a resolution is mostly a program's default; above, a scan's true scale.
+_MOST_DEFAULT_DPI = 400
+_DIGITS_OF_A_DATE = 14
+_PHOTOSHOP_PATHS = range(2000, 2998)
 # What encoders write by themselves says nothing of the image.
 _ENCODERS_TEXT = re.compile(
     r"""(ASCII|UNICODE)?$ | CREATOR:\ gd-jpeg | Lavc\d | Created\ with\ (The\ )?GIMP$
@@ -65,7 +94,7 @@ def read_annotations(data: bytes, frame: Frame) -> Annotations | None:
             words: [value for name in names for value in _listed(frame.metadata.require(name))]
             for words, names in _NAMED.items()
         }
-        tags = _exif_tags(frame.metadata.exif)
+        tags, position = _exif_tags(frame.metadata.exif)
         found[EXPOSURE] = [(tag, repr(tags[tag])) for tag in _EXPOSURE_TAGS if tag in tags]
         found[PROFILE] = _listed(_profile_effect(frame.profile))
         texts = map(_plain, [*map(tags.get, _TEXT_TAGS), *_texts(frame)])
@@ -74,11 +103,18 @@ def read_annotations(data: bytes, frame: Frame) -> Annotations | None:
             *found[KEYWORDS],
             *found[TITLE],
         ]
-        blocks = [repr(tags[tag]).encode() for tag in _DATA_TAGS if tag in tags]
+        # A scanner writes only this date. Beside a capture date, it is that of an edit.
+        date = _plain(frame.metadata.get("captured") or tags.get(Base.DateTime))
+        found["a date"] = _listed(re.sub(r"\D", "", date)[:_DIGITS_OF_A_DATE].lstrip("0"))
+        found["a scale"] = _listed(max(frame.image.info.get("dpi", (0,))) > _MOST_DEFAULT_DPI)
+        found["GPS data"] = [
+            (tag, _comparable(position[tag])) for tag in position if tag > GPS.GPSLongitude
+        ]
+        found["EXIF or TIFF tags"] = [
+            (tag, _comparable(tags[tag])) for tag in tags.keys() - _IGNORED_TAGS
+        ]
         found["embedded data"] = [
-            xxhash.xxh3_128_digest(block)
-            for block in (*blocks, *_attachments(data, frame))
-            if block
+            *map(xxhash.xxh3_128_digest, filter(None, _attachments(data, frame)))
         ]
     except Exception:  # damaged metadata fails in any number of ways
         return None
@@ -110,15 +146,29 @@ def _plain(value: object) -> str:
     return " ".join(text.replace("\0", "").split())
 
 
-def _exif_tags(block: bytes | None) -> dict[int, object]:
+def _comparable(value: object) -> tuple[object, ...]:
+    """Return a tag's value without the rounding and padding that depend on its writer."""
+    return tuple(
+        f"{float(one):.5g}"
+        if isinstance(one, IFDRational)
+        else one.strip("\0 ")
+        if isinstance(one, str)
+        else one
+        for one in as_tuple(value)
+    )
+
+
+def _exif_tags(block: bytes | None) -> tuple[dict[int, object], dict[int, object]]:
+    """Return the tags of the image and its exposure, and those of its position."""
     tiff = (block or b"").removeprefix(b"Exif\0\0").removeprefix(b"Exif\0\0")
     if not tiff:
-        return {}
-    directories = [read_directory(tiff)]
-    if offset := directories[0].get(IFD.Exif):
-        directories.append(read_directory(tiff, offset, IFD.Exif))
-    wanted = (*_EXPOSURE_TAGS, *_TEXT_TAGS, *_DATA_TAGS)
-    return {tag: tags[tag] for tags in directories for tag in wanted if tag in tags}
+        return {}, {}
+    main = read_directory(tiff)
+    photo, position = (
+        dict(read_directory(tiff, main[group], group)) if main.get(group) else {}
+        for group in (IFD.Exif, IFD.GPSInfo)
+    )
+    return dict(main) | photo, position
 
 
 def _profile_effect(profile: bytes | None) -> bytes | None:
@@ -135,6 +185,7 @@ def _profile_effect(profile: bytes | None) -> bytes | None:
 def _texts(frame: Frame) -> Iterator[object]:
     """Yield comments, PNG's text chunks, IPTC's records and every value of XMP."""
     yield frame.image.info.get("comment")
+    yield from (text for marker, text in getattr(frame.image, "applist", ()) if marker == "COM")
     chunks = getattr(frame.image, "text", {})
     yield from (text for key, text in chunks.items() if not _ENCODERS_KEYS.match(key))
     records = getiptcinfo(frame.metadata.iptc) if frame.metadata.iptc is not None else None
@@ -156,8 +207,12 @@ def _xmp_values(element: ElementTree.Element) -> Iterator[str | None]:
 
 
 def _attachments(data: bytes, frame: Frame) -> Iterator[bytes]:
-    """Yield what no viewer shows: a motion photo's video, a depth or gain map, thermal data."""
+    """Yield what no viewer shows: a motion photo's video, a depth map, a clipping path."""
     image = frame.image
+    resources = image.get_photoshop_blocks() if isinstance(image, TiffImageFile) else None
+    for number, resource in (resources or image.info.get("photoshop", {})).items():
+        if number in _PHOTOSHOP_PATHS:
+            yield resource["data"] if resources else resource
     if frame.format == "JPEG":
         *_, scans = without_metadata(data)
         yield bytes(scans).partition(_END_OF_JPEG)[2].strip(b"\0\xff \r\n")
@@ -167,5 +222,8 @@ def _attachments(data: bytes, frame: Frame) -> Iterator[bytes]:
     elif frame.format == "PNG":
         yield data.partition(_END_OF_PNG)[2].strip(b"\0 \r\n")
         yield from (chunk[1] for chunk in getattr(image, "private_chunks", ()))
+    elif frame.format == "TIFF":
+        if read_directory(data).next and frame.count_frames() == 1:  # a mask, or a slide's label
+            yield data
     elif image.info.get("depth_images") or image.info.get("aux"):
         yield data
