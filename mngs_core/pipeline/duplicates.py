@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from mngs_core import s3
 from mngs_core.curation.duplicates import Group, find_duplicates
 from mngs_core.index import Index
@@ -15,8 +17,9 @@ from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import MARKER
 
 SECONDS_AN_IMAGE = 0.0006
+SECONDS_A_PIXEL = 5e-9  # for comparing the sources, if one image in ten has a copy
 FAILURES_TOLD = 20
-# Only thumbnails are compared, so a temporary index gets the cheapest view and a tiny model.
+# No view is compared, so a temporary index gets the cheapest one and a tiny model.
 _TEMPORARY = {"views": "color", "fit_size": 64}
 
 
@@ -32,7 +35,12 @@ def prepare_workers(executor: Executor, *indexes: Index) -> None:
     """Tell the executor of a coming search for copies in these indexes."""
     for one in indexes:
         executor.check(one.location)
-    executor.expect(SECONDS_AN_IMAGE * sum(one.manifest.counts.contents for one in indexes))
+    tables = [one.collection.contents for one in indexes]
+    pixels = sum(
+        np.dot(table["width"].to_numpy().astype(float), table["height"]) for table in tables
+    )
+    images = sum(one.manifest.counts.contents for one in indexes)
+    executor.expect(SECONDS_AN_IMAGE * images + SECONDS_A_PIXEL * pixels)
 
 
 @contextmanager

@@ -15,7 +15,8 @@ from mngs_core.executor import SerialExecutor
 # An image gives up after this many comparisons have found nothing; a component after a few more.
 _TRIES, _MOST_FURTHER_TRIES = 3, 5
 _ROUNDS = 24
-_JOB = 256
+# A job holds this many pairs of small images. Each so many pixels of a source count as one more.
+_JOB, _PIXELS_A_PAIR = 256, 1_000_000
 
 
 def match_within(
@@ -28,7 +29,7 @@ def match_within(
     pairs, results, components = _link(image_set, listed, kinds, executor)
     order = np.argsort(components[pairs[:, 0]], kind="stable")
     starts = np.flatnonzero(np.diff(components[pairs[order, 0]], prepend=-1))
-    cuts = starts[np.unique(starts // _JOB, return_index=True)[1]]
+    cuts = starts[np.unique(_job_numbers(image_set, pairs[order])[starts], return_index=True)[1]]
     batches = np.split(order, cuts)[1:]
     jobs = ((*_part(image_set, pairs[own]), [results[at] for at in own], kinds) for own in batches)
     settled = executor.imap("choose", settle, jobs, [*map(len, batches)], "pairs")
@@ -136,13 +137,21 @@ def _verify(
     pairs = listed.pairs[chosen]
     busier = np.bincount(pairs.ravel())[pairs].argmax(axis=1)
     chosen = chosen[np.argsort(pairs[np.arange(len(pairs)), busier], kind="stable")]
-    batches = [chosen[at : at + _JOB] for at in range(0, len(chosen), _JOB)]
+    cuts = np.unique(_job_numbers(image_set, listed.pairs[chosen]), return_index=True)[1]
+    batches = np.split(chosen, cuts)[1:]
     jobs = ((*_part(image_set, listed.pairs[own]), listed.guesses(own), kinds) for own in batches)
     found = executor.imap(
         "verify", _compare, jobs, [*map(len, batches)], "pairs", done=done, total=total
     )
     for own, results in zip(batches, found, strict=True):
         yield from ((at, one) for at, one in zip(own.tolist(), results, strict=True) if one)
+
+
+def _job_numbers(image_set: ImageSet, pairs: np.ndarray) -> np.ndarray:
+    """Number the pairs' jobs, in order, so that each job takes about as long."""
+    width, height = (image_set.contents[name].to_numpy()[pairs] for name in ("width", "height"))
+    costs = 1 + (width.astype(np.int64) * height).sum(axis=1) // _PIXELS_A_PAIR
+    return (np.cumsum(costs) - costs) // _JOB
 
 
 def _part(image_set: ImageSet, pairs: np.ndarray) -> tuple[ImageSet, np.ndarray]:

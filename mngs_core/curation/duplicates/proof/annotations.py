@@ -84,7 +84,7 @@ _KNOWN_SEGMENTS = (
     *(b"Photoshop", b"Adobe", b"Ducky"),
 )
 _IPTC_APPLICATION_RECORD = 2
-_END_OF_JPEG, _END_OF_PNG = b"\xff\xd9", b"IEND\xaeB`\x82"
+END_OF_JPEG, _END_OF_PNG = b"\xff\xd9", b"IEND\xaeB`\x82"
 
 
 def read_annotations(data: bytes, frame: Frame) -> Annotations | None:
@@ -215,7 +215,7 @@ def _attachments(data: bytes, frame: Frame) -> Iterator[bytes]:
             yield resource["data"] if resources else resource
     if frame.format == "JPEG":
         *_, scans = without_metadata(data)
-        yield bytes(scans).partition(_END_OF_JPEG)[2].strip(b"\0\xff \r\n")
+        yield bytes(scans).partition(END_OF_JPEG)[2].strip(b"\0\xff \r\n")
         for marker, segment in getattr(image, "applist", ()):
             if marker != "COM" and not segment.startswith(_KNOWN_SEGMENTS):
                 yield segment

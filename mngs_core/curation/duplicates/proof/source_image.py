@@ -11,7 +11,11 @@ import xxhash
 from PIL import Image, ImageChops, ImageSequence, JpegImagePlugin
 
 from mngs_core.curation.duplicates import thresholds as t
-from mngs_core.curation.duplicates.proof.annotations import Annotations, read_annotations
+from mngs_core.curation.duplicates.proof.annotations import (
+    END_OF_JPEG,
+    Annotations,
+    read_annotations,
+)
 from mngs_core.errors import ImageError
 from mngs_core.images import color
 from mngs_core.images.decode import read_frame
@@ -107,8 +111,12 @@ class SourceImage:
 
     @cached_property
     def planes(self) -> np.ndarray:
-        """The first frame as uint8 (height, width, 3) YCbCr."""
-        return _jpeg_planes(self.data) if self.codec is Codec.JPEG else to_planes(self.pixels)
+        """The first frame as uint8 (height, width, 3) YCbCr. A JPEG may lack its end marker."""
+        return (
+            _jpeg_planes(self.data + END_OF_JPEG)
+            if self.codec is Codec.JPEG
+            else to_planes(self.pixels)
+        )
 
     def compress(self, image: Image.Image) -> np.ndarray:
         """Return the `planes` of an RGB image compressed like this file, as far as is known."""
