@@ -88,7 +88,10 @@ def have_same_colours(
         first.colours[:, shared].T,
         second.colours[:, v[shared].astype(int), u[shared].astype(int)].T,
     )
-    if _is_other_shade(pair[0][:, 0], pair[1][:, 0]):
+    # Between other views, these coarse samples straddle the thing's outline.
+    whole = second.to_whole @ transform @ inverse(first.to_whole)
+    is_same_view = np.abs(whole - whole.round()).max() < t.SAME_VIEW
+    if is_same_view and _is_other_shade(pair[0][:, 0], pair[1][:, 0]):
         return False
     duller, brighter = sorted(
         (one[:, 1:] - one[:, 1:].sum(axis=0) / len(one) for one in pair),
