@@ -153,6 +153,15 @@ def test_a_better_webp_is_not_redundant_beside_a_coarse_jpeg():
     assert losses(encoded(small(), quality=40), encoded(small(), "WEBP", 92))[1]
 
 
+@pytest.mark.parametrize("number", range(4))
+def test_a_new_white_balance_is_a_loss_in_a_reduced_webp(number):
+    half = scaled(photo(number), 0.5)
+    warmer = Image.fromarray(np.add(half, [4, 0, -4]).clip(0, 255).astype(np.uint8))
+    plain, edited = (encoded(one, "WEBP", 80) for one in (half, warmer))
+    assert losses(encoded(photo(number)), plain)[1] is None
+    assert losses(encoded(photo(number)), edited)[1]
+
+
 def _shot(image, time="07:08:09", exposure=None):
     (tags := Image.Exif())[IFD.Exif] = {Base.DateTimeOriginal: f"2024:05:06 {time}"}
     if exposure:

@@ -118,8 +118,10 @@ NOISE_A_JPEG_STEP = 0.2
 """Residual for each unit of a JPEG's mean quantisation step. Rounding errs by 0.29 of a step."""
 NOISE_OF_OTHER_CODECS = 7.0
 """The greatest residual of WebP, AVIF, HEIC and palettes, at qualities down to about 50."""
+VISIBLE_TINT = 5.0
+"""Grey levels by which the means of two channels move apart. Those codecs' rounding does less."""
 SPILLED_NOISE_SHARE = 0.12
-"""Of that noise. Those codecs predict blocks from their neighbours, so it reaches flat ones too."""
+"""Of their noise. They predict blocks from their neighbours, so it reaches flat ones too."""
 INHERITED_ANYWHERE = 0.7
 """Residual that an original's noise may cause in a coarse JPEG, where too few blocks show it."""
 BLUR_OF_OTHER_FILTERS = 0.08

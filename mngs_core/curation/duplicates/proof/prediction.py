@@ -8,7 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageStat
 
 from mngs_core.curation.duplicates import thresholds as t
 from mngs_core.curation.duplicates.proof.annotations import PROFILE
@@ -76,6 +76,7 @@ class Derivation:
             self.misfit < t.HOPELESS_MISFIT
             and bool(self.excess.max() <= 1)
             and self._has_same_alpha()
+            and not self._is_tinted()
         )
 
     @property
@@ -216,6 +217,13 @@ class Derivation:
         left, top, right, bottom = window
         box = np.multiply(window, image.size * 2) / (self.copy.size * 2)
         return resampler(image, (right - left, bottom - top), tuple(box.tolist()))
+
+    def _is_tinted(self) -> bool:
+        """A tint is alike in every block, so it would pass for an unsimulated codec's noise."""
+        if self.copy.codec is not Codec.OTHER:
+            return False
+        own, expected = (ImageStat.Stat(one).mean for one in (self.copy.pixels, self._fit[1].image))
+        return bool(np.ptp(np.subtract(own, expected)) > t.VISIBLE_TINT)
 
     def _has_same_alpha(self) -> bool:
         """A flattened copy holds nothing more. One with holes needs the same holes."""
