@@ -130,9 +130,9 @@ def speed(photos: Path, large: Path, keep: Path) -> Iterator[list[str]]:
         query.write_bytes(variant(paths, 0, seed=7))
         with mock.patch.dict(os.environ, MNGS_CACHE=str(scratch / "cache")):
             first = mngs("index", small, "--index", scratch / "small", "--views", "auto", "--json")
-        yield row("first run on 1,000 photos, compiling the models", first, 1000)
-        seconds = first.json["seconds"]["extract"]
-        yield ["its `semantic` extraction alone", f"{seconds:.2f}", f"{1000 / seconds:.1f}", ""]
+        count, seconds = first.json["images"], first.json["seconds"]["extract"]
+        yield row(f"first run on {count:,} photos, compiling the models", first, count)
+        yield ["its `semantic` extraction alone", f"{seconds:.2f}", f"{count / seconds:.1f}", ""]
         yield row("search it", median_run("search", query, "--index", scratch / "small"), 0)
         whole = mngs("index", large, "--index", keep / large.name, "--views", "auto", "--json")
         yield row(f"index {whole.json['images']:,} photos", whole, whole.json["images"])

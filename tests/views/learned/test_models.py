@@ -1,13 +1,17 @@
 """The real models of the presets, and one other. They are downloaded once."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from mngs_app.cli import run
-from mngs_core.views.learned import runtime
+from mngs_core.images.decode import to_pixels
+from mngs_core.views.learned import hub, presets, runtime
+from mngs_core.views.learned.classes import likely_classes
 from tests.photos import write_photos
 from tests.views.learned.oracle import cut, photos, stock_vectors
 
@@ -15,6 +19,7 @@ pytestmark = [pytest.mark.full, pytest.mark.usefixtures("extra")]
 
 DINO, SIGLIP = "facebook/dinov2-small", "google/siglip-base-patch16-224"
 RESNET = "microsoft/resnet-50"
+CATS = {"tabby", "tiger cat", "Egyptian cat"}
 HALVED = {"size": {"shortest_edge": 128}, "crop_size": {"height": 112, "width": 112}}
 
 
@@ -27,6 +32,36 @@ def test_vectors_are_those_of_transformers(model, side, steps):
     assert len(spec.revision) == 40
     vectors = runtime.encoder(spec).embed_images(cut(spec, photos()))
     assert np.vecdot(vectors, stock_vectors(model, photos(), **steps)).min() >= 0.99
+
+
+@pytest.mark.parametrize("spec", [presets.DINOV2, presets.SIGLIP], ids=lambda spec: spec.model)
+def test_a_pinned_preprocessing_is_the_models_own(spec):
+    from mngs_core.views.learned.torch_backend import read_preprocessing
+
+    folder = hub.locate(spec.model, spec.revision)
+    assert read_preprocessing(spec.model, folder, None) == spec.preprocessing
+
+
+def test_the_small_network_knows_its_classes():
+    from skimage import data
+
+    for image, names in [(data.coffee(), {"espresso", "cup"}), (data.chelsea(), CATS)]:
+        [(name, probability)] = likely_classes(to_pixels(image)[None], 1)
+        assert name in names
+        assert probability > 0.2
+
+
+def test_the_presets_need_no_pytorch(tmp_path):
+    write_photos(tmp_path / "photos", 8)
+    script = """
+import sys
+import numpy
+from mngs_core import Index, build_index
+build_index("photos", "index", views="light")
+assert len(Index.open("index").search(numpy.zeros((9, 9, 3), "uint8"), 3)) == 3
+assert not {"torch", "transformers"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_the_commands_find_images_by_words_and_by_example(tmp_path, capsys):
