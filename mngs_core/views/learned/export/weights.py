@@ -61,7 +61,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def read_arrays(folder: Path, prefix: str = "") -> dict[str, np.ndarray]:
     """Return a model's arrays whose names start with `prefix`, in float32."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for path in folder.glob("model*.safetensors"):
         with safe_open(path, "np") as file:
             names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
