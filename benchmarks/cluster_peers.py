@@ -10,6 +10,8 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 
 N_NEIGHBOURS = 15
+EXACT_ROWS = 20_000
+"""Among more vectors than this, neighbours are found through an IVF index."""
 
 
 def evoc(vectors: np.ndarray, n_subjects: int, seed: int) -> np.ndarray:
@@ -61,4 +63,10 @@ def _adopt_noise(vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _nearest(queries: np.ndarray, vectors: np.ndarray, k: int) -> np.ndarray:
     import faiss
 
-    return faiss.knn(queries, vectors, k)[1]
+    if len(vectors) <= EXACT_ROWS:
+        return faiss.knn(queries, vectors, k)[1]
+    lists = round(len(vectors) ** 0.5)
+    index = faiss.index_factory(vectors.shape[1], f"IVF{lists},Flat")
+    index.train(vectors[: 40 * lists])
+    index.add(vectors)
+    return index.search(queries, k, params=faiss.SearchParametersIVF(nprobe=4))[1]

@@ -45,7 +45,7 @@ class FeatureSet:
 
     def vectors(self) -> np.ndarray:
         """Return what a peer gets: the learned views, weighted as in the index, at length 1."""
-        chosen = np.flatnonzero(self.learned)
+        chosen = np.flatnonzero(self.learned & (self.weights > 0))
         parts = [np.sqrt(self.weights[v]) * self.views[v].astype(np.float32) for v in chosen]
         return unit_rows(np.hstack(parts, dtype=np.float32))
 

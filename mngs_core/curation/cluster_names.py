@@ -85,11 +85,12 @@ class TermCounts:
         scores = 2 * share * recall / (share + recall)
         scores += [_KINDS[self.terms[number][0]] for number in term]
         # Each cluster keeps its last entry: the best score, and of equal ones the first term.
-        return {
-            int(cluster[at]): Name(*reversed(self.terms[term[at]]), int(count[at]))
-            for at in np.lexsort((-term, scores))
-            if subjects[term[at]]
-        }
+        names = {}
+        for at in np.lexsort((-term, scores)):
+            if subjects[term[at]]:
+                kind, text = self.terms[term[at]]
+                names[int(cluster[at])] = Name(text, kind, int(count[at]))
+        return names
 
     def _common_terms(self, grouping: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return the pairs of a cluster and a term that is common in it and not elsewhere."""

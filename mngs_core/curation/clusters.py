@@ -192,7 +192,8 @@ def pick_examples(points: np.ndarray, count: int) -> list[int]:
     np.fill_diagonal(cosines, -1)
     # Among rows that add nothing, the central ones come first.
     bonus = 1e-3 * cosines.mean(axis=1)
-    covered, picks = np.full(len(points), -1, cosines.dtype), []
+    covered = np.full(len(points), -1, cosines.dtype)
+    picks: list[int] = []
     for _ in range(min(count, len(points))):
         gains = np.maximum(cosines - covered, 0).sum(axis=1) + bonus
         gains[covered > _NEAR_COPY] -= 2 * len(points)

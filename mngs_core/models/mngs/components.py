@@ -20,7 +20,7 @@ POSITION_WHITENING = 0.4
 KMEANS_STEPS = 5
 MIN_IMAGES = 2.5
 """Distinct images that a component needs, so that a lone odd image or a pair gets none."""
-PRIOR_IMAGES = 100
+PRIOR_IMAGES = 20
 """The variances of all components together count as this many images in each one's own."""
 # A smoothed direction whose cosine with every earlier one is below this starts a new group.
 _NEW_GROUP = 0.6
@@ -46,7 +46,12 @@ class ComponentGraph:
 
 
 def fit_components(
-    codes: np.ndarray, basis: np.ndarray, settings: Settings, *, count_copies: bool = False
+    codes: np.ndarray,
+    basis: np.ndarray,
+    settings: Settings,
+    whitening: float,
+    *,
+    count_copies: bool = False,
 ) -> tuple[DirectionMixture, ComponentGraph]:
     """Fit at most K Gaussians to the fit set's codes (N, D); ``basis`` is B.
 
@@ -55,14 +60,15 @@ def fit_components(
     """
     rng = np.random.default_rng(settings.seed)
     origin = codes.mean(axis=0, dtype=np.float64)
-    transform = dirs.kernel_axes(codes - origin, basis, dirs.WHITENING)
+    transform = dirs.kernel_axes(codes - origin, basis, whitening)
+    strong = dirs.kernel_axes(codes - origin, basis, dirs.STRONG_WHITENING)
     position_axes = dirs.kernel_axes(codes - origin, basis, POSITION_WHITENING)
     sample = codes[rng.permutation(len(codes))[:MAX_IMAGES]] - origin
     directions = unit_rows(sample @ transform).astype(np.float32)
 
     masses = np.ones(len(sample), np.float32)
     if not count_copies:
-        masses = dirs.image_masses(directions, dirs.closest_earlier(directions))
+        masses = dirs.image_masses(unit_rows(sample @ strong).astype(np.float32))
     graph = dirs.neighbour_graph(directions, masses)
     # Smoothing would blur the single images that so many components have to tell apart.
     k = choose_sizes(len(codes), settings).components
@@ -91,6 +97,7 @@ def fit_components(
         means=means,
         covariances=shrink(variances, totals, pooled),
         counts=np.maximum(np.rint(posteriors.sum(axis=0)), 1).astype(np.int64),
+        scales=np.linalg.norm(strong, axis=0) / (np.linalg.norm(transform, axis=0) + 1e-30),
     )
     centres, variances = moments(positions, weighted / totals)
     raw = sample @ dirs.kernel_axes(codes - origin, basis, whitening=0)

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 NEIGHBOURS = 24
-WHITENING = 0.85
-"""0 leaves the principal components their variances; 1 makes them equal."""
+MILD_WHITENING, STRONG_WHITENING = 0.25, 0.85
+"""0 would leave the principal components their variances; 1 would make them equal."""
 ONE_WAY_WEIGHT = 0.25
 """The weight of a link that one image chose, against 1 for a link that both chose."""
 # The ratio of consecutive variances above which the spectrum has a gap.
@@ -60,18 +60,13 @@ def closest_earlier(directions: np.ndarray) -> np.ndarray:
     return closest
 
 
-def distinctness(closest: np.ndarray) -> np.ndarray:
-    """Map `closest_earlier` to 1 for a distinct image and 0 for a near copy, without a jump."""
-    return 1 - _ramp(closest, *_NEAR_COPY)
-
-
-def image_masses(directions: np.ndarray, closest: np.ndarray) -> np.ndarray:
+def image_masses(directions: np.ndarray) -> np.ndarray:
     """Return how much each image counts in the fit, so that a burst of near copies counts once.
 
     The copies would be their own only neighbours, and so make a cluster. A burst that is a good
     share of the collection deserves that, and counts in full.
     """
-    masses = distinctness(closest)
+    masses = 1 - _ramp(closest_earlier(directions), *_NEAR_COPY)
     copies = np.flatnonzero(masses < 1)
     for top in range(0, len(copies), _ROWS):
         rows = copies[top : top + _ROWS]
@@ -91,7 +86,9 @@ def neighbour_graph(directions: np.ndarray, masses: np.ndarray) -> "csr_array":
     n, distinct = len(directions), int(masses.sum())
     k = min(NEIGHBOURS + 1, max(distinct // 8, 9), n)
     numbers, cosines = nearest_directions(directions, directions * masses[:, None], k)
-    weights = fading_weights(cosines, min(3, k)) * masses[numbers]
+    # The images of a small subject also list strangers, whose cosines are far below the best.
+    closeness = np.clip(cosines / np.maximum(np.sort(cosines)[:, [-min(3, k)]], 1e-6), 0.01, 1)
+    weights = fading_weights(cosines, min(3, k)) * closeness * masses[numbers]
     chosen = csr_array((weights.ravel(), numbers.ravel(), np.arange(n + 1) * k), (n, n))
     returned = (diags_array(masses) @ chosen).T
     return chosen.multiply(returned).sqrt() + ONE_WAY_WEIGHT * (chosen + returned)

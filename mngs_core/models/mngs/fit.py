@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mngs_core.models.mngs import directions
 from mngs_core.models.mngs.components import ComponentGraph, fit_components
 from mngs_core.models.mngs.defaults import choose_sizes
 from mngs_core.models.mngs.mixture import Mixture, fit_gaussians
@@ -9,6 +10,8 @@ from mngs_core.models.mngs.spectral import merge_components
 from mngs_core.models.mngs.tree import ClusterTree, build_tree
 from mngs_core.settings import Settings
 
+CLEAR_SCORE = 0.5
+"""Below this score of the best cut, broad trends may hide the subjects, so whitening is strong."""
 # Near copies are most of a collection if counting them once leaves less than this share of it.
 _MOSTLY_COPIES = 0.5
 
@@ -20,11 +23,13 @@ def mix(
     if settings.paper:
         components = choose_sizes(len(codes), settings).components
         return fit_gaussians(codes, components, np.random.default_rng(settings.seed)), None
-    mixture, graph = fit_components(codes, basis, settings)
-    mostly_copies = graph.masses.sum() < _MOSTLY_COPIES * mixture.counts.sum()
-    if mostly_copies and not merge(mixture, graph, Settings())[0].any():
+    mixture, graph = fit_components(codes, basis, settings, directions.MILD_WHITENING)
+    score = build_tree(graph, mixture.counts)[1]
+    if not score and graph.masses.sum() < _MOSTLY_COPIES * mixture.counts.sum():
         # The bursts do not group into subjects, so they are the subjects.
-        return fit_components(codes, basis, settings, count_copies=True)
+        return fit_components(codes, basis, settings, directions.MILD_WHITENING, count_copies=True)
+    if score < CLEAR_SCORE:
+        return fit_components(codes, basis, settings, directions.STRONG_WHITENING)
     return mixture, graph
 
 
@@ -34,5 +39,5 @@ def merge(
     """Return each component's cluster (K,), and the tree that it is a cut of, if there is one."""
     if graph is None:
         return merge_components(mixture, settings), None
-    tree = build_tree(graph, mixture.counts, settings.clusters)
+    tree, _ = build_tree(graph, mixture.counts, settings.clusters)
     return tree.groups(tree.level), tree

@@ -93,8 +93,15 @@ class Mixture:
 class DirectionMixture(Mixture):
     """The default mixture. Its points are directions, and its Gaussians are diagonal."""
 
+    scales: np.ndarray | float = 1.0
+    """(d,), the factors from its own whitening to the strong one."""
+
     def embed(self, codes: np.ndarray) -> np.ndarray:
         return unit_rows(super().embed(codes)).astype(np.float32)
+
+    def whiten(self, points: np.ndarray) -> np.ndarray:
+        """Return points or their means as strongly whitened directions."""
+        return unit_rows(points * np.asarray(self.scales, np.float32))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,16 @@
 """The default merge stage: a tree over the components, and the levels at which to cut it."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mngs_core.models.linalg import unit_rows
 from mngs_core.models.mngs.components import ComponentGraph
 from mngs_core.models.mngs.spectral import number_by_size, walk_spectrum
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 DISTANCE_WEIGHT = 0.5
 """The weight of the distance between two components, against 1 for their place in the graph."""
@@ -55,33 +59,48 @@ class ClusterTree:
 
 def build_tree(
     graph: ComponentGraph, counts: np.ndarray, clusters: int | None = None
-) -> ClusterTree:
-    """Merge the components by average linkage. The clusters are the best cut, unless given."""
-    k = len(counts)
-    parents, heights = _average_linkage(_affinities(graph), graph.masses)
+) -> tuple[ClusterTree, float]:
+    """Return the tree, and the score of its best cut: 0 if that is due to chance.
 
-    def best_cut(fewest: int, most: int) -> tuple[int, float]:
-        scores: dict[int, float] = {}
-        for _ in range(2):  # the second round looks between the best cut's neighbours
-            tried = np.unique(np.rint(np.geomspace(fewest, most, _CUTS_TRIED)).astype(int)).tolist()
-            for count in tried:
-                if count not in scores:
-                    scores[count] = score_groups(graph, _roots(parents, heights, count))
-            best = int(np.argmax([scores[count] for count in tried]))
-            fewest, most = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
-        return tried[best], scores[tried[best]]
+    The clusters are that cut, unless their number is given. Average linkage builds the tree up to
+    it, and lets subjects be of any size. Ward's linkage goes on from there, to groups of even size.
+    """
+    k, affinities = len(counts), _affinities(graph)
+    parents, heights = _link(-affinities, graph.masses, ward=False)
+    best, score = _best_cut(graph, parents, heights, 2, k) if k > 1 else (1, 0.0)
+    roots, labels = np.unique(_roots(parents, heights, best), return_inverse=True)
+    sizes = np.bincount(labels, graph.masses)
+    upper_parents, upper_heights = _link(
+        _ward_costs(affinities, graph.masses, labels), sizes, ward=True
+    )
+    parents[roots], heights[roots] = roots[upper_parents], upper_heights + k - best
+    if best == 1 or _is_chance(graph, labels, score):
+        best, score = 1, 0.0
 
-    chosen = min(clusters or k, k)
-    if k > 1 and not clusters:
-        best, score = best_cut(2, k)
-        chosen = 1 if _is_chance(graph, _roots(parents, heights, best), score) else best
-    sizes, (least, most) = [chosen], LEVEL_RATIOS
-    while sizes[0] > 2:
-        sizes.insert(0, best_cut(max(sizes[0] // most, 2), max(sizes[0] // least, 2))[0])
-    while least * sizes[-1] <= k:
-        sizes.append(best_cut(least * sizes[-1], min(most * sizes[-1], k))[0])
-    levels = k - np.array(sizes) + 0.5
-    return ClusterTree(parents, heights, counts, levels, sizes.index(chosen))
+    chosen, (least, most) = min(clusters or best, k), LEVEL_RATIOS
+    groups = [chosen]
+    while groups[0] > 2:
+        span = max(groups[0] // most, 2), max(groups[0] // least, 2)
+        groups.insert(0, _best_cut(graph, parents, heights, *span)[0])
+    while least * groups[-1] <= k:
+        span = least * groups[-1], min(most * groups[-1], k)
+        groups.append(_best_cut(graph, parents, heights, *span)[0])
+    levels = k - np.array(groups) + 0.5
+    return ClusterTree(parents, heights, counts, levels, groups.index(chosen)), score
+
+
+def _best_cut(
+    graph: ComponentGraph, parents: np.ndarray, heights: np.ndarray, fewest: int, most: int
+) -> tuple[int, float]:
+    """Return the number of groups in this range that scores best, and its score."""
+    scores: dict[int, float] = {}
+    for _ in range(2):  # the second round looks between the best cut's neighbours
+        tried = np.unique(np.rint(np.geomspace(fewest, most, _CUTS_TRIED)).astype(int)).tolist()
+        for count in set(tried) - set(scores):
+            scores[count] = score_groups(graph, _roots(parents, heights, count))
+        best = int(np.argmax([scores[count] for count in tried]))
+        fewest, most = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
+    return tried[best], scores[tried[best]]
 
 
 def score_groups(graph: ComponentGraph, labels: np.ndarray) -> float:
@@ -122,14 +141,10 @@ def _silhouettes(
 
     Without `spreads`, the rows are single images, which are not compared with themselves.
     """
-    from scipy.sparse import csr_array
-
-    rows = np.arange(len(labels))
-    weights = (masses / np.bincount(labels, masses)[labels]).astype(np.float32)
-    shares = csr_array((weights, (labels, rows)))
+    rows, shares = np.arange(len(labels)), group_shares(masses, labels)
     squares = np.vecdot(centres, centres) + (0 if spreads is None else spreads)
     distances = squares[:, None] + shares @ squares - 2 * centres @ (shares @ centres).T
-    within = distances[rows, labels] / (1 - weights + 1e-6 if spreads is None else 1)
+    within = distances[rows, labels] / (1 - shares.sum(axis=0) + 1e-6 if spreads is None else 1)
     distances[rows, labels] = np.finfo(np.float32).max
     between = distances.min(axis=1)
     return (between - within) / (np.maximum(between, within) + 1e-30)
@@ -153,24 +168,44 @@ def _affinities(graph: ComponentGraph) -> np.ndarray:
     return places @ places.T - DISTANCE_WEIGHT * distances / (shares @ distances @ shares + 1e-30)
 
 
-def _average_linkage(affinities: np.ndarray, masses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each component's parent, and the step (from 1) at which it joins that one's group.
+def _ward_costs(affinities: np.ndarray, masses: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the rise in the sum of squares, (C, C), if two groups of components were merged."""
+    shares, sizes = group_shares(masses, labels), np.bincount(labels, masses)
+    products = shares @ (shares @ affinities).T
+    distances = products.diagonal()[:, None] + products.diagonal() - products - products.T
+    return distances * np.outer(sizes, sizes) / (sizes[:, None] + sizes)
 
-    SciPy's linkage takes no weights.
+
+def group_shares(masses: np.ndarray, labels: np.ndarray) -> "csr_array":
+    """Return the matrix (C, n) that averages rows within their groups."""
+    from scipy.sparse import csr_array
+
+    weights = (masses / np.bincount(labels, masses)[labels]).astype(np.float32)
+    return csr_array((weights, (labels, np.arange(len(labels)))))
+
+
+def _link(costs: np.ndarray, masses: np.ndarray, *, ward: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's parent, and the step (from 1) at which it joins that one's group.
+
+    This is average or Ward's linkage. SciPy's takes no weights.
     """
     k, masses = len(masses), masses.copy()
     parents, heights = np.zeros(k, np.int32), np.full(k, np.inf)
-    np.fill_diagonal(affinities, -np.inf)
-    nearest, rows = affinities.argmax(axis=1), np.arange(k)
+    np.fill_diagonal(costs, np.inf)
+    nearest, rows = costs.argmin(axis=1), np.arange(k)
     for step in range(1, k):
-        first = affinities[rows, nearest].argmax()
-        kept, gone = pair = sorted((first, nearest[first]))
+        first = costs[rows, nearest].argmin()
+        kept, gone = sorted((first, nearest[first]))
         parents[gone], heights[gone] = kept, step
-        affinities[kept] = affinities[:, kept] = np.average(affinities[pair], 0, masses[pair])
-        affinities[gone] = affinities[:, gone] = -np.inf
+        others = masses * ward  # Lance and Williams's formula
+        merged = (masses[kept] + others) * costs[kept] + (masses[gone] + others) * costs[gone]
         masses[kept] += masses[gone]
+        costs[kept] = costs[:, kept] = (merged - others * costs[kept, gone]) / (
+            masses[kept] + others
+        )
+        costs[gone] = costs[:, gone] = np.inf
         stale = np.isinf(heights) & ((nearest == kept) | (nearest == gone) | (rows == kept))
-        nearest[stale] = affinities[stale].argmax(axis=1)
+        nearest[stale] = costs[stale].argmin(axis=1)
     return parents, heights
 
 

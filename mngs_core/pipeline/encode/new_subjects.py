@@ -57,7 +57,7 @@ def _grow(
     tables: Bundle,
 ) -> Grown:
     storage = workspace.storage
-    mixture = model.pieces["mixture"].fields(storage, DirectionMixture)
+    mixture = DirectionMixture(**model.pieces["mixture"].arrays(storage))
     found = [_misfits(storage, mixture, part) for part in fresh]
     if not (n_fresh := sum(len(codes) for _, codes in found)):
         return Grown(pieces={}, facts={})
