@@ -24,12 +24,14 @@ FAR = 4
 """So does one this many variances from its component, on average. That tells among few subjects."""
 GROUP_COSINE = 0.35
 """Groups of such images merge while the mean cosine between their images is above this."""
+CHANCE_COSINE = 0.75
+"""A group of n images needs this over n more, since a few strays can lie close by chance."""
 SAME_COMPONENT_COSINE = 0.6
 """A group needs no component if its mean direction has this cosine with an existing one's."""
 SAME_CLUSTER_COSINE = 0.4
 """A group joins a cluster with whose mean direction it has this cosine; less at coarser levels."""
 COPY_COSINE, BURST_SHARE = 0.98, 0.05
-"""Above this cosine two images count as one, unless their group is this share of the fit set."""
+"""Above this cosine two images count as one, unless such copies are this share of the fit set."""
 # Images that are linked at once. Average linkage costs their square.
 _BATCH = 2000
 
@@ -93,18 +95,35 @@ def _close_groups(directions: np.ndarray, fresh: np.ndarray, n_fitted: int) -> I
         distances = np.maximum(1 - directions[rows] @ directions[rows].T, 0)
         merges = linkage(squareform(distances, checks=False), "average")
         for group in _split_by(fcluster(merges, 1 - GROUP_COSINE, "distance")):
-            if len(group) >= MIN_IMAGES and fresh[rows[group]].any():
-                distinct = np.sum(dirs.closest_earlier(directions[rows[group]]) < COPY_COSINE)
-                if distinct >= MIN_IMAGES or len(group) >= BURST_SHARE * n_fitted:
-                    yield rows[group]
+            members = rows[group]
+            if fresh[members].any() and _is_subject(directions[members], n_fitted):
+                yield members
+
+
+def _is_subject(directions: np.ndarray, n_fitted: int) -> bool:
+    """Say whether a group is large and close enough, once its near copies are set aside."""
+    if len(directions) < MIN_IMAGES:
+        return False
+    distinct = directions[dirs.closest_earlier(directions) < COPY_COSINE]
+    if len(directions) - len(distinct) >= BURST_SHARE * n_fitted:
+        return True
+    n = len(distinct)
+    return n >= MIN_IMAGES and _mean_cosine(distinct) >= GROUP_COSINE + CHANCE_COSINE / n
+
+
+def _mean_cosine(directions: np.ndarray) -> float:
+    """Return the mean cosine between two different rows."""
+    n, mean = len(directions), directions.mean(axis=0)
+    return (n * float(mean @ mean) - 1) / (n - 1)
 
 
 def _add_group(clustering: Clustering, points: np.ndarray) -> Clustering:
     """Add a Gaussian for these points (n, d), in a new cluster if none is like them."""
     mixture, tree, cluster_of = clustering.mixture, clustering.tree, clustering.cluster_of
-    n, mean = len(points), mixture.whiten(points).mean(axis=0)
+    directions = mixture.whiten(points)
+    n, mean = len(points), directions.mean(axis=0)
     # The mean of a few directions is too long, by their noise. This is its unbiased length.
-    length = np.sqrt(max((n * float(mean @ mean) - 1) / (n - 1), GROUP_COSINE))
+    length = np.sqrt(max(_mean_cosine(directions), GROUP_COSINE))
     cosines = mixture.whiten(mixture.means) @ mean / length
     deviations = np.square(points.mean(axis=0) - mixture.means) / mixture.covariances
     far = deviations.mean(axis=1).min() > FAR
