@@ -82,7 +82,8 @@ class Derivation:
     @property
     def has_local_change(self) -> bool:
         """Whether it is a plain copy in most places, and clearly is not in some."""
-        if self.misfit >= t.HOPELESS_MISFIT:
+        is_made_grey = self.original.frame.bands != self.copy.frame.bands
+        if self.misfit >= t.HOPELESS_MISFIT or (is_made_grey and self.misfit < t.EXACT_MISFIT):
             return False
         detailed = self.excess[self._residuals.contrast > t.FLAT_CONTRAST]
         if not len(detailed) or np.median(detailed) > 1:
