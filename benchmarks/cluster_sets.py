@@ -1,5 +1,6 @@
 """Labelled feature sets for the clustering benchmarks: an index's, parts of one, and synthetic."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -14,6 +15,10 @@ CLUTTER = -1
 """The label of an image that shows no subject of the set. Scores leave it out."""
 
 
+def _folder(path: Path) -> str:
+    return path.parent.name
+
+
 @dataclass(frozen=True)
 class FeatureSet:
     name: str
@@ -24,19 +29,20 @@ class FeatureSet:
     labels: np.ndarray
 
     @classmethod
-    def of_index(cls, location: Path) -> Self:
+    def of_index(cls, location: Path, class_of: Callable[[Path], str] = _folder) -> Self:
         """Read an index of <class>/<file>, each content once, in the order of the ids."""
         index = Index.open(location)
         collection = index.collection
         rows, files = np.unique(collection.rows_of_files, return_index=True)
         order = np.argsort(collection.ids[rows, 0])
+        classes = [class_of(Path(path)) for path in index.paths()]
         features = collection.features(rows[order])
         return cls(
             location.name,
             np.hsplit(features, np.cumsum([view.width for view in index.manifest.views])[:-1]),
             np.array(list(index.weights.values())),
             np.array([is_learned(name) for name in index.views]),
-            index.labels()[0][files[order]],
+            np.unique(classes, return_inverse=True)[1][files[order]],
         )
 
     @property

@@ -1,18 +1,20 @@
 """The time to cluster a large index's stored features, beside the peers and an earlier checkout.
 
-    python -m benchmarks.cluster_speed INDEX [--baseline CHECKOUT]
+    python -m benchmarks.cluster_speed INDEX ORIGINALS... [--baseline CHECKOUT]
 
-INDEX is of images as <class>/<file>, with a learned view. Every method runs in a process of its
-own on all cores. A peer is stopped once it has taken twice as long as mngs does in all.
+INDEX has a learned view, and holds what `benchmarks.photos` made from the ORIGINALS, whose folders
+are the classes. A peer is stopped once it has taken twice as long as mngs does in all.
 """
 
 import argparse
 import multiprocessing
 import os
+import random
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -22,6 +24,7 @@ from benchmarks.cluster_peers import PEERS
 from benchmarks.cluster_sets import FeatureSet
 from benchmarks.clusters import score
 from benchmarks.measure import show_table
+from benchmarks.photos import find_photos
 from mngs_core.models.mngs import growth
 from mngs_core.models.mngs.approx_projection import AXES, fit_approx_projection
 from mngs_core.pipeline.execution.block_matrix import block_bounds
@@ -93,22 +96,38 @@ def time_peer(data: FeatureSet, name: str, path: Path, limit: float) -> tuple[st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("index", type=Path)
+    parser.add_argument("originals", type=Path, nargs="+")
     parser.add_argument("--baseline", type=Path, help="a checkout of an earlier version")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     given = parser.parse_args()
-    data = FeatureSet.of_index(given.index)
+    classes = [path.parent.name for path in find_photos(given.originals)]
+
+    def class_of(path: Path) -> str:
+        """Repeat the draw by which `benchmarks.photos`, at seed 0, chose the file's original."""
+        return random.Random(f"0-{int(path.stem[-7:])}").choice(classes)
+
+    data = FeatureSet.of_index(given.index, class_of)
     steps, found = time_mngs(data)
     total = sum(steps.values())
     rows = [("mngs", f"{total:.1f}", "{:.3f} ({})".format(*score(data, found)))]
     rows += [(f"of that, {step}", f"{seconds:.1f}", "") for step, seconds in steps.items()]
+    header = f"{len(found):,} images", "seconds", "AMI (clusters)"
+    show_table(header, rows)
+    for row in time_others(data, given, 2 * total):  # as they come, since they take minutes
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def time_others(
+    data: FeatureSet, given: argparse.Namespace, limit: float
+) -> Iterator[tuple[str, str, str]]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if given.baseline:
             seconds = time_baseline(data, given.baseline.resolve(), folder)
-            rows.append(("the baseline's fit", f"{seconds:.1f}", ""))
+            yield "the baseline's fit", f"{seconds:.1f}", ""
         np.save(folder / "vectors.npy", data.vectors())
-        rows += [time_peer(data, peer, folder / "vectors.npy", 2 * total) for peer in given.peers]
-    show_table((f"{len(found):,} images", "seconds", "AMI (clusters)"), rows)
+        for peer in given.peers:
+            yield time_peer(data, peer, folder / "vectors.npy", limit)
 
 
 if __name__ == "__main__":
