@@ -42,7 +42,8 @@ def test_prune_leaves_exactly_what_the_kept_versions_name(small_index, tmp_path)
     named = {key for one in Index.open(location).manifest.bundles() for key in one.object_keys()}
     others = set(open_storage(location).listing("")) - named
     manifests = {"spare.json", "versions/00000001.json", "versions/00000002.json"}
-    assert others == {"mngs-index.json", *manifests}
+    outcomes = {"outcomes/files.json", "outcomes/update-success.json"}
+    assert others == {"mngs-index.json", *manifests, *outcomes}
     with pytest.raises(MngsError, match="pruned"):
         rollback(location, 1)
     assert rollback(location, 2).version == 3

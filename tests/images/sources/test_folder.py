@@ -207,7 +207,8 @@ def test_folders_whose_inode_numbers_repeat_are_all_listed(tmp_path, monkeypatch
 
 def test_a_plain_folder_imports_nothing_heavy(tmp_path):
     script = (
-        "import sys; from mngs_core.images.sources import list_source, read;"
+        "import sys; sys.modules['pandas'] = None;"  # which Arrow imports wherever it is installed
+        "from mngs_core.images.sources import list_source, read;"
         "found = list_source(sys.argv[1]); list(read(found.root, found.entries));"
         "print(*sys.modules)"
     )
