@@ -99,6 +99,9 @@ class IsolatedDecoder:
                 child.send((function, group))
                 for _ in group:
                     results.append(child.receive())
+                    if _may_need_memory(results[-1], "^not enough memory"):
+                        self.close()  # what it still holds would fail the next file
+                        break
             except TimeoutError:
                 self.close()
                 waited = f"{self.timeout_s:g} s{self._remedy}"
