@@ -79,7 +79,7 @@ def set_webhook(deployment: UUID, address: str | None) -> None:
         block: Any = webhook.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
         trigger = EventTrigger(
             expect={"prefect.flow-run.Failed", "prefect.flow-run.Crashed"},
-            match_related={"prefect.resource.id": f"prefect.deployment.{deployment}"},  # type: ignore[arg-type]
+            match_related={"prefect.resource.id": f"prefect.deployment.{deployment}"},
             posture=Posture.Reactive,
             within=timedelta(0),
         )

@@ -59,7 +59,7 @@ def rank_outliers(index: "Searcher", k: int, where: str | None) -> tuple[list[Ou
     for row, paths, view in zip(rows, collection.paths_of(rows, passing), views, strict=True):
         reasons = tuple(name for name in QUALITY if faults[name][row])
         reasons = reasons or (f"unusual {_SUBJECTS.get(view, 'subject')}",)
-        id, cluster = collection.id_of(row), int(collection.clusters[row])
+        id, cluster = collection.id_of(int(row)), int(collection.clusters[row])
         outliers.append(Outlier(paths[0], id, float(scores[row]), cluster, reasons))
     return outliers, len(np.unique(collection.rows_of_files[auditor.flags(OUTLIER) & passing]))
 

@@ -108,10 +108,10 @@ def find_candidates(
                 for rows in _search(spilled, queries, targets, points, owners, ordinary, executor)
             ]
         )
-    crops, scores, best = found[:, :2], found[:, 3], np.zeros(len(image_set), np.int32)
-    np.maximum.at(best, owners[crops], scores[:, None])
-    worthy = scores >= np.minimum(t.CLOSE_SCORE, ordinary[crops].mean(axis=1) + t.STANDING_OUT)
-    worthy |= scores == best[owners[crops]].min(axis=1)
+    ends, scores, best = found[:, :2], found[:, 3], np.zeros(len(image_set), np.int32)
+    np.maximum.at(best, owners[ends], scores[:, None])
+    worthy = scores >= np.minimum(t.CLOSE_SCORE, ordinary[ends].mean(axis=1) + t.STANDING_OUT)
+    worthy |= scores == best[owners[ends]].min(axis=1)
     contents = image_set.contents.append_column(COARSE_LEVEL, pa.concat_arrays(levels))
     return replace(image_set, contents=contents), CandidatePairs.of(found[worthy], owners, to_image)
 

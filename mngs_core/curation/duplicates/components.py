@@ -107,7 +107,7 @@ class _Component:
     def _compare(self, keep: int, other: int) -> PairResult | None:
         if other not in self._results[keep]:
             guess, result = inverse(self.transforms[other]) @ self.transforms[keep], None
-            pyramids = map(self._verifier.pyramid, (keep, other))
+            pyramids = self._verifier.pyramid(keep), self._verifier.pyramid(other)
             if SIMILAR in self._kinds or is_cut_from(*pyramids, guess, t.CHAINED_SLACK):
                 result = self._verifier.compare(keep, other, guess, rough=False)
             self._results[keep][other] = result

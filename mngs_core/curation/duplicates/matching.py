@@ -35,7 +35,7 @@ def match_within(
     settled = executor.imap("choose", settle, jobs, [*map(len, batches)], "pairs")
     for own, matches in zip(batches, settled, strict=True):
         numbers = np.unique(pairs[own]).tolist()
-        yield from (Match(numbers[keep], numbers[copy], *rest) for keep, copy, *rest in matches)
+        yield from (one._replace(keep=numbers[one.keep], copy=numbers[one.copy]) for one in matches)
     source_comparer().close()
 
 

@@ -11,6 +11,7 @@ from PIL.IptcImagePlugin import getiptcinfo
 from PIL.TiffImagePlugin import IFDRational, TiffImageFile
 
 from mngs_core.images import color
+from mngs_core.images.cicp import Cicp
 from mngs_core.images.frame import Frame
 from mngs_core.images.metadata.exif import as_tuple, read_directory
 from mngs_core.images.readers.jpeg import without_metadata
@@ -171,7 +172,7 @@ def _exif_tags(block: bytes | None) -> tuple[dict[int, object], dict[int, object
     return dict(main) | photo, position
 
 
-def _profile_effect(profile: bytes | None) -> bytes | None:
+def _profile_effect(profile: bytes | Cicp | None) -> bytes | None:
     """Return what a profile makes of some colours. One that changes none, like sRGB, is none."""
     if not profile:
         return None
@@ -212,7 +213,7 @@ def _attachments(data: bytes, frame: Frame) -> Iterator[bytes]:
     resources = image.get_photoshop_blocks() if isinstance(image, TiffImageFile) else None
     for number, resource in (resources or image.info.get("photoshop", {})).items():
         if number in _PHOTOSHOP_PATHS:
-            yield resource["data"] if resources else resource
+            yield resource["data"] if isinstance(resource, dict) else resource
     if frame.format == "JPEG":
         *_, scans = without_metadata(data)
         yield bytes(scans).partition(END_OF_JPEG)[2].strip(b"\0\xff \r\n")

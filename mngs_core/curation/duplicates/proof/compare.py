@@ -66,8 +66,8 @@ def _compare(a: SourceImage, b: SourceImage, alignment: Alignment, plain_only: b
     derivation = likeliest_derivation(a, b, alignment)
     if derivation and alignment.is_upright and not derivation.enlarges and derivation.is_plain:
         better = "it has more pixels" if a.area != b.area else "it is of higher quality"
-        losses = f"{better} than the kept file", _plain_loss(derivation)
-        losses = losses if derivation.original is a else losses[::-1]
+        of_original, of_copy = f"{better} than the kept file", _plain_loss(derivation)
+        losses = (of_original, of_copy) if derivation.original is a else (of_copy, of_original)
         return Comparison(Change.NONE, _standings(a, b, losses, derivation.original))
     return _DISTINCT if plain_only else _compare_edits(a, b, alignment, derivation)
 
@@ -124,7 +124,7 @@ def _compare_edits(
         return _DISTINCT
     marked = change is Change.MARK_ON_FIRST, change is Change.MARK_ON_SECOND
     losses = _edit_loss(a, b, alignment, marked[0]), _edit_loss(b, a, alignment, marked[1])
-    first, second = _standings(a, b, losses, derivation and _original_of_edit(derivation))
+    first, second = _standings(a, b, losses, _original_of_edit(derivation) if derivation else None)
     tones = _Tones.of(own, shared), _Tones.of(other, shared)
     standings = (
         first._replace(marked=marked[0], clipped=tones[0].are_harsher(tones[1])),

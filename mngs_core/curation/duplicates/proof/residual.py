@@ -114,7 +114,7 @@ def _deviations(pixels: np.ndarray) -> np.ndarray:
         for column in range(out.shape[1]):
             variance = 0.0
             for channel in range(channels):
-                count = total = squares = 0
+                count, total, squares = 0, np.int64(0), np.int64(0)
                 for y in range(row * BLOCK, min((row + 1) * BLOCK, height)):
                     for x in range(column * BLOCK, min((column + 1) * BLOCK, width)):
                         value = np.int64(pixels[y, x, channel])
@@ -141,7 +141,7 @@ def _residuals(
             along = length = 0.0
             for y0 in range(top, bottom, pool):
                 for x0 in range(left, right, pool):
-                    count = step = beyond = 0
+                    count, step, beyond = 0, np.int64(0), np.int64(0)
                     for y in range(y0, min(y0 + pool, bottom)):
                         for x in range(x0, min(x0 + pool, right)):
                             found = np.int64(copy[y, x, channel])

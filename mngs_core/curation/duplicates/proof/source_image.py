@@ -137,7 +137,9 @@ class SourceImage:
                 "RGB"
             )
             # A palette is made for its image, so it has something near each true colour.
-            is_near = np.max(ImageChops.difference(mapped, image), axis=2) <= t.PALETTE_ERROR
+            is_near = (
+                np.asarray(ImageChops.difference(mapped, image)).max(axis=2) <= t.PALETTE_ERROR
+            )
             image = Image.composite(mapped, image, Image.fromarray(is_near))
         return to_planes(image)
 
@@ -149,7 +151,7 @@ class SourceImage:
             for values, duration in self._all_frames():
                 native = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
                 digest.update(repr((native.shape, native.dtype.str, duration)).encode())
-                digest.update(native)
+                digest.update(native.tobytes())
         except Exception:  # a later frame may be damaged in any way, or need a missing codec
             return None
         return digest.digest()
@@ -161,7 +163,8 @@ class SourceImage:
 
             with tifffile.TiffFile(io.BytesIO(self.data)) as tiff:
                 for one in tiff.pages:
-                    check_size(one.keyframe.imagewidth, one.keyframe.imagelength)
+                    page = one.aspage()
+                    check_size(page.imagewidth, page.imagelength)
                     yield one.asarray(maxworkers=1), None
             return
         if not self.is_understood or (self.is_deep and (frame.format, frame.bands) != ("PNG", 1)):
