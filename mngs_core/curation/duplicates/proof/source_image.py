@@ -163,8 +163,8 @@ class SourceImage:
 
             with tifffile.TiffFile(io.BytesIO(self.data)) as tiff:
                 for one in tiff.pages:
-                    page = one.aspage()
-                    check_size(page.imagewidth, page.imagelength)
+                    header = one.aspage()
+                    check_size(header.imagewidth, header.imagelength)
                     yield one.asarray(maxworkers=1), None
             return
         if not self.is_understood or (self.is_deep and (frame.format, frame.bands) != ("PNG", 1)):
