@@ -153,10 +153,7 @@ class Index(Searcher):
 
     @cached_property
     def _typical_first(self) -> np.ndarray:
-        """The rows of the indexed contents, by falling density under their component."""
-        rows = np.flatnonzero(self.collection.live)
-        densities = self.collection.contents["log_density"].to_numpy()[rows]
-        return rows[np.argsort(-densities, kind="stable")]
+        return self._clusters.typical_first()
 
     def _issue_finder(self) -> "IssueFinder":
         from mngs_core.curation.audit import Auditor

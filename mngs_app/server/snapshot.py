@@ -46,7 +46,7 @@ class IndexSnapshot:
 
     @cached_property
     def label_columns(self) -> list[str]:
-        return [FOLDER, *(name for name in self.index.fields() if name not in BUILT_IN)]
+        return [FOLDER, *(name for name in self.index.metadata_keys() if name not in BUILT_IN)]
 
     def _duplicates(self, _marks_revision: int, similar: bool, companions: bool) -> list[Group]:
         return current_groups(self.index, self.jobs.result(tasks.duplicates, similar, companions))

@@ -108,6 +108,14 @@ class Clusters:
             clusters.append(Cluster(number, size, components, shown, *name, level, parent))
         return clusters
 
+    def typical_first(self) -> np.ndarray:
+        """Return the contents' rows: each cluster's examples, then the rest by falling density."""
+        examples = self._typical_rows(self._encoder.cluster_of, _GUESS_IMAGES)
+        first = np.concatenate([*examples.values()])
+        rest = np.setdiff1d(np.flatnonzero(self._collection.live), first, assume_unique=True)
+        densities = self._collection.contents["log_density"].to_numpy()[rest]
+        return np.concatenate([first, rest[np.argsort(-densities, kind="stable")]])
+
     def _grouping(self, level: int | None, count: int | None) -> tuple[np.ndarray, int | None]:
         """Return the grouping that was asked for, and its level if it is one."""
         tree, counts = self._encoder.tree, [len(set(one)) for one in self.levels]

@@ -209,6 +209,10 @@ class Searcher(ABC):
         """Return the names that `where` knows."""
         return self._filters.fields.names()
 
+    def metadata_keys(self) -> list[str]:
+        """Return the columns of the files' metadata."""
+        return self._filters.fields.metadata_keys
+
     def paths(self) -> list[str]:
         """Return the paths of the indexed files."""
         return [os.fsdecode(address) for address in self.collection.addresses.to_pylist()]

@@ -75,7 +75,7 @@ class Fields:
         return _with_marks(field, self._collection, marked, replace=name == LABEL)
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*BUILT_IN, *self._keys, NAME, ISSUE, *DESCRIPTIVE]))
+        return list(dict.fromkeys([*BUILT_IN, *self.metadata_keys, NAME, ISSUE, *DESCRIPTIVE]))
 
     def resolve(self, name: str) -> str:
         """Return a built-in name as it is, or a key of the metadata behind its prefix."""
@@ -97,7 +97,7 @@ class Fields:
         raise UsageError(f"where: no file has a field {name[:40]!r}; {hint}")
 
     def _keys_like(self, name: str) -> list[str]:
-        return [key for key in self._keys if fold(key) == fold(name)]
+        return [key for key in self.metadata_keys if fold(key) == fold(name)]
 
     def _build(self, name: str, absolute: bool = False) -> Field:
         collection = self._collection
@@ -158,7 +158,7 @@ class Fields:
         return groups, [*map(flattened, documents)]
 
     @cached_property
-    def _keys(self) -> list[str]:
+    def metadata_keys(self) -> list[str]:
         return sorted(set().union(*self._metadata[1]))
 
 

@@ -141,10 +141,12 @@ def test_clusters_and_their_components(page, url, gallery):
     page.get_by_role("link", name="Clusters").click()
     page.locator(".album").nth(cluster.cluster).click()
     expect(page.locator(".heading")).to_contain_text(f"{cluster.size} images in")
+    expect(page.locator(".card > a").first).to_have_attribute("title", cluster.examples[0].path)
     component = next(iter(cluster.components))
     page.get_by_role("link", name=f"Component {component} ").click()
     expect(page.locator(".chip[aria-current=true]")).to_contain_text(f"Component {component}")
-    expect(page.locator(".card > a").first).to_have_attribute("title", cluster.examples[0].path)
+    first = gallery.index.images(component=component)[0]
+    expect(page.locator(".card > a").first).to_have_attribute("title", first.path)
 
 
 def test_the_map_finds_an_image_and_zooms(page, url, gallery):
