@@ -1,4 +1,4 @@
-"""How strange each image is: far from its neighbours, unlike them, and rare under the mixture."""
+"""How strange each image is: how far it lies from its neighbours, and how unlike them it is."""
 
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 NORMAL_MAD = 1.4826
 # Not the very nearest neighbours, or a strange image and its copy would make each other look usual.
 COMPARED = slice(3, None, 4)
-# The weights of the distance, the dissimilarity and the rarity, each in standard deviations.
-WEIGHTS = (1.0, 0.5, 0.25)
+# Beside the distance, both in standard deviations.
+DISSIMILARITY_WEIGHT = 0.25
 # Features are 40 times the size of int8 codes. A larger collection has them read only for this
 # many suspects, and for a sample that tells what is usual.
 MAX_SUSPECTS, SAMPLE = 50_000, 4096
@@ -33,8 +33,7 @@ def outlier_scores(index: "Searcher", near: Neighbourhood) -> np.ndarray:
     compared = np.ascontiguousarray(near.neighbours[:, COMPARED])
     products = mean_products(near.codes, near.steps, compared)
     dissimilarity = robust_z(-np.log(np.maximum(products, _LEAST_SCORE)), sample)
-    rarity = robust_z(-collection.contents["log_density"].to_numpy(), sample)
-    suspicion = WEIGHTS[1] * dissimilarity + WEIGHTS[2] * rarity
+    suspicion = DISSIMILARITY_WEIGHT * dissimilarity
 
     # The int8 codes will not do alone: much of what makes an image strange is what PCA leaves out.
     if len(rows) > MAX_SUSPECTS:
@@ -46,7 +45,7 @@ def outlier_scores(index: "Searcher", near: Neighbourhood) -> np.ndarray:
     distances, unread = robust_z(distances, sample), np.isnan(distances)
     slope = distances[sample] @ suspicion[sample] / (suspicion[sample] @ suspicion[sample] or 1)
     distances[unread] = slope * suspicion[unread]
-    return robust_z(WEIGHTS[0] * distances + suspicion, sample)
+    return robust_z(distances + suspicion, sample)
 
 
 def strangest_views(index: "Searcher", near: Neighbourhood, rows: np.ndarray) -> list[str]:
