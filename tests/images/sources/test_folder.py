@@ -207,12 +207,13 @@ def test_folders_whose_inode_numbers_repeat_are_all_listed(tmp_path, monkeypatch
 
 def test_a_plain_folder_imports_nothing_heavy(tmp_path):
     script = (
-        "import sys; sys.modules['pandas'] = None;"  # which Arrow imports wherever it is installed
-        "from mngs_core.images.sources import list_source, read;"
+        "import sys; from mngs_core.images.sources import list_source, read;"
         "found = list_source(sys.argv[1]); list(read(found.root, found.entries));"
         "print(*sys.modules)"
     )
-    command = [sys.executable, "-c", script, write(tmp_path, ["a.jpg"])]
-    loaded = set(subprocess.check_output(command, text=True).split())
+    command = [sys.executable, "-c", script, write(tmp_path / "photos", ["a.jpg"])]
+    # Arrow imports pandas wherever it is installed, which a plain install has not.
+    (tmp_path / "pandas.py").write_text("raise ImportError")
+    loaded = set(subprocess.check_output(command, cwd=tmp_path, text=True).split())
     assert "pyarrow" in loaded
     assert not loaded & {"pyarrow.compute", "pyarrow.parquet", "pyarrow.fs", "obstore", "PIL"}
