@@ -113,7 +113,8 @@ def test_a_transient_error_is_retried(site, api, index, tmp_path, monkeypatch):
     request = Request.checked(index=index, sources=[source], scheduler=site.scheduler)
     assert build(request, cut_once).images == 20
     tasks = api.tasks(api.newest_run(), "publish")
-    assert (tasks["extract"]["run_count"], tasks["fuse"]["run_count"]) == (1, 2)
+    # The first retry may meet the cut too, in its handshake.
+    assert (tasks["extract"]["run_count"], tasks["fuse"]["run_count"]) in ((1, 2), (1, 3))
 
 
 @pytest.mark.parametrize(
@@ -192,7 +193,15 @@ def test_the_compose_services_keep_an_index_current_and_serve_it(site, api, inde
             return httpx.post(url, files=files, headers=headers, timeout=60, trust_env=False)
 
         bearer = {"Authorization": f"Bearer {token}"}
-        eventually(lambda: search(**bearer).json()["results"][0]["path"].endswith(query.name))
+
+        def finds_it():
+            try:
+                return search(**bearer).json()["results"][0]["path"].endswith(query.name)
+            except httpx.TransportError:
+                assert stack.processes["search"][0].poll() is None, stack.log("search")
+                return False
+
+        eventually(finds_it)
         assert search().status_code == 401
         assert httpx.get(f"{stack.address(8000)}/healthz", trust_env=False).json()["last_success"]
         assert read_history(storage).max_age_s == 900

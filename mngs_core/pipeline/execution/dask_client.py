@@ -184,8 +184,9 @@ def open_cluster(
             )
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             cause = str(error.__cause__ or error).partition("\n")[0]
-            # Only a time-out is transient: a wrong address or certificate stays wrong.
-            kind = TransientError if str(error).startswith("Timed out") else MngsError
+            # A time-out or a cut handshake is transient; a wrong address or certificate is not.
+            is_transient = str(error).startswith("Timed out") or "EOF" in cause
+            kind = TransientError if is_transient else MngsError
             raise kind(f"cannot join the Dask scheduler {scheduler}: {cause}") from None
         stack.callback(_leave, client)
         observer(Dashboard(client.dashboard_link, lasting=not local))
