@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Tests run one process a core, so each keeps to one thread.
@@ -37,5 +37,5 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	touch $@ $(VENV)/.installed
 
 $(VENV)/.installed-full: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[dev,learned]' $(TORCH)
+	$(BIN)/python -m pip install -q -e '.[dev,learned]'
 	touch $@ $(VENV)/.installed-dev $(VENV)/.installed

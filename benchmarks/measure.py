@@ -9,11 +9,9 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import psutil
-
-Result = TypeVar("Result")
 
 MNGS = str(Path(sys.executable).with_name("mngs"))
 
@@ -29,7 +27,7 @@ class Measured(NamedTuple):
         return json.loads(self.stdout)
 
 
-def timed(run: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
+def timed[Result](run: Callable[[], Result], repeats: int = 1) -> tuple[float, Result]:
     """The least CPU time of a call in this process, and its result."""
     times = []
     for _ in range(repeats):

@@ -67,7 +67,7 @@ async def _client(url: str, paths: Iterator[str], until: float, load: Load) -> N
                 head = (await reader.readuntil(b"\r\n\r\n")).decode()
                 headers = dict(re.findall(r"(?m)^([\w-]+): (.*)\r", head))
                 body = json.loads(await reader.readexactly(int(headers["content-length"])))
-        except (OSError, EOFError):
+        except OSError, EOFError:
             load.errors += 1
             break
         load.latencies.append(time.perf_counter() - started)

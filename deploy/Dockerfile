@@ -1,6 +1,6 @@
 # One image for every part but PostgreSQL and S3, so that all run the same mngs, Dask and Prefect.
 #   docker build -f deploy/Dockerfile -t mngs:0.1.0 .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # Add heic, raw or learned as you need them: --build-arg EXTRAS=s3,heic
 ARG EXTRAS=s3

@@ -88,7 +88,7 @@ class Stack:
         for name in list(self.processes):
             self.wait_for(name)
 
-    def launch(self, name: str, **changes: str) -> "subprocess.Popen[bytes]":
+    def launch(self, name: str, **changes: str) -> subprocess.Popen[bytes]:
         """One more process of a service, with `changes` to its variables."""
         service, replicas = self.services[name], self.processes.setdefault(name, [])
         words = [*(service.get("entrypoint") or ()), *(service.get("command") or ())]
@@ -158,7 +158,7 @@ class Stack:
             if "healthcheck" in service:
                 check = [self._localise(name, word) for word in service["healthcheck"]["test"][1:]]
                 self._output(check, self.environment(name))
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             return False
         return True
 

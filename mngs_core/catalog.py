@@ -135,7 +135,7 @@ class Schedule(_Section):
     def _check_timezone(cls, name: str | None) -> str | None:
         try:
             return None if name is None else zoneinfo.ZoneInfo(name).key
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             hint = _suggest(str(name), zoneinfo.available_timezones())
             raise ValueError(f"unknown time zone {name!r}{hint}") from None
 

@@ -25,7 +25,7 @@ LOST = (EOFError, OSError, pickle.UnpicklingError)
 """What a channel raises once the other process has ended."""
 
 _PR_SET_PDEATHSIG = 1
-_CHILDREN: "WeakSet[Child]" = WeakSet()
+_CHILDREN: WeakSet[Child] = WeakSet()
 _BOOTSTRAP = """
 import signal, sys
 signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -93,7 +93,7 @@ class Child(Channel):
                 os.close(end.detach())
 
 
-def _spawn(command: list[str], options: dict[str, Any]) -> "subprocess.Popen[bytes]":
+def _spawn(command: list[str], options: dict[str, Any]) -> subprocess.Popen[bytes]:
     """Start a process from a thread of its own, since Linux ties its life to that thread."""
     started: Future[subprocess.Popen[bytes]] = Future()
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, **options}

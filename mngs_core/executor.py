@@ -4,9 +4,8 @@
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-Result = TypeVar("Result")
 Job = tuple[Any, ...]
 
 
@@ -16,7 +15,7 @@ class SerialExecutor:
     def __init__(self, progress: Callable[[str, int, int], None] | None = None) -> None:
         self._progress = progress
 
-    def imap(
+    def imap[Result](
         self,
         stage: str,
         task: Callable[..., Result],
@@ -52,7 +51,7 @@ class SerialExecutor:
         if self._progress:
             self._progress(stage, done, total)
 
-    def _as_completed(
+    def _as_completed[Result](
         self, stage: str, task: Callable[..., Result], jobs: Iterable[Job]
     ) -> Iterator[tuple[int, Result]]:
         return enumerate(task(*job) for job in jobs)

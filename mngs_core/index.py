@@ -56,7 +56,7 @@ class Index(Searcher):
 
     def audit(
         self, where: str | None = None, *, labels: str | None = None, duplicates: bool = True
-    ) -> "Findings":
+    ) -> Findings:
         """Find faulty images, copies, wrong labels and outliers; see `audit.find_issues`."""
         from mngs_core.curation.audit import find_issues
 
@@ -116,13 +116,13 @@ class Index(Searcher):
         findings, vectors = find_issues(self, duplicates=duplicates), vectors or best_vectors(self)
         return pa.concat_tables(table_blocks(self, findings, np.ones(len(self), bool), vectors))
 
-    def features(self, view: str = "features") -> "dask.array.Array":
+    def features(self, view: str = "features") -> dask.array.Array:
         """Return all views side by side, one view or ``codes``, lazily, in the table's order."""
         from mngs_core.curation.export.arrays import lazy_features
 
         return lazy_features(self, view)
 
-    def similarity(self) -> "dask.array.Array":
+    def similarity(self) -> dask.array.Array:
         """Return the fused similarity of every two files (eq. 9), lazily, in the table's order."""
         from mngs_core.curation.export.arrays import lazy_similarity
 
@@ -155,7 +155,7 @@ class Index(Searcher):
     def _typical_first(self) -> np.ndarray:
         return self._clusters.typical_first()
 
-    def _issue_finder(self) -> "IssueFinder":
+    def _issue_finder(self) -> IssueFinder:
         from mngs_core.curation.audit import Auditor
 
         return Auditor(self).flags_for_filter

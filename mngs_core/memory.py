@@ -52,7 +52,7 @@ class DecodeBudget:
     lock_folder: Path | None = None
 
     @classmethod
-    def of_this_thread(cls) -> "DecodeBudget":
+    def of_this_thread(cls) -> DecodeBudget:
         budget, threads, folder = memory_budget(), 1, None
         if distributed := sys.modules.get("distributed"):
             with contextlib.suppress(ValueError):  # this is no worker's thread

@@ -1,7 +1,5 @@
 """The S3 client for sources and indexes. Credentials come from the environment alone."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import functools
@@ -10,7 +8,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from mngs_core.errors import MissingExtraError, MngsError, TransientError, UsageError
 
@@ -18,7 +16,6 @@ if TYPE_CHECKING:
     from obstore import ObjectMeta
     from obstore.store import S3Store
 
-Result = TypeVar("Result")
 
 SCHEME = "s3://"
 # Long enough to outlast a restart of the server.
@@ -101,7 +98,7 @@ class Bucket:
         # The client would repeat any 5xx, even "not implemented", so `request` does the retrying.
         self._store = self._connect(self.region, retries=0)
 
-    def request(self, location: str, send: Callable[[S3Store], Result]) -> Result:
+    def request[Result](self, location: str, send: Callable[[S3Store], Result]) -> Result:
         """Return ``send(client)``, which must be idempotent: it is repeated on transient errors.
 
         Errors name `location`. A missing key raises `FileNotFoundError`.

@@ -113,10 +113,10 @@ class Settings(BaseModel):
             )
         return self
 
-    def without_auto(self) -> "Settings":
+    def without_auto(self) -> Settings:
         return self.model_copy(update={"views": tuple(one for one in self.views if one != AUTO)})
 
-    def changed(self, changes: Mapping[str, Any]) -> "Settings":
+    def changed(self, changes: Mapping[str, Any]) -> Settings:
         """Return these settings with some replaced; an impossible value raises `UsageError`."""
         try:
             values = {**self.model_dump(), **changes}

@@ -23,10 +23,8 @@ def run(*words, cwd=None):
     return done.stdout
 
 
-def new_environment(python, folder):
-    if subprocess.run([*UV, "python", "find", python], capture_output=True).returncode:
-        pytest.skip(f"no Python {python} is on PATH")
-    run(*UV, "venv", "--seed", "--python", python, folder)
+def new_environment(folder):
+    run(*UV, "venv", "--seed", "--python", sys.executable, folder)
     return folder / "bin"
 
 
@@ -40,9 +38,8 @@ def assert_indexes_and_searches(programs, folder):
     assert run(programs / "python", "-c", PAGE, cwd=folder).strip() == "True"
 
 
-@pytest.mark.parametrize("python", ["3.11", ">=3.12"])
-def test_a_wheel_indexes_and_searches(python, tmp_path):
-    programs = new_environment(python, tmp_path / "venv")
+def test_a_wheel_indexes_and_searches(tmp_path):
+    programs = new_environment(tmp_path / "venv")
     run(*UV, "build", "--out-dir", tmp_path / "dist", CHECKOUT)
     [wheel] = (tmp_path / "dist").glob("*.whl")
     run(*UV, "pip", "install", "--python", programs / "python", wheel)
@@ -50,7 +47,7 @@ def test_a_wheel_indexes_and_searches(python, tmp_path):
 
 
 def test_pip_installs_from_git_and_the_demo_runs(tmp_path):
-    programs = new_environment(sys.executable, tmp_path / "venv")
+    programs = new_environment(tmp_path / "venv")
     address = f"git+{CHECKOUT.as_uri()}"
     # uv brings the dependencies in seconds; pip then builds the product itself.
     run(*UV, "pip", "install", "--python", programs / "python", "-r", CHECKOUT / "pyproject.toml")

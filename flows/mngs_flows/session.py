@@ -65,7 +65,7 @@ def reachable_server() -> Iterator[None]:
         ):
             client.api_version()
         yield
-    except (httpx.InvalidURL, httpx.UnsupportedProtocol):
+    except httpx.InvalidURL, httpx.UnsupportedProtocol:
         raise MngsError("PREFECT_API_URL must look like http://127.0.0.1:4200/api") from None
     except httpx.HTTPStatusError as error:
         status = error.response.status_code

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from uuid import UUID
 
 from prefect import State, get_run_logger, task
@@ -20,8 +20,6 @@ from prefect.runtime import flow_run
 from mngs_core.errors import MngsError, TransientError
 from mngs_core.pipeline.events import Dashboard, Event, Notice, Observer, Progress, ignore
 from mngs_flows.session import flow_session, server_address
-
-Result = TypeVar("Result")
 
 RETRY_DELAYS_S = [5.0, 30.0, 120.0]
 PROGRESS_EVERY_S = 5.0
@@ -51,7 +49,7 @@ class Steps:
         self._shown = 0.0
         self._watcher(Notice(f"Prefect flow run {flow_run.name} on {server_address()}"))
 
-    def run(self, name: str, purpose: str, work: Callable[[], Result]) -> Result:
+    def run[Result](self, name: str, purpose: str, work: Callable[[], Result]) -> Result:
         """Prefect sees neither `work` nor its result: it would walk through both for futures."""
         results: list[Result] = []
 

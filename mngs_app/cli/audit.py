@@ -35,7 +35,7 @@ def add_audit_options(parser: ArgumentParser) -> None:
     options.add_cluster(parser.add_mutually_exclusive_group().add_argument)
 
 
-def run_audit(index: "Index", arguments: Namespace, where: str | None = None) -> "Findings":
+def run_audit(index: Index, arguments: Namespace, where: str | None = None) -> Findings:
     """Audit an index. Dask is loaded only if the search for copies has yet to be made."""
     from mngs_core.curation.audit.copies import has_stored_matches, stored_matches
 
@@ -69,7 +69,7 @@ def _audit(arguments: Namespace) -> None:
         show('List one issue with `mngs search --where "issue = NAME"`, or all with --json.')
 
 
-def _show_files(index: "Index", found: "Findings") -> None:
+def _show_files(index: Index, found: Findings) -> None:
     files = found.flagged.nonzero()[0]
     for file, entry in zip(files.tolist(), index.entries(files), strict=True):
         group = int(found.duplicate_group[file])
@@ -86,7 +86,7 @@ def _show_files(index: "Index", found: "Findings") -> None:
         )
 
 
-def _show_issues(index: "Index", found: "Findings", examples: int) -> None:
+def _show_issues(index: Index, found: Findings, examples: int) -> None:
     from mngs_core.curation.audit import ISSUES
 
     for issue, meaning in ISSUES.items():

@@ -45,7 +45,7 @@ def _clean(arguments: Namespace) -> int:
     return int(any(one.failed for one in result.left))
 
 
-def _run(index: "Index", arguments: Namespace) -> "Cleaned":
+def _run(index: Index, arguments: Namespace) -> Cleaned:
     from mngs_app.cli.progress import watching
     from mngs_core.curation.cleaning import clean
     from mngs_core.pipeline.duplicates import prepare_workers
@@ -61,7 +61,7 @@ def _run(index: "Index", arguments: Namespace) -> "Cleaned":
         return clean(index, apply=arguments.apply, to=arguments.to, executor=executor, **rules)
 
 
-def _summary(result: "Cleaned", undo: bool) -> str:
+def _summary(result: Cleaned, undo: bool) -> str:
     count, size = len(result.moved), format_bytes(result.bytes)
     files, places = f"{count:,} {'file' if count == 1 else 'files'}", ", ".join(result.quarantines)
     left = f" Left {len(result.left):,}." if result.left else ""

@@ -91,7 +91,7 @@ def _other_location(arguments: Namespace) -> str:
     return known.index if known else name
 
 
-def _summary(groups: Sequence["Group"], files: int, across: bool) -> str:
+def _summary(groups: Sequence[Group], files: int, across: bool) -> str:
     kinds = Counter(copy.kind for group in groups for copy in group.copies)
     detail = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
     count, detail = kinds.total(), detail and f" ({detail})"

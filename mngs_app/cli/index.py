@@ -81,7 +81,7 @@ def _index(arguments: Namespace) -> None:
         show_report(report, request.index)
 
 
-def run_request(request: "Request", *, as_flow: bool) -> "Report":
+def run_request(request: Request, *, as_flow: bool) -> Report:
     from mngs_app.cli.progress import watching
 
     if as_flow:
@@ -92,7 +92,7 @@ def run_request(request: "Request", *, as_flow: bool) -> "Report":
         return build(request, observer)
 
 
-def show_report(report: "Report", location: str) -> None:
+def show_report(report: Report, location: str) -> None:
     for failure in report.failed[:FAILURES_SHOWN]:
         say(f"failed: {failure.path}: {failure.reason}")
     if len(report.failed) > FAILURES_SHOWN:
@@ -122,7 +122,7 @@ def show_report(report: "Report", location: str) -> None:
         )
 
 
-def _request(arguments: Namespace) -> "Request":
+def _request(arguments: Namespace) -> Request:
     from mngs_core.pipeline.request import Request
 
     given = vars(arguments)
@@ -144,7 +144,7 @@ def _request(arguments: Namespace) -> "Request":
     return Request.checked(index=options.index_location(arguments), sources=sources, **values)
 
 
-def _show_plan(request: "Request", as_json: bool) -> None:
+def _show_plan(request: Request, as_json: bool) -> None:
     from mngs_core.pipeline.dry_run import estimate_run
 
     planned = estimate_run(request)

@@ -88,7 +88,7 @@ def _marks(arguments: Namespace) -> None:
     show_json(result) if arguments.json else show(text)
 
 
-def _show_marks(index: "Index", as_json: bool) -> None:
+def _show_marks(index: Index, as_json: bool) -> None:
     from mngs_core.curation.marks import list_marks
 
     found = list_marks(index)
@@ -101,7 +101,7 @@ def _show_marks(index: "Index", as_json: bool) -> None:
         show("No image is marked.")
 
 
-def _show_history(index: "Index", as_json: bool) -> None:
+def _show_history(index: Index, as_json: bool) -> None:
     from mngs_core.curation.marks import list_batches
 
     rows = []

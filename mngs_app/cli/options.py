@@ -57,7 +57,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def find_dataset(name: str, catalog: Path | None) -> "Dataset | None":
+def find_dataset(name: str, catalog: Path | None) -> Dataset | None:
     """Return the catalogue's entry of this name. A name with a slash is a path."""
     if "/" in name or "." in name[:1]:
         return None
@@ -67,7 +67,7 @@ def find_dataset(name: str, catalog: Path | None) -> "Dataset | None":
     return load_catalog(path).datasets.get(name) if path else None
 
 
-def named_dataset(arguments: Namespace) -> "Dataset | None":
+def named_dataset(arguments: Namespace) -> Dataset | None:
     """Return the data set that --index names, unless an index of that name is here."""
     from mngs_core.store.versions import MARKER
 
@@ -83,7 +83,7 @@ def index_location(arguments: Namespace) -> str:
     return dataset.index if dataset else arguments.index
 
 
-def open_index(arguments: Namespace) -> "Index":
+def open_index(arguments: Namespace) -> Index:
     from mngs_core.index import Index
 
     index = Index.open(index_location(arguments), arguments.version)
@@ -92,7 +92,7 @@ def open_index(arguments: Namespace) -> "Index":
     return index
 
 
-def check_drawing(path: Path | None, index: "Index") -> None:
+def check_drawing(path: Path | None, index: Index) -> None:
     """Refuse a figure's path before the work that it is to show."""
     if path:
         from mngs_core.curation.atomic_write import check_output

@@ -31,7 +31,7 @@ def _outliers(arguments: Namespace) -> None:
     (say if arguments.json else show)(summary)
 
 
-def _list_outliers(index: "Index", arguments: Namespace) -> str:
+def _list_outliers(index: Index, arguments: Namespace) -> str:
     from mngs_core.curation.outliers import rank_outliers
 
     found, flagged = rank_outliers(index, arguments.k, arguments.where)
@@ -51,7 +51,7 @@ def _list_outliers(index: "Index", arguments: Namespace) -> str:
     return f"Shown are the {len(found):,} strangest images. Outliers among them: {flagged:,}."
 
 
-def _list_labels(index: "Index", arguments: Namespace) -> str:
+def _list_labels(index: Index, arguments: Namespace) -> str:
     from mngs_core.curation.outliers import find_wrong_labels
 
     every = find_wrong_labels(index, arguments.labels, None, where=arguments.where)

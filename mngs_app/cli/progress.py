@@ -61,7 +61,7 @@ def watching() -> Iterator[Observer]:
 
 
 @contextmanager
-def executing(arguments: Namespace, index: str) -> Iterator["Executor"]:
+def executing(arguments: Namespace, index: str) -> Iterator[Executor]:
     """Yield the executor that ``--workers`` or ``--scheduler`` asks for, and show its progress."""
     from mngs_core.pipeline.execution.executor import Executor
     from mngs_core.pipeline.request import Request

@@ -123,7 +123,7 @@ def _queries(arguments: Namespace) -> Iterator[str | None]:
                 yield name if os.path.exists(name) else name.strip().strip('"')
 
 
-def _describe(index: "Index", query: str) -> "Features":
+def _describe(index: Index, query: str) -> Features:
     if not query:
         raise MngsError("an empty name is no query")
     if query.startswith(ID_PREFIX):
@@ -131,7 +131,7 @@ def _describe(index: "Index", query: str) -> "Features":
     return index.describe(query)
 
 
-def show_hits(query: str, hits: "list[Hit]", views: tuple[str, ...] = ()) -> None:
+def show_hits(query: str, hits: list[Hit], views: tuple[str, ...] = ()) -> None:
     show(f"Like {query}:")
     if not hits:
         show("No image matches.")

@@ -144,7 +144,9 @@ class _Report:
         text = f"The {len(found)} images that fit in least. The median image scores 0."
         yield tag("p.faint", text, _rest(len(findings.worst(OUTLIER)), LISTED, "strangest"))
         captions = (f"{one.score:.1f} {', '.join(one.reasons)}" for one in found)
-        yield _card(map(self._figure, (o.id for o in found), (o.path for o in found), captions))
+        yield _card(
+            map(self._figure, (o.id for o in found), (o.path for o in found), captions, strict=True)
+        )
 
     def labels(self, findings: Findings) -> Iterator[Markup]:
         count, text = len(findings.worst(WRONG_LABEL)), "Each image's label, then the likelier one."

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -13,8 +13,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mngs_app.output import say
 from mngs_core import errors
-
-Item = TypeVar("Item")
 
 _STATUSES: dict[type | tuple[type, ...], int] = {
     (errors.UsageError, errors.MissingExtraError, errors.ImageError): 400,
@@ -40,7 +38,7 @@ def problem(status: int, message: str, headers: Any = None) -> Json:
     return Json({"error": message}, status, headers)
 
 
-def page_of(
+def page_of[Item](
     items: Sequence[Item],
     offset: int,
     limit: int,

@@ -1,6 +1,6 @@
 """Request and response models. Their names are keys of the OpenAPI description, so they stay."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
@@ -11,8 +11,6 @@ from mngs_core.curation.browse import ImageDetails, ImageEntry
 from mngs_core.search.collection import MIN_ID_DIGITS
 from mngs_core.search.query_vector import MAX_EXAMPLES
 from mngs_core.search.searcher import Hit
-
-Item = TypeVar("Item")
 
 Id = Annotated[str, StringConstraints(pattern=rf"^[0-9a-f]{{{MIN_ID_DIGITS},32}}$")]
 Number = Annotated[int, Field(ge=0, lt=2**31)]
@@ -28,7 +26,7 @@ class Problem(BaseModel):
     error: str
 
 
-class Page(BaseModel, Generic[Item]):
+class Page[Item](BaseModel):
     total: int
     next: int | None = Field(description="The offset of the next page, if there is one")
     results: list[Item]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Report = Callable[..., None]
 
 
-def duplicates(index: Index, report: Report, similar: bool, companions: bool) -> "Matches":
+def duplicates(index: Index, report: Report, similar: bool, companions: bool) -> Matches:
     from mngs_core.curation.duplicates.find import find_matches, listed_kinds
     from mngs_core.curation.duplicates.rules import DropRules
 
@@ -23,14 +23,14 @@ def duplicates(index: Index, report: Report, similar: bool, companions: bool) ->
     return find_matches(index, kinds, DropRules(), executor=SerialExecutor(report))
 
 
-def outliers(index: Index, report: Report) -> "list[Outlier]":
+def outliers(index: Index, report: Report) -> list[Outlier]:
     from mngs_core.curation.outliers import find_outliers
 
     report("Comparing each image with its neighbours")
     return find_outliers(index, MAX_OUTLIERS)
 
 
-def wrong_labels(index: Index, report: Report, column: str) -> "list[WrongLabel]":
+def wrong_labels(index: Index, report: Report, column: str) -> list[WrongLabel]:
     from mngs_core.curation.outliers import find_wrong_labels
 
     report("Comparing each label with its neighbours'")

@@ -37,7 +37,7 @@ def check_ending(path: Location, endings: Sequence[str]) -> str:
     return ending
 
 
-def check_output(path: Location, index: "Searcher", endings: Sequence[str] = ()) -> None:
+def check_output(path: Location, index: Searcher, endings: Sequence[str] = ()) -> None:
     """Refuse a path that cannot be written, must not be, or has none of these `endings`."""
     if endings:
         check_ending(path, endings)
@@ -57,7 +57,7 @@ def check_output(path: Location, index: "Searcher", endings: Sequence[str] = ())
 
 
 @contextmanager
-def replacing(path: Location, index: "Searcher") -> Iterator[BinaryIO]:
+def replacing(path: Location, index: Searcher) -> Iterator[BinaryIO]:
     """Yield a file that takes the name `path` only once it is complete."""
     check_output(path, index)
     target = Path(os.path.realpath(path))
@@ -79,7 +79,7 @@ def replacing(path: Location, index: "Searcher") -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def save_drawing(image: "Image", path: Location, index: "Searcher") -> None:
+def save_drawing(image: Image, path: Location, index: Searcher) -> None:
     """Write a PNG that is signed as ours, so that a later drawing may take its place."""
     from PIL.PngImagePlugin import PngInfo
 
@@ -97,7 +97,7 @@ def _is_users_image(file: Path) -> bool:
         return b"tEXt" + _SIGNATURE not in opened.read(128)
 
 
-def _describes_images(file: Path, index: "Searcher") -> bool:
+def _describes_images(file: Path, index: Searcher) -> bool:
     """Whether a file is a sidecar or a metadata table, even one that no run has read yet."""
     if is_metadata_table(file.name):
         roots = (os.path.realpath(source.root) for source in index.manifest.sources)
@@ -107,7 +107,7 @@ def _describes_images(file: Path, index: "Searcher") -> bool:
     return any(_is_users_image(file.with_name(owner)) for owner in owners)
 
 
-def _is_source(file: Path, index: "Searcher") -> bool:
+def _is_source(file: Path, index: Searcher) -> bool:
     files = index.collection.files
     # A manifest may list an image under any name.
     names = files["address"].filter(pc.ends_with(files["address"], file.suffix, ignore_case=True))

@@ -38,7 +38,7 @@ class WrongLabel:
     suggested: str
 
 
-def find_outliers(index: "Searcher", k: int = 20, *, where: str | None = None) -> list[Outlier]:
+def find_outliers(index: Searcher, k: int = 20, *, where: str | None = None) -> list[Outlier]:
     """Return the `k` strangest images that pass a filter, strangest first.
 
     Files with equal bytes count once, and images whose ``outlier`` was dismissed not at all.
@@ -46,7 +46,7 @@ def find_outliers(index: "Searcher", k: int = 20, *, where: str | None = None) -
     return rank_outliers(index, k, where)[0]
 
 
-def rank_outliers(index: "Searcher", k: int, where: str | None) -> tuple[list[Outlier], int]:
+def rank_outliers(index: Searcher, k: int, where: str | None) -> tuple[list[Outlier], int]:
     """Return what `find_outliers` does, and how many images the audit would flag in all."""
     _check_count(k)
     collection, auditor, passing = index.collection, Auditor(index), index.matches(where or "")
@@ -65,7 +65,7 @@ def rank_outliers(index: "Searcher", k: int, where: str | None) -> tuple[list[Ou
 
 
 def find_wrong_labels(
-    index: "Searcher", column: str = FOLDER, k: int | None = 20, *, where: str | None = None
+    index: Searcher, column: str = FOLDER, k: int | None = 20, *, where: str | None = None
 ) -> list[WrongLabel]:
     """Return up to `k` files whose labels are probably wrong, the clearest first; None for all."""
     if k is not None:

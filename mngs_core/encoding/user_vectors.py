@@ -60,7 +60,8 @@ class Vectors:
             return next((self.rows[name] for name in names if name in self.rows), -1)
 
         return np.fromiter(
-            map(row, map(_normalize_path, addresses), map(_normalize_path, paths)), np.int64
+            map(row, map(_normalize_path, addresses), map(_normalize_path, paths), strict=True),
+            np.int64,
         )
 
 

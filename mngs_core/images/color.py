@@ -1,7 +1,5 @@
 """From any depth, colour space and transparency to opaque 8-bit sRGB."""
 
-from __future__ import annotations
-
 import functools
 import io
 from typing import TYPE_CHECKING

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from subprocess import DEVNULL
-from typing import Self, TypeVar
+from typing import Self
 from weakref import WeakSet
 
 from mngs_core.child import BUFFER_BYTES, LOST, Channel, Child
@@ -17,13 +17,11 @@ from mngs_core.errors import ImageError, MngsError, TransientError, UsageError
 from mngs_core.images.decode import Decoded, Preprocessor, decode
 from mngs_core.memory import DecodeBudget
 
-Result = TypeVar("Result")
-
 DEFAULT_TIMEOUT_S = 120.0
 _START_TIMEOUT_S = 120.0
 _TIMEOUT_VARIABLE = "MNGS_DECODE_TIMEOUT"
 _LONGEST_TIMEOUT_S = 86_400
-_DECODERS: "WeakSet[IsolatedDecoder]" = WeakSet()
+_DECODERS: WeakSet[IsolatedDecoder] = WeakSet()
 
 
 class IsolatedDecoder:
@@ -68,7 +66,7 @@ class IsolatedDecoder:
         function = partial(decode, thumbnail=True, properties=True, preprocessors=preprocessors)
         return self.map(function, blobs)
 
-    def map(
+    def map[Result](
         self, function: Callable[[bytes], Result], blobs: Sequence[bytes]
     ) -> list[Result | MngsError]:
         """Like `decode_many`, for any picklable function that decodes a file's bytes."""
@@ -86,7 +84,7 @@ class IsolatedDecoder:
             for one in results
         ]
 
-    def _map(
+    def _map[Result](
         self, function: Callable[[bytes], Result], blobs: Sequence[bytes], memory_bytes: int
     ) -> list[Result | MngsError]:
         results: list[Result | MngsError] = []

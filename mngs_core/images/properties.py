@@ -4,8 +4,6 @@ To add one, add an entry to `PROPERTIES`. To change what one gives, raise its `r
 way, an existing index treats it as unknown until its next update has filled it in.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass

@@ -35,7 +35,7 @@ def inverse_root(matrix: np.ndarray, floor: float) -> np.ndarray:
     return vectors[:, kept] / np.sqrt(values[kept])
 
 
-def leading_eigenvectors(matrix: "csr_array", count: int, seed: int) -> np.ndarray:
+def leading_eigenvectors(matrix: csr_array, count: int, seed: int) -> np.ndarray:
     """Return the top eigenvectors (n, count), largest last, for a symmetric spectrum in [-1, 1].
 
     This is subspace iteration with a Chebyshev filter. A neighbour graph falls into pieces, and
@@ -67,7 +67,7 @@ def orthonormalize(block: np.ndarray) -> np.ndarray:
     return (wide @ inverse_root(wide.T @ wide, 1e-13)).astype(block.dtype)
 
 
-def _damp_below(matrix: "csr_array", block: np.ndarray, cut: float) -> np.ndarray:
+def _damp_below(matrix: csr_array, block: np.ndarray, cut: float) -> np.ndarray:
     """Apply a Chebyshev polynomial that is small on [-1, cut] and grows fast above it."""
     from scipy.sparse import diags_array
 

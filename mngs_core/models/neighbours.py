@@ -58,7 +58,7 @@ def stack(parts: Sequence[Neighbours]) -> Neighbours:
     )
 
 
-def graph(neighbours: Neighbours, one_way_weight: float = 1.0) -> "csr_array":
+def graph(neighbours: Neighbours, one_way_weight: float = 1.0) -> csr_array:
     """Build the symmetric graph W of a collection, from its neighbours within itself.
 
     An edge that both ends chose weighs 1, and any other `one_way_weight`; then the weights are

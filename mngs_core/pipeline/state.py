@@ -130,7 +130,7 @@ class Extracted(Scanned):
 @dataclass(frozen=True)
 class Modelled(Extracted):
     model: Model
-    backend: "ModelBackend | None" = field(default=None, kw_only=True)
+    backend: ModelBackend | None = field(default=None, kw_only=True)
     """The fit that is under way, if the model is new."""
 
     @property

@@ -4,9 +4,7 @@ import base64
 import html
 import os
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any, NamedTuple
 
 # At about 5 kB each, this many keep a cell's output under 2 MB.
 MAX_THUMBNAILS = 300
@@ -22,7 +20,7 @@ Row = tuple[str, list[Tile]]
 """A heading, and the images under it."""
 
 
-class Gallery(list[Item]):
+class Gallery[Item](list[Item]):
     """A plain list in every other way. `rows` lays the items out when they are shown."""
 
     def __init__(

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from tokenize import TokenError
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
@@ -50,8 +50,8 @@ class Features:
         raise KeyError(name)
 
 
-Query: TypeAlias = "str | os.PathLike[str] | bytes | BinaryIO | Image | np.ndarray | Features"
-Decoder: TypeAlias = "Callable[[bytes, Sequence[Preprocessor]], Decoded]"
+type Query = "str | os.PathLike[str] | bytes | BinaryIO | Image | np.ndarray | Features"
+type Decoder = "Callable[[bytes, Sequence[Preprocessor]], Decoded]"
 
 
 def describe(
@@ -59,7 +59,7 @@ def describe(
     manifest: Manifest,
     storage: Storage,
     stored: Callable[[str], np.ndarray | None] | None = None,
-    decoder: "Decoder | None" = None,
+    decoder: Decoder | None = None,
 ) -> Features:
     """Compute the features of a path, a file or its bytes, a PIL image, pixels or one vector.
 

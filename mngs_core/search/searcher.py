@@ -103,12 +103,12 @@ class Searcher(ABC):
         return dict(zip(self.views, self.ranker.fusion.weights.tolist(), strict=True))
 
     @cached_property
-    def ranker(self) -> "Ranker":
+    def ranker(self) -> Ranker:
         from mngs_core.search.ranking import Ranker
 
         return Ranker(self.collection)
 
-    def describe(self, query: Query, *, decoder: "Decoder | None" = None) -> Features:
+    def describe(self, query: Query, *, decoder: Decoder | None = None) -> Features:
         """Compute the views of a path, a file, bytes, a PIL image or an array, to search with."""
         return describe(query, self.manifest, self.collection.storage, self._stored, decoder)
 
@@ -121,7 +121,7 @@ class Searcher(ABC):
 
     def search(
         self,
-        query: "Query | None" = None,
+        query: Query | None = None,
         k: int = 10,
         *,
         text: str | None = None,
@@ -174,7 +174,7 @@ class Searcher(ABC):
         ranking: str | None = None,
         mask: np.ndarray | None = None,
         exact: bool = False,
-    ) -> "Ranked":
+    ) -> Ranked:
         """Search for one example, and return rows of `collection`. `k` may be as large as all."""
         _check_numbers(k, None)
         features, row_filter = self.describe(query), self._filters.apply(None, mask).row_filter
@@ -230,11 +230,11 @@ class Searcher(ABC):
         """Return the hits that are no copy of a better hit."""
 
     @abstractmethod
-    def _issue_finder(self) -> "IssueFinder":
+    def _issue_finder(self) -> IssueFinder:
         """Return what finds the audit's issues for one condition of a filter."""
 
     @cached_property
-    def _filters(self) -> "FilterCache":
+    def _filters(self) -> FilterCache:
         from mngs_core.search.filters.cache import FilterCache
 
         return FilterCache(
@@ -290,7 +290,7 @@ class Searcher(ABC):
 
     def _hits(
         self,
-        ranked: "Ranked",
+        ranked: Ranked,
         floor: float,
         refused: Container[int | None],
         mask: np.ndarray | None,

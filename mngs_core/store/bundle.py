@@ -1,11 +1,9 @@
 """Bundles: folders of arrays and tables, each written once by one task, with checksums."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +11,6 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from mngs_core.store.storage.base import Bytes, Storage, checksum
-
-Fields = TypeVar("Fields")
 
 # No segment of a key starts with a dot, so a manifest cannot lead outside its index.
 Key = Annotated[str, StringConstraints(pattern=r"^[\w-][\w.-]*(/[\w-][\w.-]*)*$")]
@@ -65,7 +61,7 @@ class Bundle(Record):
         pa.FixedSizeBufferWriter(copy).write(data)
         return pq.ParquetFile(pa.BufferReader(copy)).read(columns).combine_chunks()
 
-    def fields(self, storage: Storage, kind: type[Fields]) -> Fields:
+    def fields[Fields](self, storage: Storage, kind: type[Fields]) -> Fields:
         """Rebuild the dataclass that `fields_of` stored."""
         plain = json.loads(bytes(self.bytes(storage, "fields.json")))
         values = {name: tuple(v) if isinstance(v, list) else v for name, v in plain.items()}

@@ -21,7 +21,7 @@ def read_derived(storage: Storage, manifest: Manifest, name: str) -> pa.Table | 
     """Return the version's table of this name, or None if there is no sound one."""
     try:
         return decode_table(storage, _key(manifest, name))
-    except (FileNotFoundError, PermissionError, CorruptionError):
+    except FileNotFoundError, PermissionError, CorruptionError:
         return None
 
 

@@ -178,7 +178,7 @@ def parse_manifest(data: Bytes, name: str) -> Manifest | None:
     try:
         body = json.loads(bytes(data))
         written_as = int(body["format"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return None
     if written_as > FORMAT:
         raise MngsError(

@@ -8,14 +8,12 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from mngs_core.store.bundle import Bundle, Record, write_bundle
 from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Storage
 from mngs_core.store.versions import claim_location
-
-Result = TypeVar("Result", bound=Record)
 
 _RUN_FOLDER = re.compile(r"[a-z]+/[0-9]{8}T[0-9]{6}[0-9a-f]{8}(-[0-9a-f]{12})?/")
 
@@ -71,7 +69,7 @@ class Workspace:
             if key.endswith(".json")
         }
 
-    def load_checkpoint(self, key: str, kind: type[Result]) -> Result | None:
+    def load_checkpoint[Result: Record](self, key: str, kind: type[Result]) -> Result | None:
         """Return a checkpoint, or None if it is unreadable: the work is then done again."""
         return _read_checkpoint(self.storage, key, kind)
 
@@ -126,8 +124,10 @@ def _dump_checkpoint(checkpoint: Record) -> bytes:
     return json.dumps(checkpoint.model_dump(mode="json")).encode()
 
 
-def _read_checkpoint(storage: Storage, key: str, kind: type[Result]) -> Result | None:
+def _read_checkpoint[Result: Record](
+    storage: Storage, key: str, kind: type[Result]
+) -> Result | None:
     try:
         return kind.model_validate(json.loads(bytes(storage.get(key))))
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None

@@ -21,7 +21,7 @@ def decode_table(storage: Storage, key: str) -> pa.Table:
     try:
         file = pq.ParquetFile(pa.BufferReader(copy), page_checksum_verification=True)
         return file.read(use_threads=False)
-    except (pa.ArrowException, OSError, ValueError):
+    except pa.ArrowException, OSError, ValueError:
         raise CorruptionError(
             f"the {kind} in {storage.location}/{key} are damaged, and cannot be computed again: "
             "restore that file from a backup, or delete it to go on without them"

@@ -107,7 +107,7 @@ def test_the_file_that_was_tagged_in_a_file_manager_is_kept(tmp_path):
     index = indexed(tmp_path, {"a.jpg": A, "b.jpg": A})
     try:
         os.setxattr(tmp_path / "photos/b.jpg", "user.xdg.tags", b"family")
-    except (OSError, AttributeError):
+    except OSError, AttributeError:
         pytest.skip("needs extended attributes")
     assert decisions(index) == {"b.jpg": {"a.jpg": True}}
 

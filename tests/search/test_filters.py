@@ -160,7 +160,7 @@ def test_a_bad_filter_is_explained(shop, where, message):
 def test_a_value_that_no_file_has_gets_a_hint(shop, where, hints):
     found = shop.index.filter_hints(where)
     assert len(found) == len(hints)
-    assert all(map(str.endswith, found, hints)), found
+    assert all(map(str.endswith, found, hints, strict=True)), found
 
 
 def test_a_filter_alone_lists_every_match(shop, mngs):

@@ -42,7 +42,7 @@ class Copies(NamedTuple):
     """True for the files of a group but the one to keep, and any that are marked keep."""
 
 
-def stored_matches(index: "Searcher", executor: SerialExecutor | None = None) -> Matches:
+def stored_matches(index: Searcher, executor: SerialExecutor | None = None) -> Matches:
     """Return `find_matches`' identical files and variants. Only a version's first call is slow."""
     collection = index.collection
     if not has_stored_matches(index):
@@ -50,7 +50,7 @@ def stored_matches(index: "Searcher", executor: SerialExecutor | None = None) ->
     return _with_files(collection, _remembered[collection])
 
 
-def has_stored_matches(index: "Searcher") -> bool:
+def has_stored_matches(index: Searcher) -> bool:
     """Return whether `stored_matches` can answer without a search."""
     collection = index.collection
     if collection not in _remembered:
@@ -85,7 +85,7 @@ def group_copies(collection: Collection, matches: Matches) -> Copies:
     return Copies(groups, group_of, is_copy)
 
 
-def _find(index: "Searcher", executor: SerialExecutor | None) -> Members:
+def _find(index: Searcher, executor: SerialExecutor | None) -> Members:
     members = find_matches(index, frozenset([VARIANT]), DropRules(), executor=executor).members
     rows = [{"keep": row, **one._asdict()} for row, found in members.items() for one in found]
     with suppress(MngsError, OSError):  # the index may be read-only

@@ -110,7 +110,7 @@ class Findings:
 
 
 def find_issues(
-    index: "Searcher",
+    index: Searcher,
     *,
     duplicates: bool = True,
     labels: str | None = None,
@@ -136,7 +136,7 @@ class Auditor:
 
     def __init__(
         self,
-        index: "Searcher",
+        index: Searcher,
         *,
         duplicates: bool = True,
         labels: str | None = None,

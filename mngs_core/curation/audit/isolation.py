@@ -23,7 +23,7 @@ _LEAST_SCORE = 0.01
 _BLOCK = 256
 
 
-def outlier_scores(index: "Searcher", near: Neighbourhood) -> np.ndarray:
+def outlier_scores(index: Searcher, near: Neighbourhood) -> np.ndarray:
     """Return each row's score, in robust standard deviations from the median image's."""
     from mngs_core.curation.audit.kernels import mean_products
 
@@ -48,7 +48,7 @@ def outlier_scores(index: "Searcher", near: Neighbourhood) -> np.ndarray:
     return robust_z(distances + suspicion, sample)
 
 
-def strangest_views(index: "Searcher", near: Neighbourhood, rows: np.ndarray) -> list[str]:
+def strangest_views(index: Searcher, near: Neighbourhood, rows: np.ndarray) -> list[str]:
     """Return for each row the view in which it lies furthest from its neighbours, for that view."""
     sample, weights = sample_of(index)[:512], index.ranker.fusion.weights
     both, usual = np.concatenate([sample, rows]), np.arange(len(sample))
@@ -59,14 +59,14 @@ def strangest_views(index: "Searcher", near: Neighbourhood, rows: np.ndarray) ->
     return [index.views[view] for view in scores.argmax(axis=0)]
 
 
-def sample_of(index: "Searcher") -> np.ndarray:
+def sample_of(index: Searcher) -> np.ndarray:
     """Return the `SAMPLE` rows with the lowest ids, which are a stable random choice."""
     rows = np.flatnonzero(index.collection.live)
     return rows[np.argsort(index.collection.ids[rows, 0])[:SAMPLE]]
 
 
 def mean_distances(
-    index: "Searcher", near: Neighbourhood, rows: np.ndarray, factors: np.ndarray
+    index: Searcher, near: Neighbourhood, rows: np.ndarray, factors: np.ndarray
 ) -> np.ndarray:
     """Return each row's mean distance to some neighbours, summed over the views with `factors`.
 

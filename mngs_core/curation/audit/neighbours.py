@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Neighbourhood:
     """All that the audit knows of what images show: 200 bytes an image, and no features."""
 
-    def __init__(self, index: "Searcher") -> None:
+    def __init__(self, index: Searcher) -> None:
         self._index = index
 
     @cached_property

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def clean(
-    index: "Searcher",
+    index: Searcher,
     *,
     apply: bool = False,
     to: str | os.PathLike[str] | None = None,
@@ -70,7 +70,7 @@ def clean(
     )
 
 
-def checked_parent(index: "Searcher", to: str | os.PathLike[str] | None) -> str | None:
+def checked_parent(index: Searcher, to: str | os.PathLike[str] | None) -> str | None:
     """Return the absolute form of the folder for quarantines, or refuse it."""
     if to is None:
         return None

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mngs_core.search.searcher import Searcher
 
 
-def undo_clean(index: "Searcher", *, to: str | os.PathLike[str] | None = None) -> Cleaned:
+def undo_clean(index: Searcher, *, to: str | os.PathLike[str] | None = None) -> Cleaned:
     """Put back the files of every earlier `clean`, or of those whose quarantines are in `to`.
 
     A file whose name has been taken since stays in its quarantine, for a later call.
@@ -60,7 +60,7 @@ def _put_back(
         quarantine, entries = Quarantine.read(folder)
     except FileNotFoundError:  # the run was killed before its first move
         return
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         left.append(Left(folder, "its journal cannot be read; move its files back by hand", True))
         return
     if not os.path.isdir(quarantine.root):

@@ -18,7 +18,7 @@ _TRIES = 3
 MOST_HITS = 2000
 
 
-def collapse(index: "Searcher", hits: "Sequence[Hit]") -> "list[Hit]":
+def collapse(index: Searcher, hits: Sequence[Hit]) -> list[Hit]:
     """Return the hits that are no copy of a better one, with the copies in `other_paths`."""
     hits, rest = hits[:MOST_HITS], hits[MOST_HITS:]
     if len(hits) < 2:

@@ -26,11 +26,11 @@ Members = dict[int, list[Member]]
 
 
 def find_duplicates(
-    index: "Searcher",
+    index: Searcher,
     *,
     similar: bool = False,
     companions: bool = False,
-    against: "Searcher | None" = None,
+    against: Searcher | None = None,
     drop: str = REDUNDANT,
     prefer: Folders = (),
     avoid: Folders = (),
@@ -65,7 +65,7 @@ def listed_kinds(similar: bool, companions: bool) -> frozenset[str]:
     return frozenset([VARIANT, *[SIMILAR] * similar, *[COMPANION] * companions])
 
 
-def current_groups(index: "Searcher", matches: Matches) -> list[Group]:
+def current_groups(index: Searcher, matches: Matches) -> list[Group]:
     """Do the quick half of `find_duplicates`, by the default rules and the current marks."""
     return group_files(matches, DropRules(), index.collection)
 
@@ -80,11 +80,11 @@ def _group_rows(groups: list[Group]) -> Iterator[Row]:
 
 
 def find_matches(
-    index: "Searcher",
+    index: Searcher,
     kinds: frozenset[str],
     rules: DropRules,
     *,
-    against: "Searcher | None" = None,
+    against: Searcher | None = None,
     where: str | None = None,
     executor: SerialExecutor | None = None,
 ) -> Matches:

@@ -93,7 +93,7 @@ def _members(source: Source, containers: pa.Table, known: pa.Table) -> Iterator[
     for number in np.setdiff1d(np.arange(len(listed)), homes[current]):
         try:
             yield _as_files(sources.expand(source.root, listed[number]), source)
-        except (OSError, TransientError):
+        except OSError, TransientError:
             yield _out_of_reach(known.filter(homes == number))
 
 

@@ -22,11 +22,11 @@ _BLOCK_ROWS = 65_536
 
 
 def write_keep_list(
-    index: "Searcher",
+    index: Searcher,
     groups: Sequence[Group],
     path: str | os.PathLike[str],
     *,
-    against: "Searcher | None" = None,
+    against: Searcher | None = None,
 ) -> int:
     """Write the files that are not dropped to a .csv or .parquet file, and count them.
 

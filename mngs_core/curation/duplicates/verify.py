@@ -61,7 +61,7 @@ class PairResult:
     """From normalised coordinates in the first image to those in the second."""
     standings: Standings
 
-    def reversed(self) -> "PairResult":
+    def reversed(self) -> PairResult:
         return PairResult(self.kind, self.score, inverse(self.transform), self.standings[::-1])
 
 

@@ -91,7 +91,7 @@ def similarity_block(
     return kernel.similarity(fitted, left.read(), right.read() if right else None)
 
 
-def lazy_features(index: Searcher, name: str) -> "dask.array.Array":
+def lazy_features(index: Searcher, name: str) -> dask.array.Array:
     """Return a view, the ``features`` or the ``codes`` of every file, (n_files, width)."""
     import dask.array as da
 
@@ -109,7 +109,7 @@ def lazy_features(index: Searcher, name: str) -> "dask.array.Array":
     )
 
 
-def lazy_similarity(index: Searcher) -> "dask.array.Array":
+def lazy_similarity(index: Searcher) -> dask.array.Array:
     """Return S for every pair of files, (n_files, n_files). Only the blocks used are computed."""
     import dask.array as da
 
@@ -123,7 +123,7 @@ def lazy_similarity(index: Searcher) -> "dask.array.Array":
     )
 
 
-def _lazy_blocks(index: Searcher) -> tuple["dask.array.Array", tuple[int, ...]]:
+def _lazy_blocks(index: Searcher) -> tuple[dask.array.Array, tuple[int, ...]]:
     """Return an array with one `StoredFeatures` in each chunk, and their numbers of rows."""
     import dask.array as da
 

@@ -205,6 +205,6 @@ def _is_export(path: Path) -> bool:
         return path.is_dir()
     try:
         group = zarr.open_group(path, mode="r")
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return False
     return group.attrs.get("software") == "mngs" and names <= {METADATA, *group.array_keys()}

@@ -30,7 +30,7 @@ class Batch:
     undone: bool
 
 
-def list_marks(index: "Searcher", *, complete: bool = False) -> list[Mark]:
+def list_marks(index: Searcher, *, complete: bool = False) -> list[Mark]:
     """Return the marks that are in force on this version's images, by path.
 
     `complete` adds those of images that the version lacks, and an ``identical`` row for each
@@ -59,7 +59,7 @@ def list_marks(index: "Searcher", *, complete: bool = False) -> list[Mark]:
     return sorted(found, key=lambda one: (one.path, one.kind, one.value or ""))
 
 
-def list_batches(index: "Searcher") -> list[Batch]:
+def list_batches(index: Searcher) -> list[Batch]:
     """Return the log's batches, oldest first."""
     marks = index.collection.marks
     summary = marks.log.group_by(["batch", "time", "kind"], use_threads=False)

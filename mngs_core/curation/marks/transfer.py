@@ -26,7 +26,7 @@ MAX_FILE_BYTES = 1 << 30
 _ID = re.compile(r"[0-9a-f]{32}")
 
 
-def export_marks(index: "Searcher", path: str | os.PathLike[str]) -> int:
+def export_marks(index: Searcher, path: str | os.PathLike[str]) -> int:
     """Write the marks in force to a .csv, .json, .jsonl or .parquet file, and count them."""
     from mngs_core.curation.tables import csv_bytes
 
@@ -49,7 +49,7 @@ def export_marks(index: "Searcher", path: str | os.PathLike[str]) -> int:
     return sum(mark.kind != IDENTICAL for mark in marks)
 
 
-def import_marks(index: "Searcher", path: str | os.PathLike[str]) -> int:
+def import_marks(index: Searcher, path: str | os.PathLike[str]) -> int:
     """Add a file's marks as one batch, and count them. One bad row refuses them all.
 
     A row has a ``path``, and a ``kind`` with its ``value``, or a ``label`` or a ``tag``. With an

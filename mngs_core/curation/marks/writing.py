@@ -38,7 +38,7 @@ class Decision(NamedTuple):
 
 
 def mark(
-    index: "Searcher",
+    index: Searcher,
     paths: Paths,
     *,
     keep: bool = False,
@@ -73,12 +73,12 @@ def mark(
     return add_marks(index, decisions)
 
 
-def add_marks(index: "Searcher", decisions: Iterable[Decision]) -> int:
+def add_marks(index: Searcher, decisions: Iterable[Decision]) -> int:
     """Store decisions, in their order, as one batch that is undone as one. Return its number."""
     return write_rows(index.collection, rows_of(index.collection, decisions))
 
 
-def undo_marks(index: "Searcher", batch: int | None = None) -> int:
+def undo_marks(index: Searcher, batch: int | None = None) -> int:
     """Undo a batch, by default the newest that is in force, and return the undone number.
 
     The undo is a batch itself: undoing that one brings the marks back.

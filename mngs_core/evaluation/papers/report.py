@@ -14,7 +14,7 @@ class Cell:
     published: float | None = None
 
     @classmethod
-    def of(cls, values: Iterable[float], published: float | None = None) -> "Cell":
+    def of(cls, values: Iterable[float], published: float | None = None) -> Cell:
         return cls(tuple(map(float, values)), published)
 
     @property

@@ -1,14 +1,13 @@
 """What a run's experiments have in common: the catalogue, the seeds and finished work."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from mngs_core.catalog import Catalog
 from mngs_core.errors import UsageError
 
 MAX_SEEDS = 1000
 
-T = TypeVar("T")
 
 Progress = Callable[[str, int, int], None]
 """Called with what is being measured, the seeds done and their total."""
@@ -25,7 +24,7 @@ class ExperimentContext:
         self._results: dict[Hashable, Any] = {}
         self._absences: dict[str, str | None] = {}
 
-    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def once[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Return the result of `compute`, which runs only the first time that `key` is seen."""
         if key not in self._results:
             self._results[key] = compute()

@@ -57,7 +57,7 @@ def degrees(parts: Iterable[Any], hemisphere: object) -> float | None:
     """Convert degrees, minutes and seconds (or the first of these) to signed degrees."""
     try:
         angle = sum(float(part) / 60**place for place, part in enumerate(parts))
-    except (TypeError, ValueError, ZeroDivisionError):
+    except TypeError, ValueError, ZeroDivisionError:
         return None
     return -abs(angle) if text(hemisphere).upper().startswith(("S", "W")) else angle
 

@@ -24,7 +24,7 @@ def read(data: bytes, needed: Needed) -> Frame:
     properties = _properties(data)
     try:
         frame, exif = load(data, needed, properties)
-    except (SyntaxError, ValueError, OSError, RuntimeError, TypeError, struct.error):
+    except SyntaxError, ValueError, OSError, RuntimeError, TypeError, struct.error:
         if (bare := _without_exif(data)) == data:
             raise
         frame, exif = load(bare, needed, properties)
@@ -84,7 +84,7 @@ def _without_exif(data: bytes) -> bytes:
 def _properties(data: bytes) -> Properties:
     try:
         boxes = [(name, bytes(body)) for name, body in _primary_properties(memoryview(data))]
-    except (LookupError, struct.error):  # an animation need not have a primary image
+    except LookupError, struct.error:  # an animation need not have a primary image
         return {}
     return dict((body[:4], body[4:]) if name == b"colr" else (name, body) for name, body in boxes)
 
@@ -94,7 +94,7 @@ def _crop_box(aperture: bytes, size: tuple[int, int]) -> tuple[int, int, int, in
     try:
         numbers = struct.unpack(">IIIIiIiI", aperture)
         width, height, right, down = (numbers[i] / numbers[i + 1] for i in range(0, 8, 2))
-    except (struct.error, ZeroDivisionError):
+    except struct.error, ZeroDivisionError:
         return None
     # The offsets lead from the centre of the image to the centre of the crop.
     left, top = int((size[0] - width) / 2 + right), int((size[1] - height) / 2 + down)

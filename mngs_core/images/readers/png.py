@@ -23,7 +23,7 @@ _XMP_KEYWORD = b"XML:com.adobe.xmp\0"
 def read(data: bytes, needed: Needed) -> Frame:
     try:
         frame = _load(data)
-    except (SyntaxError, ValueError, OSError, IndexError, struct.error):
+    except SyntaxError, ValueError, OSError, IndexError, struct.error:
         frame = _load_without_metadata(data)
     profile = choose_profile(frame.image.info.get("icc_profile"), _code_points(data))
     white = color.mask_white(frame.image, only_flat=True) if frame.bit_depth == 8 else 255

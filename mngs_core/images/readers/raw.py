@@ -28,7 +28,7 @@ def read(data: bytes, needed: Needed) -> Frame:
         from_libraw, bit_depth = _libraw_values(raw), raw.white_level.bit_length()
         try:
             preview = raw.extract_thumb().data
-        except (rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError):
+        except rawpy.LibRawNoThumbnailError, rawpy.LibRawUnsupportedThumbnailError:
             preview = raw.postprocess(half_size=True, use_camera_wb=True, user_flip=0)
     if isinstance(preview, np.ndarray):
         frame = from_image(color.from_array(preview), "RAW")

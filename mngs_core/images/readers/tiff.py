@@ -72,7 +72,7 @@ def _load(data: bytes) -> tuple[ImageFile.ImageFile | None, str]:
         image = open_image(data, "TIFF")
         layout = raw_mode(image)
         image.load()
-    except (SyntaxError, ValueError, TypeError, LookupError, AttributeError, struct.error):
+    except SyntaxError, ValueError, TypeError, LookupError, AttributeError, struct.error:
         return None, ""
     return image, layout
 

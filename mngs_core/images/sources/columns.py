@@ -1,7 +1,5 @@
 """Find a table's column of paths, and turn its other columns into metadata."""
 
-from __future__ import annotations
-
 import datetime
 import decimal
 import math

@@ -1,7 +1,5 @@
 """The table in which every source accounts for the files that it holds."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field

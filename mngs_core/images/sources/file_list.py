@@ -1,7 +1,5 @@
 """File lists: tables that name a source's files, and whose other columns describe them."""
 
-from __future__ import annotations
-
 import errno
 import functools
 import itertools

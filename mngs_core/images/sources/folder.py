@@ -1,7 +1,5 @@
 """Files on a local or mounted disk."""
 
-from __future__ import annotations
-
 import errno
 import heapq
 import os

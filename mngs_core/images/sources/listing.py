@@ -1,7 +1,5 @@
 """Finding out what kind of source a location is, and listing it."""
 
-from __future__ import annotations
-
 import errno
 import os
 import posixpath
@@ -32,7 +30,7 @@ def list_source(
     """
     try:
         listing = (_list_s3 if s3.is_s3(location) else _list_local)(location, exclude, ignore)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         listing = None
     except (OSError, TransientError) as error:
         reason = getattr(error, "strerror", None) or str(error)

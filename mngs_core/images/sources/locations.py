@@ -1,7 +1,5 @@
 """The names of sources, and of the files in them."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

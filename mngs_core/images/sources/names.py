@@ -1,7 +1,5 @@
 """Classify files and folders by their names."""
 
-from __future__ import annotations
-
 import os
 import re
 

@@ -1,7 +1,5 @@
 """Read the bytes of a container or a file list, on disk or on S3."""
 
-from __future__ import annotations
-
 import lzma
 import zlib
 from collections.abc import Iterator, Sequence

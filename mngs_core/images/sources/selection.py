@@ -4,8 +4,6 @@ Patterns are matched a name at a time on the way down, so a folder that cannot h
 never entered, and no pattern takes more than linear time.
 """
 
-from __future__ import annotations
-
 import fnmatch
 import functools
 import os

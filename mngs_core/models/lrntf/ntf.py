@@ -79,7 +79,7 @@ def gram(factors: Sequence[np.ndarray]) -> np.ndarray:
     return reduce(np.multiply, (factor.T @ factor for factor in factors))
 
 
-def objective(X: np.ndarray, factors: TensorFactors, penalty: "csr_array | None" = None) -> float:
+def objective(X: np.ndarray, factors: TensorFactors, penalty: csr_array | None = None) -> float:
     """Return J, for images in memory. `penalty` is lambda W."""
     C = factors.codes.astype(np.float64)
     P = basis_images([basis.astype(np.float64) for basis in factors.bases])
@@ -87,7 +87,7 @@ def objective(X: np.ndarray, factors: TensorFactors, penalty: "csr_array | None"
     return float(value) + _roughness(C, penalty)
 
 
-def _roughness(C: np.ndarray, penalty: "csr_array | None") -> float:
+def _roughness(C: np.ndarray, penalty: csr_array | None) -> float:
     """Return lambda tr(C' L C)."""
     if penalty is None:
         return 0.0
@@ -102,7 +102,7 @@ def rescale(factor: np.ndarray, gain: np.ndarray, loss: np.ndarray) -> np.ndarra
 
 
 def _step(
-    X: ImageTensor, factors: TensorFactors, penalty: "csr_array | None"
+    X: ImageTensor, factors: TensorFactors, penalty: csr_array | None
 ) -> tuple[TensorFactors, np.ndarray]:
     """Update C, then each basis; also give X'C. X is read twice, however many axes it has."""
     bases, C = list(factors.bases), factors.codes
@@ -133,7 +133,7 @@ def _product(X: ImageTensor, thin: np.ndarray) -> np.ndarray:
 
 
 def factorize(
-    X: ImageTensor, start: TensorFactors, n_steps: int, penalty: "csr_array | None" = None
+    X: ImageTensor, start: TensorFactors, n_steps: int, penalty: csr_array | None = None
 ) -> TensorFactors:
     """Take `n_steps` steps, none of which raises J. `penalty` is lambda W, sparse and symmetric."""
     factors = start
@@ -143,7 +143,7 @@ def factorize(
 
 
 def descend(
-    X: ImageTensor, start: TensorFactors, squared_norm: float, penalty: "csr_array | None" = None
+    X: ImageTensor, start: TensorFactors, squared_norm: float, penalty: csr_array | None = None
 ) -> Iterator[tuple[TensorFactors, float]]:
     """Step without end, yielding the factors and J. Given |X|², J costs no further pass over X."""
     factors = start

@@ -75,7 +75,7 @@ def image_masses(directions: np.ndarray) -> np.ndarray:
     return masses
 
 
-def neighbour_graph(directions: np.ndarray, masses: np.ndarray) -> "csr_array":
+def neighbour_graph(directions: np.ndarray, masses: np.ndarray) -> csr_array:
     """Return the weights (n, n) of the links from each image to its nearest neighbours.
 
     A weight fades to 0 at the last neighbour, so that nothing jumps when rounding swaps one for

@@ -176,7 +176,7 @@ def _ward_costs(affinities: np.ndarray, masses: np.ndarray, labels: np.ndarray) 
     return distances * np.outer(sizes, sizes) / (sizes[:, None] + sizes)
 
 
-def group_shares(masses: np.ndarray, labels: np.ndarray) -> "csr_array":
+def group_shares(masses: np.ndarray, labels: np.ndarray) -> csr_array:
     """Return the matrix (C, n) that averages rows within their groups."""
     from scipy.sparse import csr_array
 

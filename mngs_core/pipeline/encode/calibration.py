@@ -77,7 +77,8 @@ def _tune(
 def _merge_answers(
     storage: Storage, fresh: list[Bundle], earlier: Tuning | None, live_keys: np.ndarray
 ) -> dict[str, np.ndarray]:
-    merged, floor = None, -np.inf
+    merged = None
+    floor: float | np.ndarray = -np.inf
     if earlier:
         merged = earlier.probes.arrays(storage)
         if merged["scores"].shape[1] == ANSWERS:

@@ -18,7 +18,7 @@ from distributed.client import ClosedClientError, FutureCancelledError
 
 from mngs_core import __version__, s3
 from mngs_core.errors import MngsError, TransientError
-from mngs_core.executor import Job, Result
+from mngs_core.executor import Job
 from mngs_core.pipeline.events import Dashboard, Notice, Observer, PerformanceReport
 from mngs_core.pipeline.execution.local_cluster import LocalWorkers
 
@@ -69,7 +69,7 @@ class DaskBackend:
         self._needs, self._inspected = (index, sources), set()
         self.threads()
 
-    def run(
+    def run[Result](
         self, stage: str, task: Callable[..., Result], waiting: Iterator[tuple[int, Job]]
     ) -> Iterator[tuple[int, Result]]:
         """Yield each job's number and result as it finishes."""
@@ -157,7 +157,7 @@ class DaskBackend:
             raise lost from None
 
 
-def _run_task(version: str, task: Callable[..., Result], *job: Any) -> Result:
+def _run_task[Result](version: str, task: Callable[..., Result], *job: Any) -> Result:
     """Compare versions first: a worker that has just joined may get a task before its check."""
     if version != __version__:
         raise MngsError(f"a worker runs mngs {__version__}, and this is mngs {version}")
@@ -235,7 +235,7 @@ def _leave(client: Client) -> None:
         client.status = "closed"  # or it tries again when it is collected
 
 
-def _drain(finished: "queue.SimpleQueue[Future]") -> Iterator[Future]:
+def _drain(finished: queue.SimpleQueue[Future]) -> Iterator[Future]:
     """Yield what has finished, after waiting a moment for the first."""
     with contextlib.suppress(queue.Empty):
         yield finished.get(timeout=COUNT_EVERY_S)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
-from typing import TYPE_CHECKING, Self, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Self, get_type_hints
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from mngs_core import __version__
 from mngs_core.errors import UsageError
-from mngs_core.executor import Job, Result, SerialExecutor, usable_cores
+from mngs_core.executor import Job, SerialExecutor, usable_cores
 from mngs_core.memory import VARIABLE, WORKER_BYTES, memory_budget
 from mngs_core.pipeline.events import Observer, Progress, ignore
 from mngs_core.store.bundle import Record
@@ -24,7 +24,6 @@ from mngs_core.store.runs import Workspace
 if TYPE_CHECKING:
     from mngs_core.pipeline.execution.dask_client import DaskBackend
 
-Checkpointed = TypeVar("Checkpointed", bound=Record)
 
 # Starting local workers costs about this much, in seconds of one core.
 WORTH_A_CLUSTER_S = 4.0
@@ -96,7 +95,7 @@ class Executor(SerialExecutor):
             cluster, self._needs = self._join(), (index, samples)
             cluster.check(*self._needs)
 
-    def map(
+    def map[Result](
         self,
         stage: str,
         task: Callable[..., Result],
@@ -114,7 +113,7 @@ class Executor(SerialExecutor):
         self.expect(seconds if len(jobs) > 1 else 0)
         return list(self.imap(stage, task, jobs, sizes or [1] * len(jobs), unit))
 
-    def map_checkpointed(
+    def map_checkpointed[Checkpointed: Record](
         self,
         stage: str,
         workspace: Workspace,
@@ -138,7 +137,7 @@ class Executor(SerialExecutor):
         results |= {names[number]: result for number, result in zip(todo, fresh, strict=True)}
         return [results[name] for name in names]  # type: ignore[misc]
 
-    def _as_completed(
+    def _as_completed[Result](
         self, stage: str, task: Callable[..., Result], jobs: Iterable[Job]
     ) -> Iterator[tuple[int, Result]]:
         numbered = enumerate(jobs)
@@ -159,7 +158,7 @@ class Executor(SerialExecutor):
             yield job
             fastest = min(fastest, time.thread_time() - started)
 
-    def _join(self) -> "DaskBackend":
+    def _join(self) -> DaskBackend:
         """Connect to the cluster, again if its scheduler has restarted."""
         if self._cluster is None or self._cluster.is_lost:
             from mngs_core.pipeline.execution.dask_client import open_cluster
@@ -176,7 +175,7 @@ def _affordable_workers() -> int:
     return max(1, memory_budget() // WORKER_BYTES)
 
 
-def _run_and_checkpoint(
+def _run_and_checkpoint[Checkpointed: Record](
     workspace: Workspace, name: str, task: Callable[..., Checkpointed], job: Job
 ) -> Checkpointed:
     result = task(workspace, *job)

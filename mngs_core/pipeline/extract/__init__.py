@@ -87,7 +87,7 @@ def _keep_unreadable(
         rows = index_in(files["address"], before["address"])
         kept = transient & (rows >= 0)
         reasons = files["reason"].filter(kept).to_pylist()
-        failures = tuple(map(Failure, texts(files["address"].filter(kept)), reasons))
+        failures = tuple(map(Failure, texts(files["address"].filter(kept)), reasons, strict=True))
         current = ("source", "path", "container", "metadata")
         names = [name for name in FILES.names if name not in current]
         old = take_or_null(before, rows)

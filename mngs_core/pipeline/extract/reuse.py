@@ -28,7 +28,7 @@ class PreviousFeatures:
     views: tuple[View, ...] = ()
     segments: dict[int, Segment] = field(default_factory=dict)
 
-    def for_entries(self, entries: pa.Table) -> "PreviousFeatures":
+    def for_entries(self, entries: pa.Table) -> PreviousFeatures:
         numbers = entries["segment"].drop_null().unique().to_pylist() if self.views else ()
         return replace(self, segments={number: self.segments[number] for number in numbers})
 

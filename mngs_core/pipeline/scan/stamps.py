@@ -69,7 +69,7 @@ def with_saved_stamps(storage: Storage, base: Manifest, stored: pa.Table) -> pa.
         rows = index_in(pa.array(np.arange(len(stored))), saved["row"].cast(pa.int64()))
         cells = take_or_null(saved, rows)
         return set_where(stored, rows >= 0, {name: cells[name] for name in _COLUMNS})
-    except (OSError, MngsError, ValueError, LookupError, TypeError, pa.ArrowException):
+    except OSError, MngsError, ValueError, LookupError, TypeError, pa.ArrowException:
         return stored
 
 

@@ -52,7 +52,7 @@ def summarize(run: Listed, earlier: pa.Table, files: pa.Table, extracted: int = 
         failed=len(failed),
         **compare_files(earlier, files).counts(),
     )
-    failures = map(Failure, texts(failed["address"]), failed["reason"].to_pylist())
+    failures = map(Failure, texts(failed["address"]), failed["reason"].to_pylist(), strict=True)
     reasons = files["reason"].filter(is_unsupported(files)).value_counts().to_pylist()
     unsupported = {one["values"].removeprefix(UNSUPPORTED): one["counts"] for one in reasons}
     return FileSummary(counts, unsupported, tuple(failures), run.out_of_reach, extracted)

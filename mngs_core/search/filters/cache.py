@@ -41,7 +41,7 @@ class FilterCache:
         self._cached = lru_cache(CACHED_FILTERS)(self._filter)
 
     @cached_property
-    def fields(self) -> "Fields":
+    def fields(self) -> Fields:
         from mngs_core.search.filters.fields import Fields
 
         return Fields(self._collection, self._issue_finder)

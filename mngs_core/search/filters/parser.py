@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NoReturn, TypeAlias
+from typing import NoReturn
 
 from mngs_core.errors import UsageError
 from mngs_core.search.filters.numbers import UNIT_WORDS
@@ -44,10 +44,10 @@ class Condition:
 class BoolOp:
     operator: str
     """``and``, ``or``, or ``not`` with one term."""
-    terms: tuple["Expression", ...]
+    terms: tuple[Expression, ...]
 
 
-Expression: TypeAlias = Condition | BoolOp
+type Expression = Condition | BoolOp
 
 
 def parse(text: str) -> Expression:

@@ -27,7 +27,7 @@ class Ranker:
         self._inside = lru_cache(CACHED_CLUSTERS)(self._select_cluster)
 
     @cached_property
-    def encoder(self) -> "Encoder":
+    def encoder(self) -> Encoder:
         from mngs_core.encoding.encoders import open_encoder
 
         return open_encoder(self.collection.storage, self.collection.manifest.model)

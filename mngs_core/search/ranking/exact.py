@@ -30,11 +30,11 @@ class Ranked:
     def scores(self) -> np.ndarray:
         return self.table[:, 0]
 
-    def take(self, positions: np.ndarray | slice) -> "Ranked":
+    def take(self, positions: np.ndarray | slice) -> Ranked:
         return Ranked(self.rows[positions], self.table[positions])
 
     @classmethod
-    def join(cls, some: "list[Ranked]") -> "Ranked":
+    def join(cls, some: list[Ranked]) -> Ranked:
         rows, tables = [one.rows for one in some], [one.table for one in some]
         return cls(np.concatenate(rows), np.concatenate(tables))
 
@@ -54,14 +54,14 @@ class Scorer:
         self.query, self.own_row = query, own_row
         self._features, self._collection, self._ivf = features, features.collection, ivf
         usual, weights = ivf.fusion.weights.tolist(), query.weights.tolist()
-        gaps = [sum(map(abs, map(operator.sub, usual, own))) for own in weights]
+        gaps = [sum(map(abs, map(operator.sub, usual, own, strict=True))) for own in weights]
         self.shift = max(gaps, default=0.0) / 2
         """How much of the weight lies on other views than in the index, from 0 to 1."""
         # The search parameters were tuned for one image, under the index's own weights.
         self._effort = TEXT_EFFORT if query.text else (1 + 12 * self.shift) * min(len(weights), 4)
         self.exact = exact or (0 in usual and self._needs_unindexed_view())
 
-    def for_example(self, number: int) -> "Scorer":
+    def for_example(self, number: int) -> Scorer:
         """Return the scorer of one of the query's example images, as if it were the whole query."""
         one = slice(number, number + 1)
         alone = QueryVector(self.query.values[one], np.ones(1, np.float32), self.query.weights[one])

@@ -1,7 +1,5 @@
 """The object storage interface that a disk and a bucket both provide."""
 
-from __future__ import annotations
-
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence

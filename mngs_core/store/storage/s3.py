@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import xxhash
 
@@ -20,7 +20,6 @@ from mngs_core.store.storage.local import LocalStorage
 if TYPE_CHECKING:
     from obstore.store import S3Store
 
-Result = TypeVar("Result")
 
 PARALLEL_REQUESTS = 32
 # Fetching a gap of this size costs about as much as another request.
@@ -115,7 +114,7 @@ class S3Storage(Storage):
 
         path, body = self._prefix + key, bytes(data)
 
-        def put(store: "S3Store") -> bytes | None:
+        def put(store: S3Store) -> bytes | None:
             try:
                 store.put(path, body, mode="create", use_multipart=False)
             except AlreadyExistsError:
@@ -143,7 +142,7 @@ class S3Storage(Storage):
             f"conditional writes ({problem}); without them, racing writers would lose versions"
         )
 
-    def _request(self, send: Callable[["S3Store"], Result]) -> Result:
+    def _request[Result](self, send: Callable[[S3Store], Result]) -> Result:
         return self._bucket.request(self.location, send)
 
 

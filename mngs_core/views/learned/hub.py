@@ -87,7 +87,7 @@ def _snapshot(model: str, revision: str | None) -> Path:
         about = " ({} MB, {})".format(*DOWNLOADS[model]) if model in DOWNLOADS else ""
         log.warning("fetching %s%s from the Hugging Face Hub, once", model, about)
         folder = snapshot_download(model, revision=revision, allow_patterns=list(_FILES))
-    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError):
+    except errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError:
         raise MngsError(
             f"{model}{f' at commit {revision}' if revision else ''} is neither a folder nor a "
             "model that the Hugging Face Hub offers you: check the name, and set HF_TOKEN if it "

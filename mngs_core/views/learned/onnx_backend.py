@@ -3,15 +3,12 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import onnxruntime
 
 from mngs_core.errors import CorruptionError
 from mngs_core.views.learned.spec import Preprocessing, unit
-
-Result = TypeVar("Result")
 
 
 class OnnxBackend:
@@ -37,7 +34,7 @@ class OnnxBackend:
     def embed_text(self, tokens: np.ndarray) -> np.ndarray:
         return unit(self._session.run(None, {"input": tokens})[0][0])
 
-    def map_images(
+    def map_images[Result](
         self,
         reduce: Callable[[list[np.ndarray]], Result],
         pixels: np.ndarray,

@@ -111,7 +111,7 @@ def embed_text(spec: ModelSpec, text: str) -> np.ndarray:
 
 
 @lru_cache(maxsize=1)
-def classifier() -> "OnnxBackend":
+def classifier() -> OnnxBackend:
     """Return the small network with its head, whose output is each class's probability."""
     from mngs_core.views.learned.onnx_backend import OnnxBackend
 
@@ -151,7 +151,7 @@ def _encoder(spec: ModelSpec, device: str) -> Backend:
 
 
 @lru_cache(maxsize=2)
-def _text_encoder(spec: ModelSpec) -> tuple["Tokenizer", Backend]:
+def _text_encoder(spec: ModelSpec) -> tuple[Tokenizer, Backend]:
     from tokenizers import Tokenizer
 
     from mngs_core.views.learned.onnx_backend import OnnxBackend
@@ -172,7 +172,7 @@ def _text_encoder(spec: ModelSpec) -> tuple["Tokenizer", Backend]:
     return tokenizer, OnnxBackend(folder / _GRAPH, spec.preprocessing, precision, text=True)
 
 
-def _in_torch(spec: ModelSpec) -> "TorchBackend":
+def _in_torch(spec: ModelSpec) -> TorchBackend:
     _require_torch("a GPU" if presets.is_preset(spec) else f"the model {spec.model}")
     folder = hub.locate(spec.model, spec.revision)
     from mngs_core.views.learned.torch_backend import TorchBackend

@@ -182,17 +182,17 @@ class _Tones(NamedTuple):
     clipped: float
 
     @classmethod
-    def of(cls, image: Image.Image, shared: np.ndarray) -> "_Tones":
+    def of(cls, image: Image.Image, shared: np.ndarray) -> _Tones:
         inside = np.flatnonzero(shared if shared.any() else ~shared)
         values = np.asarray(image).reshape(-1, 3)[inside[:: len(inside) // _TONE_SAMPLES | 1]]
         quantiles = np.sort(values, axis=0, kind="stable")[np.arange(1, 10, 2) * len(values) // 10]
         clipped = np.mean((values < t.CLIPPED) | (values > 255 - t.CLIPPED))
         return cls(quantiles.astype(float), float(values.mean()), float(clipped))
 
-    def agree_with(self, other: "_Tones") -> bool:
+    def agree_with(self, other: _Tones) -> bool:
         return bool(np.abs(self.quantiles - other.quantiles).max() <= t.SAME_TONE)
 
-    def are_harsher(self, other: "_Tones") -> bool:
+    def are_harsher(self, other: _Tones) -> bool:
         is_edited = np.abs(self.quantiles - other.quantiles).mean() > t.SAME_TONE
         return bool(is_edited and self.clipped > other.clipped + t.MORE_CLIPPED)
 

@@ -30,7 +30,7 @@ class _Layers(NamedTuple):
     """What a blur would remove."""
 
     @classmethod
-    def of(cls, image: Image.Image) -> "_Layers":
+    def of(cls, image: Image.Image) -> _Layers:
         # Smoothed, so that a fraction of a pixel of misalignment matters little.
         smooth = image.filter(ImageFilter.BoxBlur(0.5))
         grey = smooth.convert("L")

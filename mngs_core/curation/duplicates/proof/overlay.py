@@ -36,12 +36,12 @@ class Alignment(NamedTuple):
     """Each image's part inside any border, as shares of its width and height."""
 
     @classmethod
-    def of(cls, first: GreyPyramid, second: GreyPyramid, transform: np.ndarray) -> "Alignment":
+    def of(cls, first: GreyPyramid, second: GreyPyramid, transform: np.ndarray) -> Alignment:
         whole = second.to_whole @ transform @ inverse(first.to_whole)
         own, other = (np.divide(one.box, one.size * 2) for one in (first, second))
         return cls(transform, whole, (own, other))
 
-    def reversed(self) -> "Alignment":
+    def reversed(self) -> Alignment:
         return Alignment(inverse(self.transform), inverse(self.whole), self.boxes[::-1])
 
     @property

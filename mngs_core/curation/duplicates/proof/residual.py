@@ -37,7 +37,7 @@ class Residuals:
     """(rows, columns): likewise, half of what the simulated compression changed."""
 
     @classmethod
-    def of(cls, prediction: np.ndarray, simulation: np.ndarray, copy: np.ndarray) -> "Residuals":
+    def of(cls, prediction: np.ndarray, simulation: np.ndarray, copy: np.ndarray) -> Residuals:
         """Compare three uint8 (height, width, 3) arrays of YCbCr."""
         by_scale = np.array([_residuals(prediction, simulation, copy, *one) for one in _SCALES])
         for (_, pool, block), residuals in zip(_SCALES, by_scale, strict=True):

@@ -4,8 +4,6 @@ A record is one label byte (CIFAR-100: a coarse and a fine one), then 32 x 32 pi
 green and a blue plane.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 import re

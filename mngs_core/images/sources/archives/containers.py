@@ -1,7 +1,5 @@
 """Opening what a listing names: the members of containers, and the bytes of images."""
 
-from __future__ import annotations
-
 import importlib
 import itertools
 import os

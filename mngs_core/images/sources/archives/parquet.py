@@ -3,8 +3,6 @@
 A column may also hold lists of either.
 """
 
-from __future__ import annotations
-
 import bisect
 import itertools
 import os

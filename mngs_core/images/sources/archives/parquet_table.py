@@ -1,7 +1,5 @@
 """Read a Parquet file in batches of bounded size, however far its encodings unpack."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 from collections.abc import Iterator, Sequence

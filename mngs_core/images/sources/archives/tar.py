@@ -4,8 +4,6 @@ Headers are parsed here because `tarfile` takes twice as long over each, and tak
 header for the end of the archive.
 """
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import lzma

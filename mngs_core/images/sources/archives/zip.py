@@ -4,8 +4,6 @@ A member is read from its own local header, so a reader of a thousand members ne
 the directory of a million.
 """
 
-from __future__ import annotations
-
 import bz2
 import calendar
 import contextlib
@@ -129,7 +127,7 @@ def expand(file: BinaryIO, members: Members) -> None:
 def _directory(file: BinaryIO, members: Members) -> Iterator[zipfile.ZipInfo]:
     try:
         directory = zipfile.ZipFile(file).infolist()
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+    except zipfile.BadZipFile, NotImplementedError, ValueError:
         # The directory comes last, so a download that stopped early has none.
         yield from _walk(file, members)
         raise ValueError("its zip directory is missing or unreadable") from None

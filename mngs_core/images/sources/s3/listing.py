@@ -1,7 +1,5 @@
 """Listing objects on S3."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import os

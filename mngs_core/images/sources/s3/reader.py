@@ -1,7 +1,5 @@
 """Read objects on S3, with many requests in flight."""
 
-from __future__ import annotations
-
 import errno
 import io
 import itertools
@@ -10,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
-from typing import TYPE_CHECKING, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, BinaryIO
 
 from mngs_core import s3
 from mngs_core.errors import ImageError, MissingExtraError, MngsError, TransientError
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
     from obstore.store import S3Store
 
-T = TypeVar("T")
 
 REQUESTS_IN_FLIGHT = 96
 OUTAGE_AFTER = 32
@@ -73,7 +70,7 @@ def read_files(files: Sequence[tuple[str, int]]) -> Iterator[bytes | Exception]:
     return concurrently((partial(_fetch, location, opened), size) for location, size in files)
 
 
-def concurrently(jobs: Iterable[tuple[Callable[[], T], int]]) -> Iterator[T | Exception]:
+def concurrently[T](jobs: Iterable[tuple[Callable[[], T], int]]) -> Iterator[T | Exception]:
     """Yield the outcome of each (request, expected bytes) in order; bound those in flight."""
     pool = _pool(os.getpid())
     pending: deque[tuple[Future[T], int]] = deque()

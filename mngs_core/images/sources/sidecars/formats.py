@@ -1,7 +1,5 @@
 """Parse a sidecar, or a table that describes the images of a folder. Damage is a `ValueError`."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import posixpath

@@ -1,7 +1,5 @@
 """Give images the metadata of their sidecars, and of the tables in their folders and above."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

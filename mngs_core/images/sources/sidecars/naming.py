@@ -3,8 +3,6 @@
 Indexing reads those that hold metadata. Cleaning compares and moves all of them.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """Reading a CSV or TSV file list as people and spreadsheets save it."""
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools

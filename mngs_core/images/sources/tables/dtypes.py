@@ -1,7 +1,5 @@
 """Parse the text of a file list's columns as numbers, dates and booleans."""
 
-from __future__ import annotations
-
 import datetime
 import math
 import re

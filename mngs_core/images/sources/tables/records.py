@@ -1,7 +1,5 @@
 """Read the rows of a table in text, CSV or JSON Lines, each with the path that it describes."""
 
-from __future__ import annotations
-
 import codecs
 import posixpath
 from collections.abc import Callable, Iterator

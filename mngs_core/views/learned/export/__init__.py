@@ -34,7 +34,7 @@ def compile_preset(spec: ModelSpec, folder: Path, path: Path) -> str:
     return _write_transformer(folder, spec.preprocessing, path)
 
 
-def compile_other(reference: "TorchBackend", folder: Path, path: Path) -> str | None:
+def compile_other(reference: TorchBackend, folder: Path, path: Path) -> str | None:
     """Write the image graph of any model and return its precision, or None if PyTorch is best."""
     preprocessing = reference.preprocessing
     pixels = calibration.for_checking(preprocessing)
@@ -61,7 +61,7 @@ def compile_other(reference: "TorchBackend", folder: Path, path: Path) -> str | 
 
 
 def compile_text(
-    spec: ModelSpec, folder: Path, path: Path, reference: "TorchBackend | None"
+    spec: ModelSpec, folder: Path, path: Path, reference: TorchBackend | None
 ) -> str | None:
     """Write the text graph, in float32: a query is short, and sets every score.
 
@@ -134,7 +134,7 @@ def _discard(path: Path) -> None:
         file.unlink()
 
 
-def _seconds(backend: "TorchBackend | OnnxBackend", pixels: np.ndarray) -> float:
+def _seconds(backend: TorchBackend | OnnxBackend, pixels: np.ndarray) -> float:
     """Return the CPU time on one thread, which other work on the machine hardly moves."""
     start = time.thread_time()
     backend.embed_images(pixels[:3], threads=1)

@@ -27,11 +27,11 @@ class Linear:
     seen: Range | None = None
     """Known once the tower is calibrated."""
 
-    def scaled(self, factors: np.ndarray, shift: np.ndarray | float = 0.0) -> "Linear":
+    def scaled(self, factors: np.ndarray, shift: np.ndarray | float = 0.0) -> Linear:
         """Return the layer whose output is (this one's - shift) * factors."""
         return replace(self, weight=self.weight * factors, bias=(self.bias - shift) * factors)
 
-    def smoothed(self, *, centred: bool = True) -> tuple["Linear", np.ndarray, np.ndarray]:
+    def smoothed(self, *, centred: bool = True) -> tuple[Linear, np.ndarray, np.ndarray]:
         """Return the same function of (input - shift) * factors, whose channels have like ranges.
 
         All channels share one 8-bit scale, which a few large ones would otherwise use up.
@@ -63,7 +63,7 @@ class Norm:
     bias: np.ndarray
     epsilon: float
 
-    def scaled(self, factors: np.ndarray, shift: np.ndarray) -> "Norm":
+    def scaled(self, factors: np.ndarray, shift: np.ndarray) -> Norm:
         return Norm(self.scale * factors, (self.bias - shift) * factors, self.epsilon)
 
 
@@ -79,7 +79,7 @@ class Block:
     down: Linear
     gains: np.ndarray | None = None
 
-    def smoothed(self) -> "Block":
+    def smoothed(self) -> Block:
         """Return the same function, with each linear layer's input scaled by the step before."""
         qkv, *into_qkv = self.qkv.smoothed()
         up, *into_up = self.up.smoothed()
@@ -107,7 +107,7 @@ class Tower:
     last_norm: Norm | None = None
     projection: Linear | None = None
 
-    def calibrated(self, ranges: Sequence[Range]) -> "Tower":
+    def calibrated(self, ranges: Sequence[Range]) -> Tower:
         """Return the tower with the inputs' ranges of the `LINEAR_LAYERS` of its first blocks."""
         blocks = list(self.blocks)
         for position, seen in enumerate(ranges):
