@@ -1,4 +1,4 @@
-"""Large collections made from real photos: seeded 256 x 256 crops with colour changes.
+"""Large collections made from real photos: seeded square crops with colour changes.
 
 python -m benchmarks.photos ORIGINALS... --out DIR --count 1000000 --tar
 """
@@ -25,23 +25,29 @@ def find_photos(folders: Sequence[Path]) -> list[Path]:
 
 
 def make_collection(
-    originals: list[Path], out: Path, count: int, *, seed: int = 0, tar: bool = False
+    originals: list[Path],
+    out: Path,
+    count: int,
+    *,
+    seed: int = 0,
+    tar: bool = False,
+    side: int = SIDE,
 ) -> Path:
     """Write `count` distinct JPEGs, in folders or tar shards of `SHARD`. Whole shards are kept."""
     out.mkdir(parents=True, exist_ok=True)
     spans = [range(start, min(start + SHARD, count)) for start in range(0, count, SHARD)]
     with ProcessPoolExecutor() as pool:
-        list(pool.map(functools.partial(_write_shard, originals, out, seed, tar), spans))
+        list(pool.map(functools.partial(_write_shard, originals, out, seed, tar, side), spans))
     return out
 
 
-def variant(originals: list[Path], number: int, seed: int = 0) -> bytes:
+def variant(originals: list[Path], number: int, seed: int = 0, side: int = SIDE) -> bytes:
     rng = random.Random(f"{seed}-{number}")
-    original = _open(rng.choice(originals))
-    width, height = (side * rng.uniform(0.4, 1) for side in original.size)
+    original = _open(rng.choice(originals), side * 3 // 2)
+    width, height = (length * rng.uniform(0.4, 1) for length in original.size)
     left, top = rng.uniform(0, original.width - width), rng.uniform(0, original.height - height)
     box = (left, top, left + width, top + height)
-    picture = original.resize((SIDE, SIDE), Image.Resampling.BILINEAR, box)
+    picture = original.resize((side, side), Image.Resampling.BILINEAR, box)
     if rng.random() < 0.5:
         picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     gains = np.array([[rng.uniform(0.75, 1.2)] for _ in "RGB"])
@@ -54,19 +60,21 @@ def variant(originals: list[Path], number: int, seed: int = 0) -> bytes:
 
 
 @functools.cache
-def _open(path: Path) -> Image.Image:
+def _open(path: Path, side: int) -> Image.Image:
     with Image.open(path) as image:
         picture = image.convert("RGB")
-    picture.thumbnail((384, 384))
+    picture.thumbnail((side, side))
     return picture
 
 
-def _write_shard(originals: list[Path], out: Path, seed: int, tar: bool, span: range) -> None:
+def _write_shard(
+    originals: list[Path], out: Path, seed: int, tar: bool, side: int, span: range
+) -> None:
     target = out / f"{span.start // SHARD:04}{'.tar' if tar else ''}"
     if target.exists():
         return
     draft = out / f"{target.name}.partial"
-    files = ((f"{number:07}.jpg", variant(originals, number, seed)) for number in span)
+    files = ((f"{number:07}.jpg", variant(originals, number, seed, side)) for number in span)
     if tar:
         with tarfile.open(draft, "w") as archive:
             for name, data in files:
@@ -86,7 +94,8 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--count", type=int, required=True)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--side", type=int, default=SIDE)
     parser.add_argument("--tar", action="store_true")
     given = parser.parse_args()
     photos = find_photos(given.originals)
-    make_collection(photos, given.out, given.count, seed=given.seed, tar=given.tar)
+    make_collection(photos, given.out, given.count, seed=given.seed, tar=given.tar, side=given.side)
