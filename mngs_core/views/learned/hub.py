@@ -56,7 +56,8 @@ def is_within_reach(model: str, revision: str) -> bool:
 
     def ask() -> None:
         with suppress(Exception):  # the client passes on those of whichever HTTP library it uses
-            get_hf_file_metadata(hf_hub_url(model, "config.json", revision=revision))
+            url = hf_hub_url(model, "config.json", revision=revision)
+            get_hf_file_metadata(url, timeout=PATIENCE_S)
             answered.set()
 
     # The client's own time-outs do not cover a name server that never answers.
@@ -79,8 +80,10 @@ def _cached(model: str, revision: str | None) -> Path | None:
 
 
 def _snapshot(model: str, revision: str | None) -> Path:
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import constants, errors, snapshot_download
 
+    # Behind slow mirrors this is set to years, which overflows the client's wait for a connection.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
     try:
         if cached := _cached(model, revision):
             return cached
