@@ -24,6 +24,7 @@ from tests.images.pictures import (
     stored_as,
     xmp,
 )
+from tests.images.test_decode_color import RED_AND_BLUE_SWAPPED
 
 SCENE = scene()
 DEEP = SCENE.astype(np.uint16) * 257
@@ -64,9 +65,9 @@ def tiff(values, no_data=None, **options):
 FILES = {
     "JXL": lambda: jxl(SCENE, distance=0.5),
     "JXL in boxes": lambda: jxl(SCENE, lossless=True, usecontainer=True),
-    "JXL of 10 bits": lambda: jxl(LINEAR >> 6, lossless=True, bitspersample=10),
+    "JXL of 10 bits": lambda: jxl(LINEAR >> 6, lossless=True, bitspersample=10, transfer="linear"),
     "JXL of floats": lambda: jxl(np.float32(linear(SCENE)), lossless=True),
-    "JXL with deep alpha": lambda: jxl(np.dstack([LINEAR, DEEP[..., 0] | 65535]), lossless=True),
+    "JXL with deep alpha": lambda: jxl(np.dstack([DEEP, DEEP[..., 0] | 65535]), lossless=True),
     "JXL from a JPEG": lambda: bytes(
         imagecodecs.jpegxl_encode_jpeg(saved(stored_as(SCENE, 6), "JPEG", exif=exif(6)))
     ),
@@ -124,13 +125,27 @@ def test_metadata_in_jpeg_xl_and_psd():
 def test_a_jpeg_xl_animation_is_not_taken_for_a_still():
     result = decode(jxl(np.stack([SCENE, 255 - SCENE]), lossless=True), properties=True)
     assert distance(result.pixels, squeezed(SCENE)) == 0
-    assert "frames" not in result.properties
+    assert result.properties["frames"] == 2
 
 
-def test_a_jpeg_xl_over_the_limit_is_refused_by_its_header():
-    square = 0b10 << 1 | (19_999 << 3) | 1 << 21 | 1 << 24
-    with pytest.raises(ImageError, match="20000 x 20000 pixels is over the limit"):
-        decode(b"\xff\x0a" + square.to_bytes(8, "little"))
+def test_a_depth_map_in_jpeg_xl_is_a_band_and_not_alpha():
+    data = jxl(np.dstack([SCENE, SCENE[..., 0]]), lossless=True, extrasample="unspecified")
+    result = decode(data, properties=True)
+    assert distance(result.pixels, squeezed(SCENE)) == 0
+    assert (result.properties["bands"], result.properties["alpha"]) == (4, False)
+
+
+def test_a_jpeg_xl_over_the_limit_is_refused_by_its_header(monkeypatch):
+    data = jxl(SCENE)
+    monkeypatch.setattr("mngs_core.images.frame.MAX_PIXELS", 20_000)
+    monkeypatch.setattr(imagecodecs, "jpegxl_decode", None)
+    with pytest.raises(ImageError, match="192 x 144 pixels is over the limit"):
+        decode(data)
+
+
+def test_the_profile_of_a_lossless_jpeg_xl_is_applied():
+    data = jxl(SCENE[..., ::-1].copy(), lossless=True, iccprofile=RED_AND_BLUE_SWAPPED)
+    assert distance(decode(data).pixels, squeezed(SCENE)) < 2
 
 
 def test_raw_without_a_header_is_known_by_its_size():

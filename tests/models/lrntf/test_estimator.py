@@ -159,7 +159,7 @@ def test_pictures_of_another_shape_are_refused():
 
 def test_the_eigenvectors_of_a_graph_in_pieces_match_lapack():
     rings = [np.roll(np.eye(n), 1, 0) for n in (30, 41, 52, 63, 74)]
-    matrix = csr_array(block_diag([(ring + ring.T) / 2 for ring in rings]))
+    matrix = csr_array(block_diag([csr_array(ring + ring.T) / 2 for ring in rings]))
     vectors = leading_eigenvectors(matrix, 9, seed=0)
     expected = np.linalg.eigh(matrix.toarray())[1][:, -9:]
     np.testing.assert_allclose(vectors @ vectors.T, expected @ expected.T, atol=1e-3)
