@@ -9,12 +9,13 @@ from mngs_core.errors import MngsError
 from mngs_core.images import decode
 from mngs_core.settings import AUTO, LIGHT, LIGHT_VIEWS, STUDENT, model_of, vectors_of
 from mngs_core.store.manifest import View
-from mngs_core.store.segments import FEATURE_TYPE
+from mngs_core.store.packing import FEATURE_TYPE, HALF, Code, Packing
 from mngs_core.views.learned import presets, runtime
 from mngs_core.views.learned.distillation import OWN_WIDTH
 from mngs_core.views.learned.spec import ModelSpec
 
 _DECODER = f"/decoder-{decode.REVISION}"
+_CODES: dict[str, Code] = {}
 
 
 class FeatureExtractor:
@@ -59,6 +60,12 @@ class FeatureExtractor:
                 raise MngsError(f"the model {spec.model} gives values that are not numbers")
             rows[:, columns[view]] = vectors
         return rows
+
+
+def packing_for(among: Sequence[View], *, exact: bool) -> Packing:
+    """Return how a new index stores these views. With `exact`, none is quantized."""
+    codes = [HALF if exact else _CODES.get(view.name, HALF) for view in among]
+    return Packing.of((view.width for view in among), codes)
 
 
 def columns_of(among: Sequence[View]) -> dict[View, slice]:

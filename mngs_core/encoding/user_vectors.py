@@ -17,7 +17,7 @@ import xxhash
 from mngs_core.encoding.vector_formats import read_rows
 from mngs_core.errors import MngsError
 from mngs_core.images.sources.columns import TableError
-from mngs_core.store.segments import FEATURE_TYPE
+from mngs_core.store.packing import FEATURE_TYPE
 from mngs_core.views.learned.spec import unit
 
 MAX_WIDTH = 16_384

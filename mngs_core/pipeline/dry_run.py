@@ -23,7 +23,7 @@ from mngs_core.settings import LIGHT
 from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.files import PENDING, count_status, having, source_name
 from mngs_core.store.manifest import View
-from mngs_core.store.segments import FEATURE_TYPE
+from mngs_core.store.packing import FEATURE_TYPE
 
 SAMPLE_FILES = 24
 # A content's codes and rows in the tables.
@@ -71,8 +71,8 @@ def estimate_run(request: Request) -> DryRunEstimate:
     if refit and any(view.name == LIGHT for view in baseline.views):
         unseen = min(TEACHER_SAMPLE, total) * len(pending) / max(total, 1)
         work += unseen * _measure(run, pending, (TEACHER,))[0] / cores
-    row = baseline.width * FEATURE_TYPE.itemsize
-    derived = fitted * (row + 1024) + total * OTHER_BYTES if refit else new * OTHER_BYTES
+    model_bytes = fitted * (baseline.width * FEATURE_TYPE.itemsize + 1024)
+    derived = model_bytes + total * OTHER_BYTES if refit else new * OTHER_BYTES
     return DryRunEstimate(
         seen=len(files),
         unchanged=unchanged,
@@ -82,7 +82,7 @@ def estimate_run(request: Request) -> DryRunEstimate:
         gone=gone,
         refit=refit,
         seconds=round(work + (FIXED_SECONDS if refit else 1), 1),
-        stored_bytes=round(new * (row + thumbnail) + derived),
+        stored_bytes=round(new * (baseline.packing.size + thumbnail) + derived),
         scratch_bytes=BACKENDS[run.settings.model].scratch_bytes(run.settings, fitted) * refit,
     )
 

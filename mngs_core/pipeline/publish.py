@@ -23,6 +23,7 @@ def publish(run: Encoded, executor: Executor) -> Finished:
         created=datetime.now(UTC),
         settings=baseline.settings,
         views=baseline.views,
+        packing=baseline.packing,
         sources=run.sources,
         exclude=baseline.exclude,
         counts=run.summary.counts,

@@ -13,6 +13,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from mngs_core.encoding.features import packing_for
 from mngs_core.models.mngs.tree import ClusterTree
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Failure, Request
@@ -29,6 +30,7 @@ from mngs_core.store.manifest import (
     Tuning,
     View,
 )
+from mngs_core.store.packing import Packing
 from mngs_core.store.runs import Workspace
 from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Storage
@@ -57,6 +59,13 @@ class Baseline:
     def model_is_current(self) -> bool:
         """Whether the base's model is whole, and was fitted with the wanted settings."""
         return bool(self.base and self.parts and self.base.settings == self.settings)
+
+    @property
+    def packing(self) -> Packing:
+        """The base's packing lasts as long as its views, so that its segments can stay."""
+        if self.base and self.base.views == self.views:
+            return self.base.packing
+        return packing_for(self.views, exact=self.settings.paper)
 
     @property
     def width(self) -> int:

@@ -33,7 +33,7 @@ class Collection:
         self.storage, self.manifest = storage, manifest
         # Mapped now, the version stays readable here even if it is pruned later.
         storage.hold(key for bundle in manifest.bundles() for key in _read_by_search(bundle))
-        self._segments = SegmentReader(storage, manifest.segments, manifest.width)
+        self._segments = SegmentReader(storage, manifest.segments, manifest.packing)
         table = read_parts(storage, manifest.parts, ("id", "segment", "row", "checksum", "cluster"))
         self.ids = id_array(table["id"])
         self.places = places_of(table)
@@ -91,6 +91,10 @@ class Collection:
 
     def features(self, rows: np.ndarray) -> np.ndarray:
         return self._segments.features(self.places.take(rows))
+
+    def packed(self, rows: np.ndarray) -> np.ndarray:
+        """Return the features as `manifest.packing` stores them."""
+        return self._segments.packed(self.places.take(rows))
 
     def feature_blocks(
         self, rows: np.ndarray, size: int = 2048

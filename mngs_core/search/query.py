@@ -16,7 +16,8 @@ from mngs_core.images.formats import MAX_FILE_BYTES
 from mngs_core.settings import STUDENT, vectors_of
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Manifest, View
-from mngs_core.store.segments import FEATURE_TYPE, content_id
+from mngs_core.store.packing import FEATURE_TYPE
+from mngs_core.store.segments import content_id
 from mngs_core.store.storage.base import Storage
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ def describe(
             image = decode(query, preprocessors=preprocessors)
     except ImageError as error:
         raise ImageError(f"{path}: {error}" if path else str(error)) from None
-    values = extractor.describe([image], manifest.views)[0].astype(np.float32)
+    [values] = manifest.packing.round(extractor.describe([image], manifest.views)).astype("f4")
     only = tuple(view.name for view in computed) if len(computed) < len(manifest.views) else ()
     return _with_light(Features(manifest.views, values, id, path, only), manifest, storage)
 
@@ -128,7 +129,7 @@ def _with_light(features: Features, manifest: Manifest, storage: Storage) -> Fea
 
     rows = features.values.astype(FEATURE_TYPE)[None]
     fill_light(rows, manifest.views, load_distillation(storage, own))
-    return replace(features, values=rows[0].astype(np.float32), distillation=own)
+    return replace(features, values=manifest.packing.round(rows)[0].astype("f4"), distillation=own)
 
 
 def text_view(manifest: Manifest) -> View | None:

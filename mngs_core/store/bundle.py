@@ -54,12 +54,7 @@ class Bundle(Record):
         return {name: self.array(storage, name) for name in names if name not in self.objects}
 
     def table(self, storage: Storage, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        data = self.bytes(storage, f"{name}.parquet")
-        # Arrow's threads may let go of the file after the read has returned. Were its bytes
-        # Python's, that would abort a process that is about to end.
-        copy = pa.allocate_buffer(len(data))
-        pa.FixedSizeBufferWriter(copy).write(data)
-        return pq.ParquetFile(pa.BufferReader(copy)).read(columns).combine_chunks()
+        return open_parquet(self.bytes(storage, f"{name}.parquet")).read(columns).combine_chunks()
 
     def fields[Fields](self, storage: Storage, kind: type[Fields]) -> Fields:
         """Rebuild the dataclass that `fields_of` stored."""
@@ -95,6 +90,15 @@ def write_bundle(
     storage.write({f"{folder}/{name}": data for name, data in objects.items()}, durable=durable)
     sums = {name: (len(data), f"{checksum(data):016x}") for name, data in objects.items()}
     return Bundle(folder=folder, objects=sums)
+
+
+def open_parquet(data: Bytes) -> pq.ParquetFile:
+    """Open a stored table. Page checksums are verified, where it has any."""
+    # Arrow's threads may let go of the file after a read has returned. Were its bytes
+    # Python's, that would abort a process that is about to end.
+    copy = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(copy).write(data)
+    return pq.ParquetFile(pa.BufferReader(copy), page_checksum_verification=True)
 
 
 def _chunk_name(name: str, dimensions: int) -> str:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from mngs_core.errors import MngsError
 from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle, Record
+from mngs_core.store.packing import Packing
 from mngs_core.store.storage.base import Bytes, checksum
 
 FORMAT = 2
@@ -119,6 +120,10 @@ class Manifest(Record):
     settings: Settings
     views: tuple[View, ...]
     """The columns of every segment's features, in order."""
+    packing: Packing = Field(
+        default_factory=lambda fields: Packing.of(view.width for view in fields["views"])
+    )
+    """How those columns are stored. A manifest that does not say has float16."""
     sources: tuple[Source, ...]
     exclude: tuple[str, ...]
     counts: Counts

@@ -10,9 +10,9 @@ import pyarrow as pa
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.files import ID
 from mngs_core.store.manifest import Segment
+from mngs_core.store.packing import Packing
 from mngs_core.store.storage.base import Bytes, Span, Storage, checksum
 
-FEATURE_TYPE = np.dtype(np.float16)
 THUMBNAILS = "thumbnails.bin"
 
 # What the decoder reports for each content.
@@ -59,20 +59,36 @@ def places_of(table: pa.Table) -> np.ndarray:
 def write_segment(
     write: Callable[[Mapping[str, Any]], Bundle],
     info: pa.Table,
-    features: np.ndarray,
+    packing: Packing,
+    packed: np.ndarray,
     thumbnails: Sequence[Bytes],
 ) -> Segment:
-    features = np.ascontiguousarray(features, FEATURE_TYPE)
+    """Store contents, whose features are rows from `packing.pack`."""
     sizes = np.array([len(thumbnail) for thumbnail in thumbnails], np.int64)
     columns = {
         **{name: info[name] for name in IMAGE_INFO.names},
-        "checksum": np.array([checksum(row) for row in features.view(np.uint8)], np.uint64),
+        "checksum": np.array([checksum(row) for row in packed], np.uint64),
         "thumbnail_start": np.cumsum(sizes) - sizes,
         "thumbnail_size": sizes,
         "thumbnail_checksum": np.array([checksum(one) for one in thumbnails], np.uint64),
     }
+    features = packing.unpack(packed) if packing.is_plain else packed
     items = {"contents": pa.table(columns), "features": features, THUMBNAILS: b"".join(thumbnails)}
-    return Segment(bundle=write(items), rows=len(features))
+    return Segment(bundle=write(items), rows=len(packed))
+
+
+def read_features(storage: Storage, segment: Segment, packing: Packing) -> np.ndarray:
+    """Return the features of a whole segment."""
+    return packing.unpack(segment.bundle.array(storage, "features").view(np.uint8))
+
+
+def select_segments(
+    segments: Sequence[Segment], places: np.ndarray
+) -> tuple[list[Segment], np.ndarray]:
+    """Return only the segments that `places` lie in, and the places among those, for a task."""
+    places = places.copy()
+    used, places["segment"] = np.unique(places["segment"], return_inverse=True)
+    return [segments[number] for number in used], places
 
 
 def read_contents(
@@ -87,16 +103,20 @@ def read_contents(
 class SegmentReader:
     """Reads single rows from a list of segments, and verifies each by its own checksum."""
 
-    def __init__(self, storage: Storage, segments: Sequence[Segment], width: int) -> None:
-        self._storage, self._width = storage, width
+    def __init__(self, storage: Storage, segments: Sequence[Segment], packing: Packing) -> None:
+        self._storage, self._packing, self._size = storage, packing, packing.size
         self._features = [segment.bundle.chunk_key("features") for segment in segments]
         self._thumbnails = thumbnail_keys(segments)
 
     def features(self, places: np.ndarray) -> np.ndarray:
-        keys, size = self._features, self._width * FEATURE_TYPE.itemsize
+        return self._packing.unpack(self.packed(places))
+
+    def packed(self, places: np.ndarray) -> np.ndarray:
+        """Return the rows as they are stored, uint8 (n, size)."""
+        keys, size = self._features, self._size
         spans = [Span(keys[key], row * size, size, digest) for key, row, digest in places.tolist()]
         data = b"".join(self._storage.load_spans(spans))
-        return np.frombuffer(data, FEATURE_TYPE).reshape(-1, self._width)
+        return np.frombuffer(data, np.uint8).reshape(-1, size)
 
     def thumbnails(self, contents: pa.Table) -> list[Bytes]:
         return read_thumbnails(self._storage, self._thumbnails, contents)

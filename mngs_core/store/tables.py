@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mngs_core.errors import CorruptionError
+from mngs_core.store.bundle import open_parquet
 from mngs_core.store.storage.base import Storage
 
 
@@ -15,12 +16,8 @@ def encode_table(table: pa.Table) -> bytes:
 
 def decode_table(storage: Storage, key: str) -> pa.Table:
     data, kind = storage.get(key), key.partition("/")[0]
-    # Arrow may let go of the bytes after the read has returned, so they must be its own.
-    copy = pa.allocate_buffer(len(data))
-    pa.FixedSizeBufferWriter(copy).write(data)
     try:
-        file = pq.ParquetFile(pa.BufferReader(copy), page_checksum_verification=True)
-        return file.read(use_threads=False)
+        return open_parquet(data).read(use_threads=False)
     except pa.ArrowException, OSError, ValueError:
         raise CorruptionError(
             f"the {kind} in {storage.location}/{key} are damaged, and cannot be computed again: "

@@ -11,7 +11,8 @@ from mngs_core.search.collection import Collection
 from mngs_core.search.searcher import Searcher
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Segment
-from mngs_core.store.segments import SegmentReader
+from mngs_core.store.packing import Packing
+from mngs_core.store.segments import SegmentReader, select_segments
 from mngs_core.store.storage import open_storage
 from mngs_core.views import is_learned
 
@@ -29,26 +30,25 @@ class StoredFeatures:
     location: str
     segments: list[Segment]
     places: np.ndarray
-    width: int
+    packing: Packing
 
     @classmethod
     def of(cls, collection: Collection, rows: np.ndarray) -> Self:
         manifest = collection.manifest
         location, places = collection.storage.location, collection.places[rows]
-        return cls(location, manifest.segments, places, manifest.width)
+        return cls(location, manifest.segments, places, manifest.packing)
 
     def blocks(self) -> list[Self]:
         """Cut the rows into blocks, each of which names only the segments that it reads."""
         blocks = []
         for start in range(0, len(self.places), BLOCK_ROWS):
-            places = self.places[start : start + BLOCK_ROWS].copy()
-            used, places["segment"] = np.unique(places["segment"], return_inverse=True)
-            blocks.append(replace(self, segments=[self.segments[n] for n in used], places=places))
+            used, places = select_segments(self.segments, self.places[start : start + BLOCK_ROWS])
+            blocks.append(replace(self, segments=used, places=places))
         return blocks
 
     def read(self) -> np.ndarray:
         storage = open_storage(self.location, cached=True)
-        return SegmentReader(storage, self.segments, self.width).features(self.places)
+        return SegmentReader(storage, self.segments, self.packing).features(self.places)
 
 
 def best_vectors(index: Searcher) -> str:

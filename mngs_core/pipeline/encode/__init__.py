@@ -20,9 +20,16 @@ from mngs_core.search.ann import quantizer
 from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.bundle import Bundle, Record, fields_of
 from mngs_core.store.manifest import Model, Part, Segment
+from mngs_core.store.packing import Packing
 from mngs_core.store.parts import read_parts
 from mngs_core.store.runs import Workspace
-from mngs_core.store.segments import SegmentReader, id_array, places_of, read_contents
+from mngs_core.store.segments import (
+    SegmentReader,
+    id_array,
+    places_of,
+    read_contents,
+    read_features,
+)
 
 TASK_ROWS = 2048
 
@@ -45,7 +52,7 @@ def encode(run: Modelled, executor: Executor) -> Encoded:
         "encode",
         run.workspace,
         _encode,
-        [(run.model, group) for group in groups],
+        [(run.model, run.baseline.packing, group) for group in groups],
         sizes=[sum(len(rows) for _, rows in group) for group in groups],
         unit="images",
     )
@@ -87,12 +94,12 @@ def _fit_quantizer(
     stored_fusion: Bundle,
     segments: list[Segment],
     places: np.ndarray,
-    width: int,
+    packing: Packing,
     population: int,
     seed: int,
 ) -> Bundle:
     fusion = stored_fusion.fields(workspace.storage, Fusion)
-    reader = SegmentReader(workspace.storage, segments, width)
+    reader = SegmentReader(workspace.storage, segments, packing)
     blocks = (
         fusion.linearise(
             *fusion.place(reader.features(places[start : start + quantizer.MIN_SAMPLE]))
@@ -121,7 +128,7 @@ def _group(
 
 
 def _encode(
-    workspace: Workspace, model: Model, group: list[tuple[Segment, np.ndarray]]
+    workspace: Workspace, model: Model, packing: Packing, group: list[tuple[Segment, np.ndarray]]
 ) -> EncodedPart:
     storage = workspace.storage
     table = pa.concat_tables(
@@ -129,7 +136,7 @@ def _encode(
         for number, (segment, rows) in enumerate(group)
     )
     features = np.vstack(
-        [segment.bundle.array(storage, "features")[rows] for segment, rows in group],
+        [read_features(storage, segment, packing)[rows] for segment, rows in group],
         dtype=np.float32,
     )
     encoder = open_encoder(storage, model)

@@ -17,6 +17,7 @@ from mngs_core.pipeline.state import Modelled
 from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Part, Segment
+from mngs_core.store.packing import Packing
 from mngs_core.store.parts import read_parts
 from mngs_core.store.runs import Workspace
 from mngs_core.store.segments import SegmentReader, id_array, places_of, write_segment
@@ -74,7 +75,7 @@ def compact_parts(
         if size(part) < part.rows or any(one.bundle.folder in stale for one in part.segments)
     ]
     groups += [[(part, live[part.bundle.folder])] for part in purged]
-    jobs = [(group, sorted(stale), run.baseline.width) for group in groups]
+    jobs = [(group, sorted(stale), run.baseline.packing) for group in groups]
     merged = executor.map_checkpointed("encode", run.workspace, _merge, jobs, unit=None)
     return (*(part for part in staying if part not in purged), *merged)
 
@@ -113,7 +114,7 @@ def write_part(
 
 
 def _merge(
-    workspace: Workspace, group: list[tuple[Part, np.ndarray]], stale: list[str], width: int
+    workspace: Workspace, group: list[tuple[Part, np.ndarray]], stale: list[str], packing: Packing
 ) -> Part:
     """Store the parts' live rows as one part. A lone part that has a graph keeps it."""
     storage, parts = workspace.storage, [part for part, _ in group]
@@ -125,7 +126,7 @@ def _merge(
     arrays = {name: np.concatenate([one[name] for one in stored])[live] for name in stored[0]}
     segments = [segment for part in parts for segment in part.segments]
     whole = read_parts(storage, parts)
-    table, segments = _compact(workspace, whole.filter(live), segments, set(stale), width)
+    table, segments = _compact(workspace, whole.filter(live), segments, set(stale), packing)
     write = functools.partial(workspace.write, "parts")
     part = write_part(write, table, arrays, segments, n_lists)
     if not parts[0].graph:
@@ -138,7 +139,11 @@ def _merge(
 
 
 def _compact(
-    workspace: Workspace, table: pa.Table, segments: list[Segment], stale: set[str], width: int
+    workspace: Workspace,
+    table: pa.Table,
+    segments: list[Segment],
+    stale: set[str],
+    packing: Packing,
 ) -> tuple[pa.Table, list[Segment]]:
     """Rewrite the stale, the small and the mostly unused segments as few full ones."""
     places = places_of(table)
@@ -151,7 +156,7 @@ def _compact(
     columns = {name: table[name].to_numpy().copy() for name in ("row", "thumbnail_start")}
     columns["segment"] = (np.cumsum(~rewritten, dtype=np.int32) - 1)[places["segment"]]
 
-    reader = SegmentReader(workspace.storage, segments, width)
+    reader = SegmentReader(workspace.storage, segments, packing)
     write = functools.partial(workspace.write, "segments")
     moving = np.flatnonzero(rewritten[places["segment"]])
     moving = moving[np.lexsort((places["row"][moving], places["segment"][moving]))]
@@ -161,8 +166,8 @@ def _compact(
         sizes = contents["thumbnail_size"].to_numpy()
         columns["segment"][rows], columns["row"][rows] = len(kept), np.arange(len(rows))
         columns["thumbnail_start"][rows] = np.cumsum(sizes) - sizes
-        features, thumbnails = reader.features(places[rows]), reader.thumbnails(contents)
-        kept.append(write_segment(write, contents, features, thumbnails))
+        packed, thumbnails = reader.packed(places[rows]), reader.thumbnails(contents)
+        kept.append(write_segment(write, contents, packing, packed, thumbnails))
     for name, values in columns.items():
         table = table.set_column(table.schema.get_field_index(name), name, pa.array(values))
     return table, kept

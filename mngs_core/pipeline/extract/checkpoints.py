@@ -94,10 +94,8 @@ class FinishedShards:
     def _load(self, key: str) -> _Loaded | None:
         workspace = self._run.workspace
         shard = workspace.load_checkpoint(key, ShardCheckpoint)
-        if shard is None or (shard.views, shard.signatures) != (
-            self._run.baseline.views,
-            SIGNATURES,
-        ):
+        wanted = self._run.baseline.views, self._run.baseline.packing, SIGNATURES
+        if shard is None or (shard.views, shard.packing, shard.signatures) != wanted:
             return None
         try:
             contents = None

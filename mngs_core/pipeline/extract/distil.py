@@ -29,15 +29,16 @@ from mngs_core.store.arrow_ops import index_in, is_first
 from mngs_core.store.bundle import Bundle, fields_of
 from mngs_core.store.files import having
 from mngs_core.store.manifest import Segment, View
+from mngs_core.store.packing import FEATURE_TYPE, Packing
 from mngs_core.store.parts import PLACE_COLUMNS, read_parts
 from mngs_core.store.runs import Workspace
 from mngs_core.store.segments import (
-    FEATURE_TYPE,
     SegmentReader,
     content_id,
     id_array,
     id_column,
     places_of,
+    read_features,
     write_segment,
 )
 from mngs_core.views.learned import presets
@@ -58,7 +59,8 @@ def distil_light(run: Extracted, executor: Executor) -> Extracted:
     kept = None if run.refit or not earlier else _without_removed(run, earlier, contents["id"])
     distillation = kept or _distil_sample(run, executor, earlier)
     first = len(run.baseline.segments) if kept or distillation == earlier else 0
-    jobs = [(segment, distillation, run.baseline.views) for segment in run.segments[first:]]
+    layout = run.baseline.views, run.baseline.packing
+    jobs = [(segment, distillation, *layout) for segment in run.segments[first:]]
     filled = executor.map_checkpointed("extract", run.workspace, _fill_segment, jobs, unit=None)
     files = run.tables.table(run.storage, "files")
     contents = _with_checksums(run, contents, first, filled)
@@ -98,7 +100,7 @@ def _without_removed(run: Extracted, earlier: Bundle, live: pa.ChunkedArray) -> 
 
 
 def _distil_sample(run: Extracted, executor: Executor, earlier: Bundle | None) -> Bundle:
-    ids, segments, places, width = HashSampler(run).draw(slice(TEACHER_SAMPLE))
+    ids, segments, places, packing = HashSampler(run).draw(slice(TEACHER_SAMPLE))
     if earlier and np.array_equal(ids, earlier.array(run.storage, "ids")):
         return earlier
     sample = id_column(ids)
@@ -112,7 +114,7 @@ def _distil_sample(run: Extracted, executor: Executor, earlier: Bundle | None) -
             f"{np.count_nonzero(~answered):,} of the {len(ids):,} files that the large model has "
             "to see are out of reach, or changed during the run; nothing was changed"
         )
-    features = SegmentReader(run.storage, segments, width).features(places[answered])
+    features = SegmentReader(run.storage, segments, packing).features(places[answered])
     inputs = np.ascontiguousarray(features[:, student_columns(run.baseline.views)])
     targets = np.vstack([vectors for _, vectors in answers])[rows[answered]]
     job = (ids[answered], inputs, targets)
@@ -136,7 +138,8 @@ def _stored_answers(run: Extracted, earlier: Bundle | None, sample: pa.Array) ->
         with contextlib.suppress(CorruptionError):
             known = read_parts(storage, base.parts, PLACE_COLUMNS)
             known = known.filter(index_in(known["id"], sample) >= 0)
-            features = SegmentReader(storage, base.segments, base.width).features(places_of(known))
+            reader = SegmentReader(storage, base.segments, base.packing)
+            features = reader.features(places_of(known))
             answers.append((id_array(known["id"]), features[:, columns_of(base.views)[TEACHER]]))
     return answers
 
@@ -185,16 +188,21 @@ def _fit(workspace: Workspace, ids: np.ndarray, *arrays: np.ndarray) -> Bundle:
 
 
 def _fill_segment(
-    workspace: Workspace, segment: Segment, distillation: Bundle, views: tuple[View, ...]
+    workspace: Workspace,
+    segment: Segment,
+    distillation: Bundle,
+    views: tuple[View, ...],
+    packing: Packing,
 ) -> Segment:
     storage = workspace.storage
-    features = segment.bundle.array(storage, "features").copy()
+    features = read_features(storage, segment, packing).copy()
     fill_light(features, views, load_distillation(storage, distillation))
     info = segment.bundle.table(storage, "contents")
-    thumbnails = SegmentReader(storage, [segment], features.shape[1]).thumbnails(
+    thumbnails = SegmentReader(storage, [segment], packing).thumbnails(
         info.append_column("segment", pa.array(np.zeros(len(info), np.int32)))
     )
-    return write_segment(functools.partial(workspace.write, "segments"), info, features, thumbnails)
+    write = functools.partial(workspace.write, "segments")
+    return write_segment(write, info, packing, packing.pack(features), thumbnails)
 
 
 def _with_checksums(

@@ -16,8 +16,9 @@ from mngs_core.pipeline.state import Listed
 from mngs_core.settings import vectors_of
 from mngs_core.store.arrow_ops import index_in, take_or_null, texts, to_mask
 from mngs_core.store.manifest import Manifest, Segment, View
+from mngs_core.store.packing import FEATURE_TYPE, Packing
 from mngs_core.store.parts import PLACE_COLUMNS, read_file_places
-from mngs_core.store.segments import FEATURE_TYPE, SegmentReader, places_of
+from mngs_core.store.segments import SegmentReader, places_of
 from mngs_core.store.storage.base import Storage
 
 
@@ -27,6 +28,7 @@ class PreviousFeatures:
 
     views: tuple[View, ...] = ()
     segments: dict[int, Segment] = field(default_factory=dict)
+    packing: Packing | None = None
 
     def for_entries(self, entries: pa.Table) -> PreviousFeatures:
         numbers = entries["segment"].drop_null().unique().to_pylist() if self.views else ()
@@ -46,10 +48,9 @@ def add_earlier(
             places = take_or_null(earlier, index_in(entries["address"], earlier["address"]))
             for name in PLACE_COLUMNS:
                 entries = entries.append_column(name, places[name])
-            shared = set(base.views) & set(wanted)
-            return entries, PreviousFeatures(
-                base.views, dict(enumerate(base.segments))
-            ) if shared else PreviousFeatures()
+            if set(base.views) & set(wanted):
+                segments = dict(enumerate(base.segments))
+                return entries, PreviousFeatures(base.views, segments, base.packing)
     return entries, PreviousFeatures()
 
 
@@ -105,12 +106,12 @@ class PrecomputedFeatures:
             view: span for view, span in columns_of(previous.views).items() if view in wanted
         }
         self._earlier: dict[bytes, np.ndarray] = {}
-        if previous.segments:
+        if previous.segments and previous.packing:
             known = entries.select(PLACE_COLUMNS).drop_null()
             numbers, places = sorted(previous.segments), places_of(known)
             places["segment"] = np.searchsorted(numbers, places["segment"])
             segments = [previous.segments[number] for number in numbers]
-            reader = SegmentReader(storage, segments, sum(view.width for view in previous.views))
+            reader = SegmentReader(storage, segments, previous.packing)
             with contextlib.suppress(CorruptionError):  # they are computed again
                 self._earlier = dict(
                     zip(known["id"].to_pylist(), reader.features(places), strict=True)

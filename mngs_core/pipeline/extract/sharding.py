@@ -49,7 +49,14 @@ def read_pending(run: Scanned, executor: Executor, pending: pa.Table) -> int:
         threads = 1 if run.request.scheduler else max(1, executor.size // len(tasks))
     root, bulk = not run.settings.paper, len(pending) >= WORTH_A_GPU
     config = ExtractConfig(
-        run.workspace, baseline.views, root, run.known_ids, previous, threads, bulk
+        run.workspace,
+        baseline.views,
+        baseline.packing,
+        root,
+        run.known_ids,
+        previous,
+        threads,
+        bulk,
     )
     if not run.request.scheduler:  # compile once, with every core, and fail before any work
         for text in config.extractor(tuple(models)).load():

@@ -24,6 +24,7 @@ from mngs_core.pipeline.scan.listing import describe_error
 from mngs_core.store.bundle import Bundle, Record
 from mngs_core.store.files import FILES
 from mngs_core.store.manifest import Segment, View
+from mngs_core.store.packing import Packing
 from mngs_core.store.properties import to_table
 from mngs_core.store.runs import Workspace
 from mngs_core.store.segments import IMAGE_INFO, content_id, write_segment
@@ -41,6 +42,7 @@ class ExtractConfig:
 
     workspace: Workspace
     views: tuple[View, ...]
+    packing: Packing
     rooted: bool
     known: Bundle
     """The ``complete`` and the ``lacking`` ids, as two rows of integers sorted by the first,
@@ -59,6 +61,7 @@ class ShardCheckpoint(Record):
     """The checkpoint of a finished shard, by which a later run resumes."""
 
     views: tuple[View, ...]
+    packing: Packing
     signatures: dict[str, str]
     """Those of the properties."""
     outcomes: Bundle
@@ -115,7 +118,7 @@ class _Contents:
         self.errors: dict[bytes, MngsError] = {}
         self.info: dict[bytes, tuple[object, ...]] = {}
         self.properties: dict[bytes, dict[str, Any]] = {}
-        self._features: list[np.ndarray] = []
+        self._packed: list[np.ndarray] = []
         self._thumbnails: list[bytes] = []
 
     def offer(
@@ -140,8 +143,8 @@ class _Contents:
             return None
         info = pa.table(list(zip(*self.info.values(), strict=True)), schema=IMAGE_INFO)
         write = functools.partial(self._config.workspace.write, "segments")
-        features = np.concatenate(self._features)
-        return write_segment(write, info, features, self._thumbnails)
+        packed = np.concatenate(self._packed)
+        return write_segment(write, info, self._config.packing, packed, self._thumbnails)
 
     def decode(self) -> None:
         waiting, self._waiting, self._waiting_bytes = self._waiting, {}, 0
@@ -186,7 +189,7 @@ class _Contents:
             computed = extractor.describe(images, self._config.views)
             # One of the two is 0 in every column, and bits are quicker than float16 sums.
             computed.view(np.uint16)[:] |= np.stack(rows).view(np.uint16)
-            self._features.append(computed)
+            self._packed.append(self._config.packing.pack(computed))
 
 
 def _extract_shard(
@@ -224,6 +227,7 @@ def _store_shard(config: ExtractConfig, contents: _Contents, outcomes: pa.Table)
         writing = aside.submit(workspace.scratch, tables, durable=True)
         shard = ShardCheckpoint(
             views=config.views,
+            packing=config.packing,
             signatures=SIGNATURES,
             segment=contents.store(),
             outcomes=writing.result(),

@@ -64,8 +64,8 @@ def _measure(
     bandwidths = np.array(fitted.bandwidths, np.float32)
     fusion = fit_fusion(sample, widths, bandwidths, weights, centred=not settings.paper)
     if labelled:
-        labels, segments, places = labelled
-        features = SegmentReader(workspace.storage, segments, sum(widths)).features(places)
+        labels, segments, places, packing = labelled
+        features = SegmentReader(workspace.storage, segments, packing).features(places)
         fusion = replace(fusion, weights=fit_weights(fusion, features, labels))
     shares = kernel.normalize_weights(fusion.weights.tolist(), len(views))
     learned = {"kernel": replace(fitted, weights=shares), "fusion": fusion}

@@ -5,8 +5,9 @@ import numpy as np
 from mngs_core.pipeline.state import Extracted
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Segment
+from mngs_core.store.packing import Packing
 from mngs_core.store.runs import Workspace
-from mngs_core.store.segments import SegmentReader, id_array, places_of
+from mngs_core.store.segments import SegmentReader, id_array, places_of, select_segments
 
 
 class HashSampler:
@@ -20,23 +21,26 @@ class HashSampler:
         ids = id_array(contents["id"])
         order = np.argsort(_mix(ids[:, 0] ^ _mix(np.array([run.settings.seed + 1], np.uint64))))
         self._ids, self._places = ids[order], places_of(contents)[order]
-        self._segments, self._width = run.segments, run.baseline.width
+        self._segments, self._packing = run.segments, run.baseline.packing
 
     def __len__(self) -> int:
         return len(self._ids)
 
-    def draw(self, rows: slice) -> tuple[np.ndarray, list[Segment], np.ndarray, int]:
+    def draw(self, rows: slice) -> tuple[np.ndarray, list[Segment], np.ndarray, Packing]:
         """Return the arguments of `gather`, which name only the segments in use."""
-        places = self._places[rows].copy()
-        used, places["segment"] = np.unique(places["segment"], return_inverse=True)
-        return self._ids[rows], [self._segments[one] for one in used], places, self._width
+        segments, places = select_segments(self._segments, self._places[rows])
+        return self._ids[rows], segments, places, self._packing
 
 
 def gather(
-    workspace: Workspace, ids: np.ndarray, segments: list[Segment], places: np.ndarray, width: int
+    workspace: Workspace,
+    ids: np.ndarray,
+    segments: list[Segment],
+    places: np.ndarray,
+    packing: Packing,
 ) -> Bundle:
     """Copy a sample into the model, where no later change to the collection can touch it."""
-    features = SegmentReader(workspace.storage, segments, width).features(places)
+    features = SegmentReader(workspace.storage, segments, packing).features(places)
     return workspace.write("models", {"ids": ids, "features": features})
 
 

@@ -13,6 +13,7 @@ from mngs_core.settings import LIGHT, STUDENT, Settings
 from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.files import having, with_addresses
 from mngs_core.store.manifest import Segment, View
+from mngs_core.store.packing import Packing
 from mngs_core.store.segments import id_column
 from mngs_core.views import is_learned
 
@@ -20,7 +21,7 @@ LABELS_PREFIX = "labels:"
 GALLERY, QUERIES = 1500, 400
 
 # Labels, then what a `SegmentReader` needs to read their features.
-Labelled = tuple[np.ndarray, list[Segment], np.ndarray]
+Labelled = tuple[np.ndarray, list[Segment], np.ndarray, Packing]
 
 
 def view_weights(views: tuple[View, ...], settings: Settings) -> np.ndarray:
@@ -46,7 +47,7 @@ def draw_labelled(run: Extracted, sampler: HashSampler) -> Labelled | None:
     by_file, _ = labels_of(
         with_addresses(files.select(("source", "path", "metadata")), run.sources), column
     )
-    ids, segments, places, _ = sampler.draw(slice(None))
+    ids, segments, places, packing = sampler.draw(slice(None))
     labels = np.full(len(ids), -1)
     np.maximum.at(labels, index_in(files["id"], id_column(ids)), by_file)
     # A label with a single image makes no query, so a sample must not be spent on those.
@@ -60,7 +61,7 @@ def draw_labelled(run: Extracted, sampler: HashSampler) -> Labelled | None:
     # Many small classes are sampled by class, or no two images of the sample would share one.
     firsts = labels[drawn][np.sort(np.unique(labels[drawn], return_index=True)[1])]
     drawn = drawn[np.isin(labels[drawn], firsts[: GALLERY // 10])][:GALLERY]
-    return labels[drawn], segments, places[drawn]
+    return labels[drawn], segments, places[drawn], packing
 
 
 def fit_weights(fusion: Fusion, features: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ def _still_holds(storage: Storage, base: Manifest, view: View, vectors: Vectors)
     files = read_file_places(storage, base)
     rows = vectors.find(texts(files["address"]), texts(files["path"]))
     files, rows = files.filter(rows >= 0), rows[rows >= 0]
-    reader, places = SegmentReader(storage, base.segments, base.width), places_of(files)
+    reader, places = SegmentReader(storage, base.segments, base.packing), places_of(files)
     same = np.empty(len(rows), bool)
     for start in range(0, len(rows), _COMPARED_AT_ONCE):
         some = slice(start, start + _COMPARED_AT_ONCE)

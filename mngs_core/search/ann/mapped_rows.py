@@ -3,7 +3,7 @@
 import numpy as np
 
 from mngs_core.search.collection import Collection
-from mngs_core.store.segments import FEATURE_TYPE
+from mngs_core.store.packing import FEATURE_TYPE
 from mngs_core.store.storage.local import LocalStorage
 
 
