@@ -74,14 +74,15 @@ def mean_distances(
     """
     from mngs_core.search.ann.kernels import add_distances
 
-    features, bounds = index.ranker.features, index.ranker.fusion.bounds
+    features = index.ranker.features
+    layout = features.packing, index.ranker.fusion.bounds
     compared, totals = near.neighbours[rows, COMPARED], np.zeros(len(rows))
     for start in range(0, len(rows), _BLOCK):
         block = slice(start, start + _BLOCK)
         own, _held = features.locate(rows[block])
         for others in compared[block].T:
             theirs, _also_held = features.locate(np.where(others < 0, rows[block], others))
-            add_distances(own, theirs, bounds, factors.astype(np.float64), totals[block])
+            add_distances(own, theirs, *layout, factors.astype(np.float64), totals[block])
     counts = (compared >= 0).sum(axis=1)
     return np.divide(totals, counts, out=np.full(len(rows), np.nan), where=counts > 0)
 

@@ -4,86 +4,42 @@ import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from mngs_core._jit import jit_entry, jit_routine
+from mngs_core.search.ann.intrinsics import (
+    CACHE_LINE_BYTES,
+    add_product,
+    address_of,
+    dot_codes,
+    from_half,
+    pointer,
+    prefetch,
+)
 from mngs_core.search.ann.quantizer import WIDTH
+from mngs_core.store.packing import STEP_BYTES
 
-# A float16's bits, moved into a float32's positions, are short by this power of two.
-_HALF_TO_SINGLE = 2.0**112
-_SIGN_AND_MAGNITUDE = 0x8FFFE000 - 2**32
 # Prefetching an int8 code this many rows ahead hides the wait for memory.
 _PREFETCH_ROWS = 48
-_CACHE_LINE_BYTES = 64
 
 
-@intrinsic
-def _from_half(context: Any, bits: Any) -> Any:
-    """Read bits as a float16. Unlike LLVM's own conversion, this vectorises on any CPU."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word, single = ir.IntType(32), ir.FloatType()
-        moved = builder.shl(builder.sext(arguments[0], word), word(13))
-        value = builder.bitcast(builder.and_(moved, word(_SIGN_AND_MAGNITUDE)), single)
-        return builder.fmul(value, single(_HALF_TO_SINGLE))
-
-    return types.float32(types.int16), generate
-
-
-@intrinsic
-def _add(context: Any, total: Any, term: Any) -> Any:
-    """Add in a way that the compiler may reorder, as it must to vectorise a sum."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fadd(*arguments, flags=("reassoc",))
-
-    return types.float32(types.float32, types.float32), generate
-
-
-@intrinsic
-def _dot(context: Any, codes: Any, row: Any, query: Any) -> Any:
-    """Multiply an int8 row by an int16 query in one operation: a loop takes twice as long."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word, wide = ir.IntType(32), ir.VectorType(ir.IntType(32), WIDTH)
-
-        def load(position: int, bits: int, offset: Any) -> Any:
-            array = context.make_array(signature.args[position])(
-                context, builder, arguments[position]
-            )
-            vector = ir.VectorType(ir.IntType(bits), WIDTH)
-            address = builder.gep(builder.bitcast(array.data, vector.as_pointer()), [offset])
-            return builder.sext(builder.load(address, align=1), wide)
-
-        products = builder.mul(load(0, 8, arguments[1]), load(2, 16, word(0)))
-        name, kind = f"llvm.vector.reduce.add.v{WIDTH}i32", ir.FunctionType(word, [wide])
-        return builder.call(builder.module.declare_intrinsic(name, fnty=kind), [products])
-
-    return types.int32(codes, row, query), generate
-
-
-@intrinsic
-def _prefetch(context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word, pointer = ir.IntType(32), builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(prefetch, [pointer, word(0), word(3), word(1)])
-
-    return types.void(types.int64), generate
-
-
-@intrinsic
-def _halves_at(context: Any, address: Any) -> Any:
-    """Return a pointer to float16 values, typed as int16."""
-    pointer = types.CPointer(types.int16)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(pointer))
-
-    return pointer(types.int64), generate
+@jit_routine
+def _unpack(row: int, packing: np.ndarray, view: int, width: int, out: np.ndarray) -> None:
+    """Write a view of the stored row at an address as float32. `packing` is `Packing.table`."""
+    first, bits, zero = row + packing[view, 0], packing[view, 1], np.float32(packing[view, 2])
+    if bits == 16:
+        halves = pointer(first, np.int16)
+        for j in range(width):
+            out[j] = from_half(halves[j])
+        return
+    codes, step = pointer(first, np.uint8), pointer(first - STEP_BYTES, np.float32)[0]
+    if bits == 8:
+        for j in range(width):
+            out[j] = add_product(-step * zero, step, np.float32(codes[j]))
+        return
+    high = pointer(address_of(out) + 4 * (width // 2), np.float32)
+    for j in range(width // 2):
+        out[j] = step * np.float32(np.uint8(codes[j] & 15))
+        high[j] = step * np.float32(np.uint8(codes[j] >> 4))
 
 
 @jit_routine
@@ -91,7 +47,7 @@ def _closeness(x: np.ndarray, mean: np.ndarray, exponent: float) -> float:
     """Return e(x) of `Fusion`."""
     total = np.float32(0)
     for j in range(len(x)):
-        total = _add(total, (x[j] - mean[j]) * (x[j] - mean[j]))
+        total = add_product(total, x[j] - mean[j], x[j] - mean[j])
     return math.exp(total * exponent)
 
 
@@ -125,6 +81,7 @@ def project_examples(
 @jit_entry
 def score_rows(
     addresses: np.ndarray,
+    packing: np.ndarray,
     examples: np.ndarray,
     shares: np.ndarray,
     weights: np.ndarray,
@@ -142,21 +99,22 @@ def score_rows(
         start, stop, exponent = bounds[view], bounds[view + 1], -0.5 / constants[view, 0] ** 2
         for n in range(len(examples)):
             closeness[n, view] = _closeness(examples[n, start:stop], mean[start:stop], exponent)
+    x = np.empty(len(mean), np.float32)
     for i in range(len(addresses)):
         following = addresses[min(i + 1, len(addresses) - 1)]
         for view in range(len(constants)):
             start, stop, c = bounds[view], bounds[view + 1], constants[view, 1]
-            for line in range(2 * start, 2 * stop, _CACHE_LINE_BYTES):
-                _prefetch(following + line)
-            x, centre = _halves_at(addresses[i] + 2 * start), mean[start:stop]
+            for line in range(0, (stop - start) * packing[view, 1] // 8, CACHE_LINE_BYTES):
+                prefetch(following + packing[view, 0] + line)
+            _unpack(addresses[i], packing, view, stop - start, x)
+            centre = mean[start:stop]
             exponent = -0.5 / constants[view, 0] ** 2
             for n in range(len(examples)):
                 y, own = examples[n, start:stop], closeness[n, view]
                 to_query = to_mean = np.float32(0)
                 for j in range(len(y)):
-                    value = _from_half(x[j])
-                    to_query = _add(to_query, (value - y[j]) * (value - y[j]))
-                    to_mean = _add(to_mean, (value - centre[j]) * (value - centre[j]))
+                    to_query = add_product(to_query, x[j] - y[j], x[j] - y[j])
+                    to_mean = add_product(to_mean, x[j] - centre[j], x[j] - centre[j])
                 other = math.exp(to_mean * exponent)
                 centred = math.exp(to_query * exponent) - c * (own + other - c)
                 squares = (1 + c * (c - 2 * own)) * (1 + c * (c - 2 * other))
@@ -167,17 +125,22 @@ def score_rows(
 
 @jit_entry
 def add_distances(
-    left: np.ndarray, right: np.ndarray, bounds: np.ndarray, factors: np.ndarray, out: np.ndarray
+    left: np.ndarray,
+    right: np.ndarray,
+    packing: np.ndarray,
+    bounds: np.ndarray,
+    factors: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Add to `out` each view's distance between the features at two addresses, times a factor."""
+    x, y = np.empty(bounds[-1], np.float32), np.empty(bounds[-1], np.float32)
     for i in range(len(out)):
         for view in range(len(factors)):
-            start, stop = bounds[view], bounds[view + 1]
-            x, y = _halves_at(left[i] + 2 * start), _halves_at(right[i] + 2 * start)
-            total = np.float32(0)
-            for j in range(stop - start):
-                gap = _from_half(x[j]) - _from_half(y[j])
-                total = _add(total, gap * gap)
+            width, total = bounds[view + 1] - bounds[view], np.float32(0)
+            _unpack(left[i], packing, view, width, x)
+            _unpack(right[i], packing, view, width, y)
+            for j in range(width):
+                total = add_product(total, x[j] - y[j], x[j] - y[j])
             out[i] += factors[view] * math.sqrt(total)
 
 
@@ -229,11 +192,16 @@ def scan_lists(
     entries, factor = out[first:filled], np.float32(step)
     for i in range(len(entries)):
         ahead = entries[np.uint64(min(i + _PREFETCH_ROWS, len(entries) - 1))]
-        for line in range(0, WIDTH, _CACHE_LINE_BYTES):
-            _prefetch(np.int64(codes.ctypes.data) + WIDTH * ahead + line)
-        _prefetch(np.int64(terms.ctypes.data) + terms.strides[0] * ahead)
+        for line in range(0, WIDTH, CACHE_LINE_BYTES):
+            prefetch(np.int64(codes.ctypes.data) + WIDTH * ahead + line)
+        prefetch(np.int64(terms.ctypes.data) + terms.strides[0] * ahead)
         row = np.uint64(entries[i])
-        loss = terms[row, 1] - np.float32(_dot(codes, row, query)) * factor * terms[row, 0]
+        loss = (
+            terms[row, 1]
+            - dot_codes(address_of(codes) + WIDTH * entries[i], address_of(query))
+            * factor
+            * terms[row, 0]
+        )
         bits = np.int64(np.float32(loss).view(np.int32))
         entries[i] += ((bits ^ (bits >> 31) & 0x7FFFFFFF) << 32) + first_row
     return filled

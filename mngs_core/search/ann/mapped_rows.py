@@ -3,7 +3,6 @@
 import numpy as np
 
 from mngs_core.search.collection import Collection
-from mngs_core.store.packing import FEATURE_TYPE
 from mngs_core.store.storage.local import LocalStorage
 
 
@@ -12,7 +11,10 @@ class FeatureRows:
 
     def __init__(self, collection: Collection) -> None:
         self.collection, self._segments = collection, collection.manifest.segments
-        self._size = collection.manifest.width * FEATURE_TYPE.itemsize
+        self._size, self.packing = (
+            collection.manifest.packing.size,
+            collection.manifest.packing.table,
+        )
         self._addresses = np.zeros(len(collection.live), np.int64)
         self._starts = np.zeros(len(self._segments), np.int64)
         self._mapped: dict[int, np.ndarray] = {}
@@ -23,7 +25,7 @@ class FeatureRows:
         if addresses.all():
             return addresses, self
         fresh = rows[addresses == 0]
-        features = collection.features(fresh)
+        features = collection.packed(fresh)
         if not isinstance(collection.storage, LocalStorage):
             return features.ctypes.data + self._size * np.arange(len(rows)), features
         places = collection.places.take(fresh)

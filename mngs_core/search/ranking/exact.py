@@ -100,7 +100,7 @@ class Scorer:
         for start in range(0, len(rows), SCORED_AT_ONCE):
             some, out = rows[start : start + SCORED_AT_ONCE], table[start : start + SCORED_AT_ONCE]
             addresses, _held = self._features.locate(some)
-            kernels.score_rows(addresses, *examples, *model, out)
+            kernels.score_rows(addresses, self._features.packing, *examples, *model, out)
             if text := query.text:
                 vectors = self._collection.features(some)[:, fusion.columns[text.view]]
                 cosines = np.vecdot(vectors, text.vector)
