@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import dask.array
 
     from mngs_core.curation.audit import Findings
+    from mngs_core.curation.facets import Facet
+    from mngs_core.search.filters.fields import Fields
     from mngs_core.search.issues import IssueFinder
 
 
@@ -70,26 +72,43 @@ class Index(Searcher):
         return dict(zip(numbers.tolist(), map(self.collection.id_of, rows[first]), strict=True))
 
     def images(
-        self, where: str | None = None, cluster: int | None = None, component: int | None = None
+        self,
+        where: str | None = None,
+        cluster: int | None = None,
+        component: int | None = None,
+        level: int | None = None,
     ) -> ImageList:
         """List the images that pass a filter; files with equal bytes count once.
 
         Within a `cluster` or `component` the most typical come first. Otherwise they are
-        ordered by id, which is a stable shuffle.
+        ordered by id, which is a stable shuffle. `level` is that of the cluster.
         """
         grouped = cluster is not None or component is not None
         rows = self._typical_first if grouped else np.argsort(self.collection.ids[:, 0])
-        for name, wanted in (("cluster", cluster), ("component", component)):
-            if wanted is not None:
-                rows = rows[self.collection.contents[name].to_numpy()[rows] == wanted]
-        return list_images(self.collection, rows, self.matches(where or ""))
+        passing = self.matches(where or "")
+        if cluster is not None:
+            passing &= self.cluster_labels(level) == cluster
+        if component is not None:
+            passing &= self.column("component").to_numpy() == component
+        return list_images(self.collection, rows, passing)
+
+    def facets(self, name: str, where: str | None = None) -> list[Facet]:
+        """Count the files that pass a filter by ``folder``, ``label``, ``tag`` or ``date``."""
+        from mngs_core.curation.facets import list_facets
+
+        return list_facets(self.collection, self.filter_fields, name, self.matches(where or ""))
+
+    @property
+    def filter_fields(self) -> Fields:
+        """The columns that filters compare with."""
+        return self._filters.fields
 
     def entries(self, positions: np.ndarray) -> ImageList:
         """List the files at these positions of `paths()`, each with its id and cluster."""
         return ImageList(self.collection, positions)
 
     def details(self, id: str, max_files: int = 20) -> ImageDetails:
-        """Return an image's size, format and cluster, and up to `max_files` of its files."""
+        """Return an image's size, properties and cluster, and up to `max_files` of its files."""
         return image_details(self.collection, self.collection.row_of(id), max_files)
 
     def preview(self, id: str, longest_side: int = 1024) -> bytes | None:
@@ -141,6 +160,8 @@ class Index(Searcher):
             "columns": grid.cells[:, 0].tolist(),
             "lines": grid.cells[:, 1].tolist(),
             "clusters": self.collection.clusters[grid.rows].tolist(),
+            "components": self.collection.contents["component"].to_numpy()[grid.rows].tolist(),
+            "layout": grid.name,
         }
 
     def holds(self, id: str) -> bool:

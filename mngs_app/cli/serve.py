@@ -38,6 +38,7 @@ def serve(parser: ArgumentParser) -> None:
         metavar="NAME",
         help=f"a name under which clients reach the server; may be repeated (${ALLOWED_HOSTS})",
     )
+    add("--read-only", action="store_true", help="refuse marks, and write nothing to the index")
 
 
 def _serve(arguments: Namespace) -> None:
@@ -52,7 +53,8 @@ def _serve(arguments: Namespace) -> None:
         names = [*arguments.allow_host, *os.environ.get(ALLOWED_HOSTS, "").split(",")]
         dataset, location = options.named_dataset(arguments), options.index_location(arguments)
         name = arguments.index if dataset else _name(location)
-        app = create_app(location, name, Access(token, [arguments.host, *names]))
+        access = Access(token, [arguments.host, *names], arguments.read_only)
+        app = create_app(location, name, access)
         config = uvicorn.Config(
             app,
             ws="none",

@@ -13,13 +13,26 @@ from mngs_app.server.auth import Access, AccessMiddleware
 from mngs_app.server.jobs import JobPending
 from mngs_app.server.limits import MAX_BODY_BYTES
 from mngs_app.server.metrics import MetricsMiddleware
+from mngs_app.server.reloader import VersionGone
 from mngs_app.server.responses import Json, ShutdownMiddleware, add_error_handlers
-from mngs_app.server.routes import curation, images, search, status, versions
+from mngs_app.server.routes import (
+    audit,
+    choices,
+    clusters,
+    duplicates,
+    images,
+    marks,
+    search,
+    selection,
+    status,
+    versions,
+)
 from mngs_app.server.schemas import Problem
 from mngs_app.server.service import Service
 from mngs_core import __version__
 
 PAGE = Path(__file__).parents[1] / "page"
+ROUTES = (search, images, choices, selection, marks, clusters, duplicates, audit, versions, status)
 
 
 def create_app(location: str, name: str, access: Access) -> FastAPI:
@@ -47,7 +60,7 @@ def create_app(location: str, name: str, access: Access) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for routes in (search, images, curation, versions, status):
+    for routes in ROUTES:
         app.include_router(routes.router)
     app.mount("/page", StaticFiles(directory=PAGE))
 
@@ -58,6 +71,11 @@ def create_app(location: str, name: str, access: Access) -> FastAPI:
     @app.exception_handler(JobPending)
     async def pending(request: Request, job: JobPending) -> Json:
         return Json(job.progress, 202, {"Retry-After": "1"})
+
+    @app.exception_handler(VersionGone)
+    async def gone(request: Request, error: VersionGone) -> Json:
+        newest = status.name_version(service.watcher.snapshot)
+        return Json({"error": "that version is no longer being served", "newest": newest}, 409)
 
     add_error_handlers(app)
     app.add_middleware(RequestBodyLimitMiddleware, MAX_BODY_BYTES)

@@ -28,10 +28,12 @@ _HEADERS = {
 
 
 class Access:
-    """The host names that the server answers to, and its token if it has one."""
+    """The host names that the server answers to, its token, and whether it takes marks."""
 
-    def __init__(self, token: str | None = None, hosts: Iterable[str] = ()) -> None:
-        self.token = token
+    def __init__(
+        self, token: str | None = None, hosts: Iterable[str] = (), read_only: bool = False
+    ) -> None:
+        self.token, self.read_only = token, read_only
         own = [socket.gethostname()] if token else []
         self._hosts = {_host_name(host) for host in ("localhost", *own, *hosts)} - {None}
         # The cookie is not the token, and its name differs too: cookies do not tell ports apart.
@@ -45,6 +47,20 @@ class Access:
             return ipaddress.ip_address(name or "").is_loopback or self.token is not None
         except ValueError:
             return name in self._hosts
+
+    def is_foreign(self, request: Request) -> bool:
+        """Tell whether another site's page made the request, other than by a link."""
+        headers = request.headers
+        if site := headers.get("sec-fetch-site"):
+            is_link = (request.method, headers.get("sec-fetch-dest")) == ("GET", "document")
+            return site in ("cross-site", "same-site") and not is_link
+        # Over plain HTTP to another machine, a browser tells only the origin.
+        if (origin := headers.get("origin")) is None:
+            return False
+        asked, host = origin.partition("://")[2].lower(), headers.get("host", "").lower()
+        # A proxy may pass the request on under another of the server's names.
+        is_proxied = _host_name(asked) in self._hosts - {"localhost", "127.0.0.1", _host_name(host)}
+        return asked != host and not is_proxied
 
     def is_authorized(self, request: Request) -> bool:
         if self.token is None:
@@ -77,8 +93,7 @@ class AccessMiddleware:
             return problem(400, f"unknown host {host[:100]!r}: name it with --allow-host")
         if _PUBLIC.fullmatch(request.scope["path"]):
             return None
-        foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        if foreign and (request.method, headers.get("sec-fetch-dest")) != ("GET", "document"):
+        if self._access.is_foreign(request):
             return problem(403, "pages of other sites may not use this server")
         if not self._access.is_authorized(request):
             message = "this server needs its token, as `Authorization: Bearer TOKEN`"

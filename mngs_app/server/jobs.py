@@ -1,26 +1,31 @@
 """Work that takes longer than a request, done once for each version.
 
-A job has a process of its own, at a low priority. In a thread it would hold the interpreter's lock
-against every search, and could not be stopped when its version is replaced.
+A job has a process of its own, which soon takes a low priority. In a thread it would hold the
+interpreter's lock against every search, and could not be stopped when its version is replaced.
 """
 
 import os
+import signal
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from threadpoolctl import threadpool_limits
 
 from mngs_core.child import LOST, Channel, Child
 from mngs_core.errors import MngsError, TransientError, UsageError
 from mngs_core.index import Index
+from mngs_core.store.storage.base import Storage
 
 Task = Callable[..., Any]
 """Called as ``task(index, report, *arguments)``; `report` takes what `JobProgress` holds."""
 
 _NICENESS = 10
+# Someone waits for a job that needs less CPU time than this. On a busy machine, a low priority
+# would make it take ten times as long.
+_PROMPT_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -37,8 +42,8 @@ class JobPending(Exception):
 
 
 class Jobs:
-    def __init__(self, location: str, version: int) -> None:
-        self._snapshot = location, version
+    def __init__(self, location: str, version: int, read_only: bool = False) -> None:
+        self._snapshot = location, version, read_only
         self._states: dict[tuple[Hashable, ...], Any] = {}
         self._revisions: dict[tuple[Hashable, ...], int] = {}
         # One of a kind at a time: that bounds the memory, and no kind waits for a slower one.
@@ -47,15 +52,18 @@ class Jobs:
         self._lock = threading.Lock()
         self._stopped = False
 
-    def result(self, task: Task, *arguments: Hashable, revision: int = 0) -> Any:
+    def result(
+        self, task: Task, *arguments: Hashable, revision: int = 0, renew: bool = True
+    ) -> Any:
         """Return the task's result, or raise `JobPending`. The first call starts the task.
 
-        A task that reads marks gets their `revision`, and runs again once there is a newer one.
+        A task that reads marks gets their `revision`, and if `renew`, runs again for a newer one.
         """
         key = (task, *arguments)
         with self._lock:
             is_running = isinstance(self._states.get(key), JobProgress)
-            if key not in self._states or (self._revisions[key] < revision and not is_running):
+            is_old = renew and not is_running and self._revisions.get(key, revision) < revision
+            if key not in self._states or is_old:
                 self._states[key], self._revisions[key] = JobProgress("Starting"), revision
                 threading.Thread(
                     target=self._run, args=(self._turns[task], key), daemon=True
@@ -68,6 +76,14 @@ class Jobs:
         if isinstance(state, MngsError):
             raise state.with_traceback(None)
         return state
+
+    def has_started(self, task: Task, *arguments: Hashable) -> bool:
+        return (task, *arguments) in self._states
+
+    def finished(self, task: Task, *arguments: Hashable) -> Any:
+        """Return the task's result if it has one, and start nothing."""
+        state = self._states.get((task, *arguments))
+        return None if isinstance(state, JobProgress | MngsError) else state
 
     def stop(self) -> None:
         """End what is running. A request that still waits is told to ask again."""
@@ -100,15 +116,31 @@ class Jobs:
                 self._running.discard(child)
 
 
+def refuse_writes(storage: Storage) -> None:
+    """Make this handle act like one without the right to write, which every cache allows for."""
+
+    def refuse(*_: object, **__: object) -> NoReturn:
+        raise PermissionError("the server is read-only")
+
+    for method in ("create", "write", "replace", "delete"):
+        setattr(storage, method, refuse)
+
+
 def _work(parent: Channel) -> None:
-    os.nice(_NICENESS)
+    signal.signal(signal.SIGVTALRM, lambda *_: os.nice(_NICENESS))
+    signal.setitimer(signal.ITIMER_VIRTUAL, _PROMPT_S)
     threadpool_limits(1)
-    location, version, task, *arguments = parent.receive()
+    location, version, read_only, task, *arguments = parent.receive()
 
     def report(step: str, done: int = 0, total: int = 0) -> None:
         parent.send(JobProgress(step, int(done), int(total)))
 
     try:
-        parent.send(task(Index.open(location, version), report, *arguments))
+        index = Index.open(location, version)
+        if read_only:
+            refuse_writes(index.collection.storage)
+        parent.send(task(index, report, *arguments))
     except MngsError as error:
         parent.send(error)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)

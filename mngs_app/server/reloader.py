@@ -1,13 +1,16 @@
 """Switch to each new version of an index."""
 
 import gc
+import math
 import threading
+import time
 from typing import Any
 
 from mngs_app.output import say
+from mngs_app.server.recent import Recent
+from mngs_app.server.served_index import ServedIndex
 from mngs_app.server.snapshot import IndexSnapshot
 from mngs_core import s3
-from mngs_core.index import Index
 from mngs_core.store.outcomes import OUTCOMES, RunHistory, read_history
 from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Stat
@@ -17,6 +20,12 @@ POLL_S = 1.0
 # Each listing of a bucket is billed.
 BUCKET_POLL_S = 5.0
 _BACKOFF_FACTOR = 10
+# A replaced version is held while pinned requests come. Each takes as much memory as the newest.
+HELD_VERSIONS, HELD_IDLE_S = 2, 300.0
+
+
+class VersionGone(Exception):
+    """A request is pinned to a version that is no longer held."""
 
 
 class VersionWatcher:
@@ -25,22 +34,33 @@ class VersionWatcher:
     Requests in flight hold the snapshot that they began with, so none sees the change.
     """
 
-    def __init__(self, location: str) -> None:
-        self._storage = open_storage(location)
+    def __init__(self, location: str, read_only: bool = False) -> None:
+        self._storage, self._read_only = open_storage(location), read_only
         self._seen = self._newest()
-        self.snapshot = IndexSnapshot(Index.open(location))
+        self.snapshot = IndexSnapshot(ServedIndex(location, read_only))
+        self._replaced = Recent[IndexSnapshot](HELD_VERSIONS, HELD_IDLE_S)
+        self._last_pinned = -math.inf
         self.runs, self._runs_seen = RunHistory(), dict[str, Stat]()
         self._read_runs()
         self._error: str | None = None
         self._stopping = threading.Event()
 
     @property
-    def index(self) -> Index:
+    def index(self) -> ServedIndex:
         return self.snapshot.index
 
     @property
     def current(self) -> bool:
         return self._error is None
+
+    def pinned(self, pin: str) -> IndexSnapshot:
+        """Return the snapshot that has this pin, or raise `VersionGone`."""
+        if (snapshot := self.snapshot).pin == pin:
+            self._last_pinned = time.monotonic()
+            return snapshot
+        if held := self._replaced.get(pin):
+            return held
+        raise VersionGone
 
     def health(self) -> dict[str, Any]:
         """Describe how the runs that update the index have fared."""
@@ -52,22 +72,38 @@ class VersionWatcher:
     def stop(self) -> None:
         self._stopping.set()
         self.snapshot.jobs.stop()
+        self._release(everything=True)
 
     def catch_up(self) -> None:
         """Move to the newest version. If that fails, for whatever reason, the old one stays."""
         try:
             self._read_runs()
             if (newest := self._newest()) != self._seen:
-                old = self.snapshot
-                self.snapshot = IndexSnapshot(Index.open(self._storage.location))
+                self._replace(IndexSnapshot(ServedIndex(self._storage.location, self._read_only)))
                 self._seen = newest
                 say(f"Serving version {self.index.version}, with {len(self.index):,} images")
-                old.jobs.stop()
             self._error = None
         except Exception as error:
             if str(error) != self._error:
                 say(f"mngs: still serving version {self.index.version}: {error}")
             self._error = str(error)
+
+    def _replace(self, new: IndexSnapshot) -> None:
+        old = self.snapshot
+        is_rebuilt = new.identity != old.identity or new.index.version <= old.index.version
+        is_wanted = time.monotonic() - self._last_pinned < HELD_IDLE_S and not is_rebuilt
+        if is_wanted:
+            self._replaced.put(old.pin, old)
+        self.snapshot = new
+        if not is_wanted:
+            old.jobs.stop()
+        self._release(everything=is_rebuilt)
+
+    def _release(self, everything: bool = False) -> bool:
+        released = self._replaced.expire(everything)
+        for snapshot in released:
+            snapshot.jobs.stop()
+        return bool(released)
 
     def _read_runs(self) -> None:
         if (listed := self._storage.listing(OUTCOMES)) != self._runs_seen:
@@ -82,7 +118,7 @@ class VersionWatcher:
         collected = self._seen
         while not self._stopping.wait(pause * (1 if self.current else _BACKOFF_FACTOR)):
             # An old version's tables and maps form reference cycles, too few to trigger the GC.
-            if collected != self._seen:
+            if self._release() or collected != self._seen:
                 collected = self._seen
                 gc.collect()
             self.catch_up()

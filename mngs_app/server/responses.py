@@ -19,6 +19,8 @@ _STATUSES: dict[type | tuple[type, ...], int] = {
     errors.UnknownIdError: 404,
     errors.TransientError: 503,
 }
+# An id is a hash of the bytes, so its image never changes.
+IMMUTABLE = {"Cache-Control": "private, max-age=31536000, immutable"}
 
 
 class Json(Response):
@@ -28,6 +30,10 @@ class Json(Response):
 
     def render(self, content: Any) -> bytes:
         return content if isinstance(content, bytes) else encode(content)
+
+
+class Jpeg(Response):
+    media_type = "image/jpeg"
 
 
 def encode(content: object) -> bytes:

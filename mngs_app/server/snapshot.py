@@ -1,52 +1,121 @@
 """The version that is being served, with its cached results."""
 
+import hashlib
+import threading
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 
+import numpy as np
+import pyarrow as pa
+
 from mngs_app.server import tasks
-from mngs_app.server.jobs import Jobs
+from mngs_app.server.audit import Audit
+from mngs_app.server.schemas import Scope
+from mngs_app.server.served_index import ServedIndex
 from mngs_core.curation.browse import ImageList
 from mngs_core.curation.clusters import Cluster
 from mngs_core.curation.duplicates import Group
 from mngs_core.curation.duplicates.find import current_groups
 from mngs_core.curation.marks import list_marks
+from mngs_core.curation.typed_text import filter_for, is_filter
+from mngs_core.errors import UsageError
 from mngs_core.index import Index
-from mngs_core.search.filters.fields import BUILT_IN
+from mngs_core.search.filters.fields import BUILT_IN, fold
 from mngs_core.search.labels import FOLDER
 from mngs_core.search.marks import DROP
 from mngs_core.store import history
 from mngs_core.store.storage import open_storage
+from mngs_core.store.versions import read_identity
 
 CLUSTER_EXAMPLES = 6
 
 
 class IndexSnapshot:
-    def __init__(self, index: Index) -> None:
-        self.index, self.storage = index, open_storage(index.location, cached=True)
-        self.jobs = Jobs(index.location, index.version)
+    def __init__(self, index: ServedIndex) -> None:
+        self.index, self.jobs = index, index.jobs
+        self.storage, manifest = open_storage(index.location, cached=True), index.manifest
+        self.identity = _digest(index.location, read_identity(self.storage))
+        self.pin = f"{index.version}-{_digest(self.identity, manifest.created)}"
+        self.fit = _digest(*(piece.folder for piece in manifest.model.pieces.values()))
         self._images = lru_cache(16)(lambda _marks_revision, *query: index.images(*query))
-        self._clusters = lru_cache(1)(lambda _marks_revision: index.clusters(CLUSTER_EXAMPLES))
+        self.clusters = self._until_marked(self._clusters, 8)
+        self._hints = self._until_marked(self._find_hints, 16)
+        self.facets = self._until_marked(index.facets, 16)
+        self.marks = self._until_marked(lambda: list_marks(index), 1)
         self.duplicates = lru_cache(4)(self._duplicates)
         self.marked_drop = lru_cache(1)(self._marked_drop)
         self.component_examples = lru_cache(1)(index.component_examples)
         self.details = lru_cache(4096)(index.details)
+        self.searches: Callable[..., dict] = lru_cache(8)(lambda *_search: {})
         self.changes = lru_cache(2)(self._changes)
         self.left_out = lru_cache(2)(self._left_out)
+        self.other_version = lru_cache(2)(lambda version: Index.open(index.location, version))
+        self.opening = threading.Lock()
         # A first search loads what all others need, and shows that the version can be read.
-        for image in self.images(None, None, None)[:1]:
+        for image in self.images(Scope())[:1]:
             index.search_by_id(image.id)
             index.thumbnail(image.id)
 
-    def images(self, where: str | None, cluster: int | None, component: int | None) -> ImageList:
-        """Return `Index.images`, cached until a new mark may change what passes the filter."""
-        return self._images(where and self.index.marks_revision, where, cluster, component)
+    def filter(self, where: str | None, q: str | None) -> str | None:
+        """Return one filter for a filter and a search box's text."""
+        collection, fields = self.index.collection, self.index.filter_fields
+        typed = filter_for(collection, fields, q) if q and q.strip() else None
+        return f"({where}) and ({typed})" if typed and where and where.strip() else typed or where
 
-    @property
-    def clusters(self) -> list[Cluster]:
-        return self._clusters(self.index.marks_revision)
+    def passing(self, where: str | None, q: str | None) -> np.ndarray:
+        return self.index.matches(self.filter(where, q) or "")
+
+    def images(self, scope: Scope) -> ImageList:
+        """Return `Index.images`, cached until a new mark may change what passes the filter."""
+        where = self.filter(scope.where, scope.q)
+        revision = where and self.index.marks_revision
+        return self._images(revision, where, scope.cluster, scope.component, scope.level)
+
+    def hints(self, where: str | None, q: str | None) -> list[str]:
+        """Return "did you mean" for each value of a filter that no file has."""
+        return self._hints(where, q) if where or q else []
+
+    def cluster(self, number: int, level: int | None = None) -> Cluster | None:
+        clusters = self.clusters(self.index.cluster_level if level is None else level)
+        return next((one for one in clusters if one.cluster == number), None)
+
+    def audit(self, labels: str | None, duplicates: bool, refresh: bool = False) -> Audit:
+        if labels is not None:
+            self.check_label_column(labels)
+        if duplicates:
+            self.index.require_copies()
+        revision = self.index.marks_revision
+        return self.jobs.result(tasks.audit, labels, duplicates, revision=revision, renew=refresh)
+
+    def audit_so_far(self) -> tuple[Audit, bool] | None:
+        """Return the fullest default audit that is ready, and whether it looked for copies."""
+        for duplicates in (True, False):
+            if audit := self.jobs.finished(tasks.audit, None, duplicates):
+                return audit, duplicates
+        return None
 
     @cached_property
     def label_columns(self) -> list[str]:
         return [FOLDER, *(name for name in self.index.metadata_keys() if name not in BUILT_IN)]
+
+    def check_label_column(self, column: str) -> None:
+        if column not in self.label_columns:
+            known = ", ".join(self.label_columns)
+            raise UsageError(f"no file has the label column {column!r}; choose from {known}")
+
+    def _until_marked[Result](
+        self, function: Callable[..., Result], size: int
+    ) -> Callable[..., Result]:
+        """Cache a function's results until the next batch of marks."""
+        cached = lru_cache(size)(lambda _marks_revision, *arguments: function(*arguments))
+        return lambda *arguments: cached(self.index.marks_revision, *arguments)
+
+    def _find_hints(self, where: str | None, q: str | None) -> list[str]:
+        typed = q if q and is_filter(self.index.filter_fields, q) else None
+        return self.index.filter_hints(self.filter(where, typed) or "")
+
+    def _clusters(self, level: int) -> list[Cluster]:
+        return self.index.clusters(CLUSTER_EXAMPLES, level)
 
     def _duplicates(self, _marks_revision: int, similar: bool, companions: bool) -> list[Group]:
         return current_groups(self.index, self.jobs.result(tasks.duplicates, similar, companions))
@@ -54,16 +123,16 @@ class IndexSnapshot:
     def _marked_drop(self, _marks_revision: int) -> set[str]:
         return {mark.path for mark in list_marks(self.index) if mark.kind == DROP}
 
-    def _changes(self, old: int, new: int) -> list[tuple[str, str, str | None]]:
-        """Return each change's kind, path and origin if it moved; the rarer kinds first."""
-        found = history.diff(self.index.location, old, new)
-        return [
-            *(("removed", path, None) for path in found.removed),
-            *(("changed", path, None) for path in found.changed),
-            *(("moved", path, origin) for origin, path in found.moved),
-            *(("added", path, None) for path in found.added),
-        ]
+    def _changes(self, old: int, new: int) -> pa.Table:
+        """Return the changed files, with a column of their paths as a filter compares them."""
+        table = history.changed_files(self.index.location, old, new)
+        texts = (fold(path.decode(errors="replace")) for path in table["path"].to_pylist())
+        return table.append_column("text", pa.array(texts, pa.large_string()))
 
     def _left_out(self, version: int) -> list[history.LeftOut]:
         files = history.left_out(self.index.location, version)
         return sorted(files, key=lambda file: file.status != "failed")
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii([*map(str, parts)]).encode()).hexdigest()[:12]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from mngs_app.server.audit import Audit
 from mngs_app.server.limits import MAX_OUTLIERS
 from mngs_core.executor import SerialExecutor
 from mngs_core.index import Index
@@ -21,6 +22,20 @@ def duplicates(index: Index, report: Report, similar: bool, companions: bool) ->
 
     kinds = listed_kinds(similar, companions)
     return find_matches(index, kinds, DropRules(), executor=SerialExecutor(report))
+
+
+def copies(index: Index, report: Report) -> Matches:
+    from mngs_core.curation.audit.copies import stored_matches
+
+    return stored_matches(index, SerialExecutor(report))
+
+
+def audit(index: Index, report: Report, labels: str | None, duplicates: bool) -> Audit:
+    from mngs_core.curation.audit import find_issues
+
+    report("Judging the images and their labels")
+    executor = SerialExecutor(report)
+    return Audit.of(find_issues(index, duplicates=duplicates, labels=labels, executor=executor))
 
 
 def outliers(index: Index, report: Report) -> list[Outlier]:

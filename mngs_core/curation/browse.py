@@ -4,10 +4,17 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import pyarrow as pa
 
 from mngs_core.search.collection import Collection
+from mngs_core.search.file_properties import DESCRIPTIVE, file_properties
+from mngs_core.search.marks import LABEL, TAG, Marks
+
+_MAX_DESCRIBED = 20
+_described = WeakKeyDictionary[Collection, pa.Table]()
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,8 @@ class ImageDetails:
     file_count: int
     files: list[File]
     """The first of its `file_count` files."""
+    properties: dict[str, Any]
+    """Those that it has of ``camera``, ``keywords`` and so on. A sidecar's values come first."""
 
 
 class ImageList(Sequence[ImageEntry]):
@@ -69,12 +78,35 @@ def list_images(collection: Collection, rows: np.ndarray, mask: np.ndarray) -> I
     return ImageList(collection, first[first >= 0])
 
 
+def marked(marks: Marks, id: str) -> dict[str, Any]:
+    """Return the label and the tags that people gave an image."""
+    return {"label": min(marks.of(LABEL, id), default=None), "tags": sorted(marks.of(TAG, id))}
+
+
 def image_details(collection: Collection, row: int, max_files: int) -> ImageDetails:
-    names = ("width", "height", "format", "captured", "cluster", "component")
+    names = ("width", "height", "format", "cluster", "component")
     values = {name: collection.contents[name][row].as_py() for name in names}
     positions = collection.files_of(row)
     files = [_file(collection, position) for position in positions[:max_files].tolist()]
-    return ImageDetails(collection.id_of(row), **values, file_count=len(positions), files=files)
+    if collection not in _described:
+        _described[collection] = file_properties(collection, (*DESCRIPTIVE, "captured"))
+    # Of identical files, one that has a sidecar says more than one that has none.
+    some = positions[:_MAX_DESCRIBED].tolist()
+    some.sort(key=lambda position: not collection.files["metadata"][position].is_valid)
+    described = _described[collection]
+    found = {
+        name: known[0]
+        for name in described.column_names
+        if (known := [v for at in some if (v := described[name][at].as_py()) not in (None, [])])
+    }
+    return ImageDetails(
+        collection.id_of(row),
+        **values,
+        captured=found.pop("captured", None),
+        file_count=len(positions),
+        files=files,
+        properties=found,
+    )
 
 
 def _file(collection: Collection, position: int) -> File:

@@ -6,6 +6,7 @@ cells, which orders what lies between the landmarks. Only the first step is quad
 is fixed.
 """
 
+import hashlib
 import math
 from dataclasses import dataclass
 
@@ -37,6 +38,12 @@ class GridLayout:
     """(n, 2): each one's column and line, all different."""
     width: int
     height: int
+    name: str
+    """It stays the same as long as the images keep their cells."""
+    drawn_for: int
+    """How many images the collection held when all were placed."""
+    added: int = 0
+    """How many it has gained since."""
 
 
 def compute_layout(collection: Collection, seed: int = 0) -> GridLayout:
@@ -50,7 +57,8 @@ def compute_layout(collection: Collection, seed: int = 0) -> GridLayout:
     cells = snap_to_grid(lay_out(vectors, rng), width, height)
     if len(rows) > LANDMARKS:
         cells = refine_grid(vectors, cells, rng)
-    return GridLayout(rows, cells, width, height)
+    name = hashlib.sha256(collection.ids[rows].tobytes() + cells.tobytes()).hexdigest()[:12]
+    return GridLayout(rows, cells, width, height, name, int(collection.live.sum()))
 
 
 def principal_directions(vectors: np.ndarray) -> np.ndarray:

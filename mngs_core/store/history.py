@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+import pyarrow as pa
+
 from mngs_core.errors import ConflictError, CorruptionError, MngsError
 from mngs_core.store.arrow_ops import texts
 from mngs_core.store.changes import Changes, compare_files
@@ -14,6 +16,9 @@ from mngs_core.store.runs import open_workspace
 from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Location, Storage
 from mngs_core.store.versions import list_versions, newest_version, publish_version, read_version
+
+CHANGE_KINDS = ("removed", "changed", "moved", "added")
+"""The rarer ones first."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,19 @@ def diff(index: Location, old: int, new: int) -> Difference:
         removed=texts(changes.removed["address"]),
         refitted=before.model.pieces["fusion"] != after.model.pieces["fusion"],
     )
+
+
+def changed_files(index: Location, old: int, new: int) -> pa.Table:
+    """Return each difference's ``kind``, ``path``, ``id`` and, if it moved, ``origin``."""
+    storage = open_storage(index, cached=True)
+    changes = _compare(storage, read_version(storage, old), read_version(storage, new))
+    tables = []
+    for kind in CHANGE_KINDS:
+        files, origins = getattr(changes, kind), changes.moved_from["address"]
+        columns = {"kind": pa.repeat(kind, len(files)), "path": files["address"], "id": files["id"]}
+        origins = origins if kind == "moved" else pa.nulls(len(files), origins.type)
+        tables.append(pa.table(columns | {"origin": origins}))
+    return pa.concat_tables(tables)
 
 
 def left_out(index: Location, version: int | None = None) -> list[LeftOut]:

@@ -1,8 +1,10 @@
 """List, read and publish the numbered versions of an index."""
 
 import contextlib
+import json
 import logging
 import re
+import secrets
 from typing import NoReturn
 
 from mngs_core.errors import ConflictError, MngsError
@@ -97,7 +99,16 @@ def claim_location(storage: Storage) -> None:
             "give a new or empty folder"
         )
     with contextlib.suppress(FileExistsError):
-        storage.create(MARKER, b'{"product": "mngs"}\n')
+        marker = {"product": "mngs", "id": secrets.token_hex(8)}
+        storage.create(MARKER, f"{json.dumps(marker)}\n".encode())
+
+
+def read_identity(storage: Storage) -> bytes:
+    """Return what tells this index from one that is built later in the same place."""
+    try:
+        return bytes(storage.get(MARKER))
+    except FileNotFoundError:
+        return b""
 
 
 def _raise_absent(storage: Storage, wanted: int) -> NoReturn:

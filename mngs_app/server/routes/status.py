@@ -6,8 +6,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from mngs_app.server import limits
 from mngs_app.server.responses import Json
 from mngs_app.server.schemas import About, Health
-from mngs_app.server.service import service_of
+from mngs_app.server.service import service_of, snapshot_of
+from mngs_app.server.snapshot import IndexSnapshot
+from mngs_core.search.issues import ISSUES
 from mngs_core.search.query import text_view
+from mngs_core.search.query_vector import MAX_EXAMPLES
 
 router = APIRouter(tags=["status"])
 
@@ -15,13 +18,20 @@ router = APIRouter(tags=["status"])
 @router.get("/api/index", response_model=About)
 def describe_index(request: Request) -> Json:
     """The version being served, and what a search of it may use."""
-    service = service_of(request)
-    snapshot = service.watcher.snapshot
+    service, snapshot = service_of(request), snapshot_of(request)
     index = snapshot.index
     about = {
         "name": service.name,
-        "version": index.version,
+        **name_version(snapshot),
+        "newest": name_version(service.watcher.snapshot),
+        "marks_revision": index.marks_revision,
+        "read_only": service.access.read_only,
         "images": len(index),
+        "distinct_images": index.manifest.counts.contents,
+        "fit": snapshot.fit,
+        "levels": index.cluster_levels(),
+        "level": index.cluster_level,
+        "issues": ISSUES,
         "roots": sorted({source.root for source in index.manifest.sources}),
         "views": index.views,
         "weights": index.weights,
@@ -34,9 +44,20 @@ def describe_index(request: Request) -> Json:
             "k": limits.MAX_K,
             "offset": limits.MAX_SEARCH_OFFSET,
             "thumbnails": limits.MAX_THUMBNAILS,
+            "hits": limits.MAX_SEARCH_OFFSET,
+            "examples": MAX_EXAMPLES,
+            "selection_ids": limits.MAX_SELECTED,
+            "marked_files": limits.MAX_SELECTED,
+            "zip_files": limits.MAX_ZIP_FILES,
+            "zip_bytes": limits.MAX_ZIP_BYTES,
+            "lookup_ids": limits.MAX_LOOKUP_IDS,
         },
     }
     return Json(about)
+
+
+def name_version(snapshot: IndexSnapshot) -> dict[str, object]:
+    return {"version": snapshot.index.version, "pin": snapshot.pin, "identity": snapshot.identity}
 
 
 @router.post("/api/session", status_code=204)

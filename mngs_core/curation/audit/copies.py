@@ -60,6 +60,11 @@ def has_stored_matches(index: Searcher) -> bool:
     return True
 
 
+def remember_matches(index: Searcher, matches: Matches) -> None:
+    """Take over the `stored_matches` of another process, which may not have been stored."""
+    _remembered[index.collection] = matches.members
+
+
 def identical_matches(collection: Collection) -> Matches:
     """Return only the files that have equal bytes, which takes no search."""
     repeated = np.flatnonzero(collection.file_counts > 1).tolist()

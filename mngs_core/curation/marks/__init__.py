@@ -12,7 +12,7 @@
 from mngs_core.curation.marks.listing import Batch, Mark, list_batches, list_marks
 from mngs_core.curation.marks.paths import find_files
 from mngs_core.curation.marks.transfer import export_marks, import_marks
-from mngs_core.curation.marks.writing import Decision, add_marks, mark, undo_marks
+from mngs_core.curation.marks.writing import Decision, add_marks, mark, undo_marks, write_undo
 
 __all__ = [
     "Batch",
@@ -26,4 +26,5 @@ __all__ = [
     "list_marks",
     "mark",
     "undo_marks",
+    "write_undo",
 ]

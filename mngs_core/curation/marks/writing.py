@@ -92,9 +92,14 @@ def undo_marks(index: Searcher, batch: int | None = None) -> int:
         raise MngsError(f"there is no batch {batch} of marks")
     elif batches[batch].undone:
         raise MngsError(f"batch {batch} has been undone already")
-    row = {"kind": kinds.UNDO, "value": str(batch)}
-    append_batch(index.collection.storage, pa.Table.from_pylist([row], ROWS))
+    write_undo(index, batch)
     return batch
+
+
+def write_undo(index: Searcher, batch: int) -> int:
+    """Undo a batch that is in force, and return the undo's own number."""
+    row = {"kind": kinds.UNDO, "value": str(batch)}
+    return append_batch(index.collection.storage, pa.Table.from_pylist([row], ROWS))
 
 
 def rows_of(collection: Collection, decisions: Iterable[Decision]) -> list[Row]:

@@ -57,6 +57,11 @@ def parse(text: str) -> Expression:
     return _Parser(text.encode(errors="surrogatepass").decode(errors="replace").strip()).whole()
 
 
+def quoted(text: str) -> str:
+    """Return a text as a filter's value."""
+    return '"{}"'.format(text.replace('"', '""'))
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
         found = list(_TOKEN.finditer(text))

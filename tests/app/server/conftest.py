@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from fastapi.testclient import TestClient
 
@@ -15,3 +17,9 @@ def client_of(location, access=None):
 def client(gallery):  # noqa: F811
     with client_of(gallery.location) as client:
         yield client
+
+
+@pytest.fixture
+def copy(gallery, tmp_path):  # noqa: F811
+    """The place of a copy of the gallery's index, which a test may change."""
+    return shutil.copytree(gallery.location, tmp_path / "index")

@@ -1,6 +1,7 @@
 """A collection with everything that the server and the page must cope with."""
 
 import csv
+import json
 import os
 import shutil
 import time
@@ -57,6 +58,11 @@ def gallery(tmp_path_factory):
     build_index(sources, location, workers=1)
     index = Index.open(location)
     return SimpleNamespace(location=location, index=index, paths=paths, **vars(files))
+
+
+def post(client, path, body):
+    """Send JSON in which a name that is not UTF-8 survives."""
+    return client.post(path, content=json.dumps(body), headers={"Content-Type": "application/json"})
 
 
 def finished(client, path, **params):

@@ -104,3 +104,19 @@ def test_what_prevents_a_start_is_named_in_one_line(mngs, gallery, tmp_path):
     assert busy.err == f"mngs: cannot listen on 127.0.0.1, port {port}: Address already in use\n"
     missing = mngs("serve", "--index", tmp_path / "none", "--port", 0)
     assert (busy.status, missing.status, "no index at" in missing.err) == (1, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("origin", "allowed"),
+    [
+        ("http://localhost", True),
+        ("https://photos.example", True),
+        ("http://localhost:3000", False),
+        ("http://other.example", False),
+        ("null", False),
+    ],
+)
+def test_the_origin_is_checked_where_a_browser_sends_nothing_else(gallery, origin, allowed):
+    client = client_of(gallery.location, Access(None, ["photos.example"]))
+    response = client.post("/api/session", headers={"Origin": origin})
+    assert response.status_code == (204 if allowed else 403)

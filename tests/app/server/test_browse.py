@@ -2,6 +2,7 @@
 
 import email
 import io
+import json
 import shutil
 import tarfile
 
@@ -10,7 +11,7 @@ import pytest
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
-from mngs_core import build_index, rollback
+from mngs_core import Index, build_index, rollback
 from tests.app.server.conftest import client_of
 from tests.app.server.gallery import COLUMN, COPIES, MARKUP, id_of
 from tests.photos import photo_bytes, write_photos
@@ -104,7 +105,7 @@ def test_versions_tell_their_changes_and_failures(client, gallery, mngs):
     assert everything(client, "/api/versions") == lines[::-1]
     changes = everything(client, "/api/versions/2/changes")
     added = [gallery.twin, gallery.latin_twin, *gallery.copies]
-    assert {tuple(change.values()) for change in changes} == {
+    assert {(change["kind"], change["path"], change["origin"]) for change in changes} == {
         ("removed", str(gallery.removed), None),
         ("moved", str(gallery.moved), str(gallery.moved_from)),
         *(("added", str(path), None) for path in added),
@@ -141,3 +142,39 @@ def test_health_and_metrics(gallery):
     assert samples["mngs_index_version",] == 2
     assert samples["mngs_index_images",] == len(gallery.index)
     assert samples["mngs_index_failed_files",] == 1
+
+
+def test_changes_are_filtered_and_have_thumbnails_even_of_removed_images(client, gallery):
+    page = client.get("/api/versions/2/changes", params={"q": "TWIN of", "kind": "added"}).json()
+    assert {one["path"] for one in page["results"]} == {str(gallery.twin), str(gallery.latin_twin)}
+    assert page["counts"] == {"removed": 0, "changed": 0, "moved": 0, "added": 2}
+    [removed] = everything(client, "/api/versions/2/changes", kind="removed")
+    stored = Index.open(gallery.location, 1).thumbnail(removed["id"])
+    assert (removed["held"], client.get(f"/{removed['thumbnail']}").content) == (False, stored)
+    assert everything(client, "/api/versions/2/left-out", q="no such words") == []
+
+
+def test_each_level_has_named_clusters_that_list_their_members(client, gallery):
+    for level, count in enumerate(client.get("/api/index").json()["levels"]):
+        clusters = everything(client, "/api/clusters", level=level)
+        assert len(clusters) == count
+        assert [one["name"] for one in clusters] == [
+            c.name for c in gallery.index.clusters(6, level)
+        ]
+        for one in clusters:
+            params = {"cluster": one["cluster"], "level": level}
+            assert client.get("/api/images", params=params).json()["files"] == one["size"]
+            assert client.get(f"/api/clusters/{one['cluster']}?level={level}").json() == one
+    assert client.get("/api/clusters/999").status_code == 404
+    assert client.get("/api/clusters?level=99").status_code == 400
+
+
+def test_details_take_a_sidecars_date(tmp_path):
+    [first, *_] = write_photos(tmp_path / "photos", 8)
+    sidecar = {"photoTakenTime": {"timestamp": "1589025600"}, "title": first.name}
+    first.with_name(f"{first.name}.json").write_text(json.dumps(sidecar))
+    build_index(tmp_path / "photos", tmp_path / "index", workers=1)
+    client = client_of(tmp_path / "index")
+    assert client.get(f"/api/images/{id_of(first)}").json()["captured"].startswith("2020-05-09")
+    dates = everything(client, "/api/facets/date")
+    assert [(one["value"], one["count"]) for one in dates] == [("2020", 1), ("2020-05", 1)]

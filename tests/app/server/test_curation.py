@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mngs_app.server.jobs import JobPending, JobProgress, Jobs
-from mngs_app.server.routes.curation import _review
+from mngs_app.server.routes.duplicates import _review
 from mngs_core import Index, mark
 from mngs_core.curation.duplicates import Copy, Group
 from mngs_core.curation.outliers import find_outliers

@@ -13,8 +13,9 @@ import httpx
 import pytest
 
 from benchmarks.serve import put_under_load, serving
-from mngs_app.server.reloader import VersionWatcher
+from mngs_app.server.reloader import HELD_VERSIONS, VersionWatcher
 from mngs_core import build_index, prune, rollback
+from tests.app.server.conftest import client_of
 from tests.app.server.gallery import MARKED_NAME, finished, id_of
 from tests.minio import minio  # noqa: F401
 from tests.photos import write_photos
@@ -130,3 +131,41 @@ def test_schemathesis_finds_no_server_error(tmp_path):
         metrics = client.get("/metrics").text
     for route in ("/api/search", "/api/images/{id}/preview", "/api/duplicates/keep-list"):
         assert f'route="{route}",status="200"' in metrics
+
+
+def test_pinned_requests_stay_with_their_version_until_it_is_let_go(gallery, copy):
+    client = client_of(copy)
+    watcher, first = client.app.state.service.watcher, client.get("/api/index").json()
+    pinned = {"Index-Pin": first["pin"]}
+    listed = client.get("/api/images?limit=500", headers=pinned).json()
+    rollback(copy, 1)
+    watcher.catch_up()
+    assert client.get("/api/images?limit=500", headers=pinned).json() == listed
+    assert client.get("/api/images?limit=500").json() != listed
+    search = {"id": id_of(gallery.paths[0]), "pin": first["pin"]}
+    assert client.get("/api/search", params=search).headers["index-version"] == "2"
+    about = client.get("/api/index", headers=pinned).json()
+    assert (about["version"], about["newest"]["version"]) == (2, 3)
+    assert about["identity"] == about["newest"]["identity"]
+
+    for _ in range(HELD_VERSIONS):
+        rollback(copy, 1)
+        watcher.catch_up()
+    gone = client.get("/api/images", headers=pinned)
+    assert (gone.status_code, gone.json()["newest"]["version"]) == (409, 3 + HELD_VERSIONS)
+    assert client.get(f"/api/images/{search['id']}/thumbnail", headers=pinned).status_code == 200
+
+
+def test_a_rebuilt_index_and_another_of_its_name_have_other_identities(tmp_path):
+    write_photos(tmp_path / "photos", 8)
+    build_index(tmp_path / "photos", location := tmp_path / "index", workers=1)
+    client = client_of(location)
+    first = client.get("/api/index").json()
+    pinned = {"Index-Pin": first["pin"]}
+    assert client_of(location).get("/api/index", headers=pinned).json() == first
+    assert client.get("/api/index", headers=pinned).status_code == 200
+    other = client_of(location.rename(tmp_path / "other")).get("/api/index").json()
+    build_index(tmp_path / "photos", location, workers=1)
+    client.app.state.service.watcher.catch_up()
+    rebuilt = client.get("/api/index", headers=pinned).json()["newest"]
+    assert len({one["identity"] for one in (first, other, rebuilt)}) == 3

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from mngs_app.server import limits
+from mngs_app.server.routes import search
 from mngs_app.server.routes.search import _page
 from mngs_core.images import readers
 from tests.app.server.gallery import id_of
@@ -23,7 +24,8 @@ def test_an_upload_is_answered_as_the_command_line_does(client, gallery, mngs, t
     query.write_bytes(gallery.latin.read_bytes() if indexed else photo_bytes(7777, 1))
     line = mngs("search", query, "--index", gallery.location, "-k", 7, "--json").json
     response = client.post("/api/search?k=7", files={"image": (query.name, query.read_bytes())})
-    assert response.json() == {**line, "query": "query.jpg"}
+    paging = {"next": 7, "truncated": False, "hints": []}
+    assert response.json() == {**line, "query": "query.jpg", **paging}
     assert len(line["results"]) == 7
     assert (line["results"][0]["path"] == str(gallery.latin)) == indexed
 
@@ -107,3 +109,32 @@ def test_a_bad_upload_is_named(client, data, words):
     response = client.post("/api/search", files={"image": ("a.jpg", data)})
     assert response.status_code == 400
     assert words in response.json()["error"]
+
+
+def test_the_end_of_the_hits_is_told_from_the_limit(client, gallery, monkeypatch):
+    params = {"id": id_of(gallery.paths[0]), "k": 30}
+    last = client.get("/api/search", params={**params, "offset": 60}).json()
+    assert (last["next"], last["truncated"]) == (None, False)
+    monkeypatch.setattr(search, "MAX_SEARCH_OFFSET", 30)
+    pages = [client.get("/api/search", params={**params, "offset": n}).json() for n in (0, 30)]
+    assert [(page["next"], page["truncated"]) for page in pages] == [(30, False), (None, True)]
+
+
+def test_an_upload_is_searched_again_by_its_key_alone(client, gallery):
+    files = {"image": ("new.jpg", photo_bytes(7779, 3))}
+    held = client.post("/api/uploads", files=files).json()
+    assert client.post("/api/uploads", files=files).json() == held
+    assert client.get(f"/api/uploads/{held['upload']}").json() == held
+    assert client.get(f"/{held['preview']}").content.startswith(b"\xff\xd8")
+    params = {"unlike": id_of(gallery.paths[0])}
+    again = client.get("/api/search", params={**params, "upload": held["upload"]})
+    assert again.json() == client.post("/api/search", params=params, files=files).json()
+    forgotten = client.get("/api/search", params={"upload": "0" * 32})
+    assert (forgotten.status_code, "send the image again" in forgotten.text) == (404, True)
+
+
+def test_a_filter_that_matches_nothing_gets_a_hint(client, gallery):
+    hint = "did you mean 'kind"
+    for path in ("/api/images", f"/api/search?id={id_of(gallery.paths[0])}"):
+        url = client.base_url.join(path).copy_add_param("where", "folder = kimd1")
+        assert hint in client.get(url).json()["hints"][0]

@@ -1,4 +1,4 @@
-"""Cleaning: duplicates with their review, outliers and wrong labels."""
+"""The groups of copies, and their review."""
 
 import os
 import tempfile
@@ -8,7 +8,6 @@ from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from mngs_app.server import tasks
 from mngs_app.server.responses import Json, page_of
 from mngs_app.server.schemas import (
     WAITING,
@@ -24,14 +23,12 @@ from mngs_app.server.service import snapshot_of
 from mngs_app.server.snapshot import IndexSnapshot
 from mngs_core.curation.duplicates import Copy, Group, write_keep_list
 from mngs_core.curation.duplicates.groups import MARKED_DROP
-from mngs_core.curation.outliers import Outlier, WrongLabel
 from mngs_core.errors import UsageError
-from mngs_core.search.labels import FOLDER
 
 COPIES_SHOWN = 5
 _MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
 
-router = APIRouter(tags=["curation"], responses=WAITING)
+router = APIRouter(tags=["duplicates"], responses=WAITING)
 
 
 @router.get("/api/duplicates", response_model=Duplicates)
@@ -116,26 +113,6 @@ def export_keep_list(
         write_keep_list(snapshot.index, groups, path)
         headers = {"Content-Disposition": f'attachment; filename="{path.name}"'}
         return Response(path.read_bytes(), headers=headers, media_type=_MEDIA_TYPES[format])
-
-
-@router.get("/api/outliers", response_model=Page[Outlier])
-def list_outliers(request: Request, offset: Offset = 0, limit: Limit = 60) -> Json:
-    """The images that fit in least, highest score first."""
-    snapshot = snapshot_of(request)
-    found = snapshot.jobs.result(tasks.outliers, revision=snapshot.index.marks_revision)
-    return page_of(found, offset, limit)
-
-
-@router.get("/api/wrong-labels", response_model=Page[WrongLabel])
-def list_wrong_labels(
-    request: Request, column: str = FOLDER, offset: Offset = 0, limit: Limit = 60
-) -> Json:
-    """Files whose neighbours mostly have another label, the clearest first."""
-    snapshot = snapshot_of(request)
-    if column not in (known := snapshot.label_columns):
-        raise UsageError(f"no file has the label column {column!r}; choose from {', '.join(known)}")
-    found = snapshot.jobs.result(tasks.wrong_labels, column, revision=snapshot.index.marks_revision)
-    return page_of(found, offset, limit)
 
 
 def _groups(

@@ -1,0 +1,40 @@
+"""An index as the server opens it."""
+
+import numpy as np
+
+from mngs_app.server import tasks
+from mngs_app.server.jobs import Jobs, refuse_writes
+from mngs_core.index import Index
+from mngs_core.search.issues import DUPLICATE, LABEL_CONFLICT, IssueFinder
+from mngs_core.store.storage import open_storage
+from mngs_core.store.versions import read_version
+
+NEED_COPIES = (DUPLICATE, LABEL_CONFLICT)
+
+
+class ServedIndex(Index):
+    """The newest version. A filter never searches for copies inside a request: a job does."""
+
+    def __init__(self, location: str, read_only: bool = False) -> None:
+        storage = open_storage(location, cached=True)
+        if read_only:
+            refuse_writes(storage)
+        super().__init__(storage, read_version(storage))
+        self.jobs = Jobs(self.location, self.version, read_only)
+
+    def require_copies(self) -> None:
+        """Raise `JobPending` until the audit has its copies."""
+        from mngs_core.curation.audit.copies import has_stored_matches, remember_matches
+
+        if self.jobs.has_started(tasks.copies) or not has_stored_matches(self):
+            remember_matches(self, self.jobs.result(tasks.copies))
+
+    def _issue_finder(self) -> IssueFinder:
+        find = super()._issue_finder()
+
+        def flags(issue: str) -> np.ndarray:
+            if issue in NEED_COPIES:
+                self.require_copies()
+            return find(issue)
+
+        return flags

@@ -1,0 +1,107 @@
+"""Marks over HTTP, and the audit that they answer."""
+
+import shutil
+
+from mngs_app.server.auth import Access
+from mngs_app.server.routes import marks as routes
+from mngs_core import Index, list_marks, mark
+from tests.app.server.conftest import client_of
+from tests.app.server.gallery import COPIES, MARKUP, finished, id_of, post
+
+
+def decide(client, kind, value=None, **selection):
+    return post(
+        client, "/api/marks", {"marks": [{"kind": kind, "value": value, "selection": selection}]}
+    )
+
+
+def test_marks_are_shared_with_the_library_and_undone_by_batch(gallery, copy):
+    client, index, id = client_of(copy), Index.open(copy), id_of(gallery.latin)
+    first = decide(client, "tag", MARKUP, ids=[id]).json()
+    decide(client, "drop", paths=[str(gallery.latin_twin)])
+    mark(index, gallery.latin, label="cat")
+    stored = [vars(one) for one in list_marks(index)]
+    assert client.get("/api/marks", params={"id": id[:8]}).json()["results"] == stored
+    assert {one["kind"] for one in stored} == {"tag", "drop", "label"}
+    image = client.get(f"/api/images/{id}").json()
+    assert (image["label"], image["tags"]) == ("cat", [MARKUP])
+    assert [file["verdict"] for file in image["files"]] == [None, "drop"]
+    [listed] = client.get("/api/images", params={"where": "label = cat"}).json()["results"]
+    [hit] = client.get("/api/search", params={"id": id, "k": 1, "marks": True}).json()["results"]
+    assert listed["tags"] == hit["tags"] == [MARKUP]
+    [tag] = client.get("/api/facets/tag").json()["results"]
+    assert (tag["value"], index.matches(tag["where"]).sum()) == (MARKUP, 2)
+
+    undo = post(client, "/api/marks/undo", {"batch": first["batch"]}).json()
+    assert client.get("/api/marks?kind=tag").json()["total"] == 0
+    assert post(client, "/api/marks/undo", {"batch": first["batch"]}).status_code == 409
+    assert post(client, "/api/marks/undo", {"batch": 99}).status_code == 404
+    post(client, "/api/marks/undo", {"batch": undo["batch"]})
+    assert [vars(one) for one in list_marks(index)] == stored
+    batches = client.get("/api/marks/batches").json()["results"]
+    assert [one["undoes"] for one in batches] == [4, 1, None, None, None]
+
+
+def test_a_batch_with_one_bad_mark_stores_nothing(gallery, copy, monkeypatch):
+    client, one = client_of(copy), {"paths": [str(gallery.noted)]}
+    monkeypatch.setattr(routes, "MAX_SELECTED", 50)
+    for bad in (
+        {"kind": "tag", "selection": one},
+        {"kind": "tag", "value": "x" * 1001, "selection": one},
+        {"kind": "tag", "value": "\udc80", "selection": one},
+        {"kind": "undo", "value": "1", "selection": one},
+        {"kind": "dismiss", "value": "ugly", "selection": one},
+        {"kind": "distinct", "selection": one},
+        {"kind": "keep", "selection": {"sets": [{}]}},
+    ):
+        batch = {"marks": [{"kind": "keep", "selection": one}, bad]}
+        assert post(client, "/api/marks", batch).status_code == 400, bad
+    assert decide(client, "keep", ids=["0" * 32]).status_code == 400
+    form = '{"marks": [{"kind": "keep", "selection": {"sets": [{"cluster": 0}]}}]}'
+    as_a_form = client.post("/api/marks", content=form, headers={"Content-Type": "text/plain"})
+    assert (as_a_form.status_code, Index.open(copy).marks_revision) == (400, 0)
+
+
+def test_a_read_only_server_writes_nothing_and_a_filter_waits_for_a_job(gallery, copy):
+    shutil.rmtree(copy / "derived", ignore_errors=True)
+    before = sorted(copy.rglob("*"))
+    with client_of(copy, Access(read_only=True)) as client:
+        assert client.get("/api/index").json()["read_only"]
+        assert decide(client, "keep", ids=[id_of(gallery.noted)]).status_code == 403
+        assert post(client, "/api/marks/undo", {"batch": 1}).status_code == 403
+        assert client.get("/api/images?where=issue = duplicate").status_code == 202
+        copies = finished(client, "/api/images", where="issue = duplicate").json()
+    assert copies["files"] == gallery.index.matches("issue = duplicate").sum() >= COPIES + 2
+    assert sorted(copy.rglob("*")) == before
+
+
+def test_findings_keep_their_places_while_they_are_decided(gallery, copy):
+    quick, id = {"duplicates": False}, id_of(gallery.misfiled)
+
+    def states(issue):
+        found = client.get(f"/api/audit/{issue}", params=quick).json()["results"]
+        return {one["path"]: one["state"] for one in found}
+
+    with client_of(copy) as client:
+        assert client.get(f"/api/images/{id}/issues").json() == {"issues": None}
+        summary = finished(client, "/api/audit", **quick).json()
+        findings = gallery.index.audit(duplicates=False)
+        totals = {one["issue"]: one["total"] for one in summary["issues"]}
+        assert totals == {issue: flags.sum() for issue, flags in findings.issues.items()}
+        assert "wrong_label" in client.get(f"/api/images/{id}/issues").json()["issues"]
+        before = states("wrong_label")
+
+        batch = decide(client, "accept", ids=[id]).json()["batch"]
+        assert states("wrong_label") == before | {str(gallery.misfiled): "settled"}
+        assert client.get(f"/api/images/{id}").json()["label"] == "kind3"
+        post(client, "/api/marks/undo", {"batch": batch})
+        assert states("wrong_label") == before
+        decide(client, "dismiss", "duplicate", sets=[{"issue": "duplicate", **quick}])
+        assert [*states("duplicate").values()] == ["dismissed"] * totals["duplicate"]
+        assert client.get("/api/ids", params={"issue": "duplicate", **quick}).json()["ids"] == []
+        counts = {
+            one["value"]: one["count"] for one in client.get("/api/facets/issue").json()["results"]
+        }
+        assert counts == totals | {"duplicate": None, "label_conflict": None}
+        finished(client, "/api/audit", refresh=True, **quick)
+        assert states("duplicate") == {}
