@@ -25,9 +25,7 @@ from benchmarks.cluster_sets import FeatureSet
 from benchmarks.clusters import score
 from benchmarks.measure import show_table
 from benchmarks.photos import find_photos
-from mngs_core.models.mngs import growth
-from mngs_core.models.mngs.approx_projection import AXES, fit_approx_projection
-from mngs_core.pipeline.execution.block_matrix import block_bounds
+from mngs_core.models.mngs import first_order, growth
 
 FIT_SIZE = 10_000
 # It uses only what every version of the estimator has.
@@ -46,10 +44,8 @@ def time_mngs(data: FeatureSet) -> tuple[dict[str, float], np.ndarray]:
     features, times = np.hstack(data.views), [time.perf_counter()]
     model = data.take("fit set", np.arange(FIT_SIZE)).fit(0)
     times.append(time.perf_counter())
-    blocks = np.split(features[:FIT_SIZE], block_bounds(FIT_SIZE)[1:-1])
-    kernel, projection = model.kernel_, model.factors_.projection
-    approximation = fit_approx_projection(kernel, blocks, projection, AXES[0])
-    codes = np.vstack([model.codes_, approximation.encode(kernel, features[FIT_SIZE:], projection)])
+    others = first_order.encode(model.kernel_, features[FIT_SIZE:], model.code_map_)
+    codes = np.vstack([model.codes_, others])
     times.append(time.perf_counter())
     model.mixture_.assign(codes)
     misfits = codes[growth.find_misfits(model.mixture_, codes)]

@@ -8,8 +8,7 @@ import numpy as np
 from mngs_core.models import neighbours
 from mngs_core.models.lrntf import model as lrntf_model
 from mngs_core.models.lrntf.inputs import image_rows
-from mngs_core.models.mngs import kernel
-from mngs_core.models.mngs.approx_projection import ApproxProjection
+from mngs_core.models.mngs import first_order, kernel
 from mngs_core.models.mngs.mixture import Mixture, mixture_from_arrays
 from mngs_core.models.mngs.tree import ClusterTree
 from mngs_core.store.manifest import Model
@@ -57,9 +56,9 @@ class MngsEncoder(Encoder):
     """Eq. 30 to 32, then the mixture."""
 
     def encode(self, features: np.ndarray) -> np.ndarray:
+        if self._code_map is not None:
+            return first_order.encode(self._kernel, features, self._code_map)
         projection = self._model.pieces["factors"].array(self._storage, "projection")
-        if self._approximation:
-            return self._approximation.encode(self._kernel, features, projection)
         return kernel.encode(self._kernel, features, self._prepared, projection)
 
     def embed(self, codes: np.ndarray) -> np.ndarray:
@@ -80,9 +79,9 @@ class MngsEncoder(Encoder):
         return mixture_from_arrays(self._model.pieces["mixture"].arrays(self._storage))
 
     @cached_property
-    def _approximation(self) -> ApproxProjection | None:
-        stored = self._model.pieces.get("shortcut")
-        return stored.fields(self._storage, ApproxProjection) if stored else None
+    def _code_map(self) -> np.ndarray | None:
+        stored = self._model.pieces.get("code_map")
+        return stored.array(self._storage, "values") if stored else None
 
     @cached_property
     def _prepared(self) -> list[np.ndarray | kernel.Prepared]:

@@ -6,6 +6,7 @@ import numpy as np
 SAMPLE_PER_CENTRE = 32
 # Scores held at once: they stay in the cache between the product and the argmax.
 _BLOCK_SCORES = 1 << 19
+_TRIALS, _SEEDS_PER_DRAW = 4, 16
 
 
 def kmeans(
@@ -69,7 +70,7 @@ def soft_kmeans(
     In `kmeans`, a point that rounding moves across a border can move many others.
     Here the result changes smoothly with the points.
     """
-    centres = _kmeans_plus_plus(points, np.ones(len(points)), k, rng)
+    centres = _kmeans_plus_plus(points, np.ones(len(points), points.dtype), k, rng)
     spread = np.square(points - centres[nearest_centres(points, centres)]).mean()
     # Much softer shares would let neighbouring centres fall together.
     sharpness = 2 / (spread + 1e-6 * points.var(axis=0).mean() + 1e-30)
@@ -82,7 +83,8 @@ def soft_kmeans(
 def softmax(scores: np.ndarray) -> np.ndarray:
     """Scale the rows of ``exp(scores)`` to sum to 1. A floor keeps every column's sum above 0."""
     shares = scores - scores.max(axis=1, keepdims=True)
-    np.exp(np.maximum(shares, -100, out=shares), out=shares)
+    floor = np.log(np.finfo(shares.dtype).tiny) / 3  # products of shares stay normal numbers
+    np.exp(np.maximum(shares, max(floor, -100), out=shares), out=shares)
     shares /= shares.sum(axis=1, keepdims=True)
     return shares
 
@@ -92,17 +94,22 @@ def _kmeans_plus_plus(
 ) -> np.ndarray:
     """Choose seeds greedily. Draws use exponential keys, which rounding seldom upsets."""
     norms = np.vecdot(points, points)
-    rounding = 1e-9 * norms.max()
+    rounding = max(1e-9, 16 * np.finfo(norms.dtype).eps) * norms.max()
     chosen = [int(np.argmax(mass / rng.exponential(size=len(points))))]
     nearest = np.square(points - points[chosen[0]]).sum(axis=1)
     while len(chosen) < k and nearest.max() > rounding:
-        trials = np.argmax(mass * nearest / rng.exponential(size=(4, len(points))), axis=1)
-        squares = norms[trials, None] + norms - 2 * points[trials] @ points.T
-        options = np.clip(squares, 0, nearest)
-        costs = options @ mass
-        winner = int(np.argmax(costs <= costs.min() * (1 + 1e-6)))
-        chosen.append(int(trials[winner]))
-        nearest = options[winner]
+        # Among many seeds, a few more hardly change the odds, so they are drawn together.
+        seeds = min(max(len(chosen) // _SEEDS_PER_DRAW, 1), k - len(chosen), len(points))
+        keys = mass * nearest / rng.exponential(size=(_TRIALS, len(points)))
+        trials = np.sort(np.argpartition(keys, -seeds, axis=1)[:, -seeds:], axis=1).T
+        products = (points[trials.ravel()] @ points.T).reshape(seeds, _TRIALS, -1)
+        for rows, product in zip(trials, products, strict=True):
+            options = np.clip(norms[rows, None] + norms - 2 * product, 0, nearest)
+            costs = options @ mass
+            winner = int(np.argmax(costs <= costs.min() * (1 + 1e-6)))
+            if seeds == 1 or nearest[rows[winner]] > rounding:
+                chosen.append(int(rows[winner]))
+                nearest = options[winner]
     return points[chosen]
 
 

@@ -11,6 +11,8 @@ from mngs_core.encoding.features import FeatureExtractor
 from mngs_core.images import sources
 from mngs_core.images.decode import Decoded
 from mngs_core.images.isolation import IsolatedDecoder
+from mngs_core.models.mngs import first_order
+from mngs_core.models.mngs.defaults import choose_sizes
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.extract.distil import TEACHER, TEACHER_SAMPLE
 from mngs_core.pipeline.extract.reuse import left_to_compute
@@ -62,6 +64,8 @@ def estimate_run(request: Request) -> DryRunEstimate:
     refit = model is None
     fitted = int(model.facts["fitted"]) if model else fit_count(run.settings, total)
     pairs = fitted * (total - fitted / 2) if refit else fitted * new
+    if first_order.applies(baseline.width, fitted, run.settings):
+        pairs = choose_sizes(fitted, run.settings).rank * (total if refit else new)
     base = baseline.base
     left = left_to_compute(
         baseline.views, base.views if base and base.views != baseline.views else ()
@@ -73,6 +77,7 @@ def estimate_run(request: Request) -> DryRunEstimate:
         work += unseen * _measure(run, pending, (TEACHER,))[0] / cores
     model_bytes = fitted * (baseline.width * FEATURE_TYPE.itemsize + 1024)
     derived = model_bytes + total * OTHER_BYTES if refit else new * OTHER_BYTES
+    scratch = BACKENDS[run.settings.model].scratch_bytes(run.settings, fitted, baseline.width)
     return DryRunEstimate(
         seen=len(files),
         unchanged=unchanged,
@@ -83,7 +88,7 @@ def estimate_run(request: Request) -> DryRunEstimate:
         refit=refit,
         seconds=round(work + (FIXED_SECONDS if refit else 1), 1),
         stored_bytes=round(new * (baseline.packing.size + thumbnail) + derived),
-        scratch_bytes=BACKENDS[run.settings.model].scratch_bytes(run.settings, fitted) * refit,
+        scratch_bytes=scratch * refit,
     )
 
 

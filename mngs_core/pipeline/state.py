@@ -178,7 +178,7 @@ class ModelBackend(Protocol):
         """Return the views to store, given those that the user chose."""
 
     @staticmethod
-    def scratch_bytes(settings: Settings, n_fitted: int) -> int:
+    def scratch_bytes(settings: Settings, n_fitted: int, width: int) -> int:
         """Return the size of the blocks that `fuse` stores."""
 
     @classmethod

@@ -1,34 +1,31 @@
 import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 from mngs_core import Index, build_index
-from mngs_core.models.mngs import kernel
+from mngs_core.models.mngs import first_order, kernel
 from mngs_core.pipeline.execution import block_matrix
 from mngs_core.store.storage import open_storage
 from tests.equality import assert_equal_indexes
 
 
-def test_images_beyond_the_fit_set_take_the_shortcut(small_index, tmp_path, monkeypatch):
+def test_a_large_fit_codes_every_image_by_one_map(small_index, tmp_path, monkeypatch):
     monkeypatch.setattr(block_matrix, "BLOCK_ROWS", 30)
-    report = build_index(small_index.photos, tmp_path / "index", clusters=4, fit_size=60)
-    assert report.model["shortcut_agreement"] >= 0.99
+    monkeypatch.setattr(first_order, "MAX_EXACT_IMAGES", 59)
+    build_index(small_index.photos, tmp_path / "index", clusters=4, fit_size=60)
     index = Index.open(tmp_path / "index")
-    storage, model, encoder = (
-        open_storage(str(tmp_path / "index")),
-        index.manifest.model,
-        index.ranker.encoder,
-    )
-    exact = kernel.encode(
-        model.pieces["kernel"].fields(storage, kernel.Kernel),
-        index.collection.features(np.arange(120)),
-        [block.array(storage, "features") for block in model.fit_set],
-        model.pieces["factors"].array(storage, "projection"),
-    )
-    assert 1e-4 < np.linalg.norm(index.collection.codes() - exact) / np.linalg.norm(exact) < 0.02
-    clusters = encoder.cluster_of[encoder.assign(exact)[0]]
-    np.testing.assert_array_equal(index.collection.clusters, clusters)
-    assert "shortcut" not in Index.open(small_index.location).manifest.model.pieces
+    storage, model = open_storage(str(tmp_path / "index")), index.manifest.model
+    heat = model.pieces["kernel"].fields(storage, kernel.Kernel)
+    features = index.collection.features(np.arange(120))
+    fit_set = np.vstack([block.array(storage, "features") for block in model.fit_set])
+    similarities = first_order.expand(heat, features) @ first_order.expand(heat, fit_set).T
+    expected = similarities @ model.pieces["factors"].array(storage, "projection").T
+    for codes in index.collection.codes(), index.ranker.encoder.encode(features):
+        np.testing.assert_allclose(codes, expected, atol=2e-3 * np.abs(expected).max())
+    exact = Index.open(small_index.location)
+    assert "code_map" not in exact.manifest.model.pieces
+    assert adjusted_rand_score(exact.cluster_labels(), index.cluster_labels()) > 0.95
 
 
 @pytest.mark.full

@@ -52,18 +52,20 @@ def fit_components(
     whitening: float,
     *,
     count_copies: bool = False,
+    limit: int | None = None,
 ) -> tuple[DirectionMixture, ComponentGraph]:
     """Fit at most K Gaussians to the fit set's codes (N, D); ``basis`` is B.
 
     k-means on smoothed directions gives the posteriors, and eq. 23 to 25 the Gaussians. Unless
-    ``count_copies`` is set, a burst of near copies counts as one image.
+    ``count_copies`` is set, a burst of near copies counts as one image. At most ``limit``
+    images are used.
     """
     rng = np.random.default_rng(settings.seed)
     origin = codes.mean(axis=0, dtype=np.float64)
     transform = dirs.kernel_axes(codes - origin, basis, whitening)
     strong = dirs.kernel_axes(codes - origin, basis, dirs.STRONG_WHITENING)
     position_axes = dirs.kernel_axes(codes - origin, basis, POSITION_WHITENING)
-    sample = codes[rng.permutation(len(codes))[:MAX_IMAGES]] - origin
+    sample = codes[rng.permutation(len(codes))[: min(limit or MAX_IMAGES, MAX_IMAGES)]] - origin
     directions = unit_rows(sample @ transform).astype(np.float32)
 
     masses = np.ones(len(sample), np.float32)
@@ -80,10 +82,10 @@ def fit_components(
     smoothed = unit_rows(smoothed)
 
     if not settings.components:
-        groups = np.count_nonzero(dirs.closest_earlier(smoothed) < _NEW_GROUP)
+        groups = dirs.count_groups(smoothed, _NEW_GROUP)
         k = min(max(k, round(_COMPONENTS_PER_GROUP * groups)), int(masses.sum() / 4))
         k = min(max(k, settings.clusters or 1), MAX_COMPONENTS)
-    posteriors = soft_kmeans(smoothed.astype(np.float64), k, rng, steps=KMEANS_STEPS)
+    posteriors = soft_kmeans(smoothed, k, rng, steps=KMEANS_STEPS)
     posteriors = _drop_small(posteriors, masses, settings.components or settings.clusters or 1)
     weighted = posteriors * masses[:, None]
     totals = weighted.sum(axis=0) + 1e-12
@@ -101,7 +103,7 @@ def fit_components(
     )
     centres, variances = moments(positions, weighted / totals)
     raw = sample @ dirs.kernel_axes(codes - origin, basis, whitening=0)
-    links = (weighted.T @ (graph @ posteriors)).astype(np.float32)
+    links = weighted.T @ (graph @ posteriors)
     return mixture, ComponentGraph(
         links=(links + links.T) / 2,
         centres=centres,

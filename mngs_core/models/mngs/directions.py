@@ -60,6 +60,14 @@ def closest_earlier(directions: np.ndarray) -> np.ndarray:
     return closest
 
 
+def count_groups(directions: np.ndarray, cosine: float) -> int:
+    """Count about how many rows have less than this cosine with every row above."""
+    head, rest = directions[:_SHARE_SAMPLE], directions[_SHARE_SAMPLE:]
+    # Most rows are like one of the first, and are compared no further.
+    unlike = rest[(rest @ head.T).max(axis=1) < cosine]
+    return int(np.count_nonzero(closest_earlier(np.vstack([head, unlike])) < cosine))
+
+
 def image_masses(directions: np.ndarray) -> np.ndarray:
     """Return how much each image counts in the fit, so that a burst of near copies counts once.
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, check_random_state
 
 from mngs_core.errors import UsageError
-from mngs_core.models.mngs import fit, growth, kernel, nmf
+from mngs_core.models.mngs import first_order, fit, growth, kernel, nmf
 from mngs_core.models.mngs.defaults import choose_sizes
 from mngs_core.models.mngs.mixture import DirectionMixture
 from mngs_core.models.mngs.spectral import paper_order
@@ -41,8 +41,8 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
     paper
         Follow the paper wherever the defaults depart from it, its solver included.
     fit_size
-        S is held for at most this many samples, drawn at random (or ``"all"``). The others are
-        coded by eq. 32.
+        The model is fitted on at most this many samples, drawn at random (or ``"all"``). The
+        others are coded by eq. 32.
     random_state
         A seed, a ``RandomState`` or ``None``.
 
@@ -55,6 +55,8 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
     fit_rows_, kernel_, factors_, mixture_, tree_
         The samples that S was built on, and the results of the stages. ``tree_.cut(C)`` gives
         each Gaussian's group among C; under ``paper`` there is no tree.
+    code_map_
+        Eq. 30 and 32 as one matrix, if the kernel was taken to first order; else ``None``.
     """
 
     def __init__(
@@ -97,8 +99,7 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
 
         self.fit_rows_ = rows
         self.kernel_ = kernel.fit_kernel(fitted, widths, settings.seed, self.view_weights)
-        self._fitted = kernel.prepare(self.kernel_, fitted)
-        self.factors_ = self._factorize(settings)
+        self.factors_ = self._factorize(fitted, settings)
         codes = self.factors_.codes
         self.mixture_, graph = fit.mix(codes, self.factors_.basis, settings)
         self.cluster_of_, self.tree_ = fit.merge(self.mixture_, graph, settings)
@@ -144,7 +145,13 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
         changes |= {name: getattr(self, name) for name in _SAME_NAME}
         return _DEFAULTS.changed({**changes, "seed": seed})
 
-    def _factorize(self, settings: Settings) -> nmf.FittedFactors:
+    def _factorize(self, fitted: np.ndarray, settings: Settings) -> nmf.FittedFactors:
+        self.code_map_: np.ndarray | None = None
+        if first_order.applies(first_order.expanded_width(self.kernel_), len(fitted), settings):
+            rows = first_order.expand(self.kernel_, fitted)
+            factors, self.code_map_ = first_order.fit_factors(self.kernel_, rows, settings)
+            return factors
+        self._fitted = kernel.prepare(self.kernel_, fitted)
         block = kernel.similarity_block(self.kernel_, self._fitted)
         S, graph = block.values, None
         if nmf.needs_graph(settings):
@@ -165,6 +172,8 @@ class MNGS(ClusterMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=
             )
 
     def _encode(self, features: np.ndarray) -> np.ndarray:
+        if self.code_map_ is not None:
+            return first_order.encode(self.kernel_, features, self.code_map_)
         return kernel.encode(self.kernel_, features, [self._fitted], self.factors_.projection)
 
 

@@ -14,6 +14,8 @@ from mngs_core.errors import UsageError
 from mngs_core.models.threads import one_thread
 
 MEDIAN_ROWS = 2000
+# Half a million pairs fix a median to a fraction of a percent.
+_PAIRED_ROWS = 1000
 # A squared distance below this share of the two squared norms is float32 rounding.
 _ROUNDING = 1e-5
 # Products want large tiles; the passes over their results want bands that fit the L2 cache.
@@ -40,7 +42,7 @@ class Kernel:
 
     def offsets(self, features: np.ndarray) -> np.ndarray:
         """Return the rows' offsets from the mean, in units of each view's bandwidth."""
-        offsets = _widen(features)
+        offsets = widen(features)
         offsets -= self.mean
         offsets *= self._inverse_bandwidths
         return offsets
@@ -90,7 +92,8 @@ def fit_kernel(
         sample = sample[np.sort(rows)]
     sample = np.asarray(sample, np.float32)
     mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
-    bandwidths = [_median_distance(sample[:, part] - mean[part]) for part in _columns(widths)]
+    paired = sample[:: -(-len(sample) // _PAIRED_ROWS)]
+    bandwidths = [_median_distance(paired[:, part] - mean[part]) for part in _columns(widths)]
     return Kernel(tuple(int(width) for width in widths), np.array(bandwidths), shares, mean)
 
 
@@ -212,7 +215,7 @@ def _fuse(
     return SimilarityBlock(values, row_sums, column_sums)
 
 
-def _widen(values: np.ndarray) -> np.ndarray:
+def widen(values: np.ndarray) -> np.ndarray:
     """Return a float32 copy of finite values. NumPy's own cast takes float16s one at a time."""
     if values.dtype != np.float16:
         return values.astype(np.float32)

@@ -18,13 +18,15 @@ from mngs_core.settings import Settings
 MULTIPLICATIVE_STEPS = 300
 PASSES = 2
 _TINY = 1e-20
+# Among more images than this, only this share of the sweeps is made: the rest moves no cluster.
+_MANY_IMAGES, _MANY_IMAGES_SWEEPS = 5000, 0.3
 
 Progress = Callable[[int, int], None]
 """Called with the steps done and their total."""
 
 
 class Operator(Protocol):
-    """A symmetric (N, N) matrix, known only by its products with dense (N, r) matrices."""
+    """A matrix that is known only by its products with dense ones."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -85,12 +87,12 @@ def factorize(
     settings: Settings,
     *,
     graph: Operator | None = None,
-    squared_norm: float = 0.0,
+    squared_norm: float | None = None,
     progress: Progress | None = None,
 ) -> Factors:
     """Minimise eq. 13. ``graph`` is W, which only settings that `needs_graph` use.
 
-    ``squared_norm`` is |S|². It changes no step: without it the history is short of that constant.
+    ``squared_norm`` is |S|², the objective's constant. By default it is the sketch's, or 0.
     """
     rng = np.random.default_rng(settings.seed)
     report = progress or (lambda done, total: None)
@@ -103,12 +105,15 @@ def factorize(
     else:
         # The rules converge sooner at a small rank, where sweeps to match them are cheap.
         sweeps = min(max(1280 // rank, 10), 100)
+        if len(degrees) > _MANY_IMAGES:
+            sweeps = round(_MANY_IMAGES_SWEEPS * sweeps)
         step, first, total = coordinate_step, PASSES, PASSES + sweeps
         sketch = _sketch(similarity, 3 * rank // 2 + 32, rng, lambda done: report(done, total))
         similarity, graph = sketch, _graph_like(sketch, degrees)
         B, G = _landmark_start(sketch, rank, rng)
+        squared_norm = squared_norm or np.square(sketch.factor.T @ sketch.factor).sum(dtype=float)
     alpha, beta = settings.graph_weight, settings.orthogonality_weight
-    problem = Problem(similarity, graph, degrees, alpha, beta, squared_norm)
+    problem = Problem(similarity, graph, degrees, alpha, beta, squared_norm or 0.0)
     WG = graph @ G
     history = []
     for done in range(first + 1, total + 1):

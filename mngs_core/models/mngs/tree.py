@@ -10,7 +10,7 @@ from mngs_core.models.mngs.components import ComponentGraph
 from mngs_core.models.mngs.spectral import number_by_size, walk_spectrum
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array
 
 DISTANCE_WEIGHT = 0.5
 """The weight of the distance between two components, against 1 for their place in the graph."""
@@ -59,25 +59,22 @@ class ClusterTree:
 
 def build_tree(
     graph: ComponentGraph, counts: np.ndarray, clusters: int | None = None
-) -> tuple[ClusterTree, float]:
-    """Return the tree, and the score of its best cut: 0 if that is due to chance.
+) -> ClusterTree:
+    """Return the tree over the components.
 
-    The clusters are that cut, unless their number is given. Average linkage builds the tree up to
-    it, and lets subjects be of any size. Ward's linkage goes on from there, to groups of even size.
+    The clusters are its best cut, unless their number is given. Average linkage builds the tree up
+    to it, and lets subjects be of any size. Ward's linkage goes on, to groups of even size.
     """
     k, affinities = len(counts), _affinities(graph)
-    parents, heights = _link(-affinities, graph.masses, ward=False)
-    best, score = _best_cut(graph, parents, heights, 2, k) if k > 1 else (1, 0.0)
+    parents, heights, best, score = _average_linkage(graph, affinities)
     roots, labels = np.unique(_roots(parents, heights, best), return_inverse=True)
     sizes = np.bincount(labels, graph.masses)
     upper_parents, upper_heights = _link(
         _ward_costs(affinities, graph.masses, labels), sizes, ward=True
     )
     parents[roots], heights[roots] = roots[upper_parents], upper_heights + k - best
-    if best == 1 or _is_chance(graph, labels, score):
-        best, score = 1, 0.0
 
-    chosen, (least, most) = min(clusters or best, k), LEVEL_RATIOS
+    chosen, (least, most) = min(clusters or (best if score else 1), k), LEVEL_RATIOS
     groups = [chosen]
     while groups[0] > 2:
         span = max(groups[0] // most, 2), max(groups[0] // least, 2)
@@ -86,7 +83,24 @@ def build_tree(
         span = least * groups[-1], min(most * groups[-1], k)
         groups.append(_best_cut(graph, parents, heights, *span)[0])
     levels = k - np.array(groups) + 0.5
-    return ClusterTree(parents, heights, counts, levels, groups.index(chosen)), score
+    return ClusterTree(parents, heights, counts, levels, groups.index(chosen))
+
+
+def best_score(graph: ComponentGraph) -> float:
+    """Return the score of the tree's best cut: 0 if that is due to chance."""
+    return _average_linkage(graph, _affinities(graph))[-1]
+
+
+def _average_linkage(
+    graph: ComponentGraph, affinities: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int, float]:
+    """Return parents and heights, then the best cut's number of groups and its score."""
+    parents, heights = _link(-affinities, graph.masses, ward=False)
+    if len(parents) == 1:
+        return parents, heights, 1, 0.0
+    best, score = _best_cut(graph, parents, heights, 2, len(parents))
+    chance = _is_chance(graph, _roots(parents, heights, best), score)
+    return parents, heights, best, 0.0 if chance else score
 
 
 def _best_cut(
@@ -176,12 +190,12 @@ def _ward_costs(affinities: np.ndarray, masses: np.ndarray, labels: np.ndarray) 
     return distances * np.outer(sizes, sizes) / (sizes[:, None] + sizes)
 
 
-def group_shares(masses: np.ndarray, labels: np.ndarray) -> csr_array:
+def group_shares(masses: np.ndarray, labels: np.ndarray) -> csc_array:
     """Return the matrix (C, n) that averages rows within their groups."""
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array
 
     weights = (masses / np.bincount(labels, masses)[labels]).astype(np.float32)
-    return csr_array((weights, (labels, np.arange(len(labels)))))
+    return csc_array((weights, labels, np.arange(len(labels) + 1)))
 
 
 def _link(costs: np.ndarray, masses: np.ndarray, *, ward: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -21,7 +21,7 @@ def check_fit(run: Listed, population: int) -> None:
     choose_sizes(count, run.settings)
     if count > MAX_FIT_SIZE:
         raise UsageError(f"fit_size: at most {MAX_FIT_SIZE:,} images are fitted, not {count:,}")
-    needed = BACKENDS[run.settings.model].scratch_bytes(run.settings, count)
+    needed = BACKENDS[run.settings.model].scratch_bytes(run.settings, count, run.baseline.width)
     if (free := run.storage.free_bytes()) is not None and needed > free:
         raise MngsError(
             f"fitting on {count:,} images needs {needed / 1e9:,.2f} GB for its matrix, and "

@@ -33,7 +33,7 @@ class LrntfBackend:
         return (*(name for name in chosen if name != "pixels"), "pixels")
 
     @staticmethod
-    def scratch_bytes(settings: Settings, n_fitted: int) -> int:
+    def scratch_bytes(settings: Settings, n_fitted: int, width: int) -> int:
         return n_fitted * math.prod(IMAGE_SHAPE) * np.float32().itemsize
 
     @classmethod

@@ -5,15 +5,15 @@ from typing import Self
 
 import numpy as np
 
-from mngs_core.models.mngs import fit, kernel, nmf
-from mngs_core.models.mngs.approx_projection import find_approx_projection
+from mngs_core.models.mngs import first_order, fit, kernel, nmf
 from mngs_core.models.mngs.components import ComponentGraph
-from mngs_core.models.mngs.mixture import Mixture, mixture_from_arrays
+from mngs_core.models.mngs.mixture import mixture_from_arrays
 from mngs_core.models.mngs.tree import ClusterTree
 from mngs_core.models.threads import one_thread
 from mngs_core.pipeline.events import Progress
 from mngs_core.pipeline.execution.block_matrix import (
     BLOCK_ROWS,
+    RowBlocks,
     SymmetricMatrix,
     block_bounds,
     upper_triangle,
@@ -27,13 +27,13 @@ from mngs_core.store.runs import Workspace
 
 @dataclass(frozen=True)
 class MngsBackend:
-    similarity: list[Bundle]
-    """The blocks of S, in the order of `upper_triangle`."""
-    graph: list[Bundle] | None
+    blocks: list[Bundle]
+    """Those of S, in the order of `upper_triangle`; without `degrees`, the expanded rows."""
+    graph: list[Bundle] | None = None
     """Those of W, if the solver reads it."""
-    degrees: Bundle
+    degrees: Bundle | None = None
     """The ``values`` of W's row sums."""
-    squared_norm: float
+    squared_norm: float = 0.0
     """|S|²."""
     component_graph: Bundle | None = None
     """What `mix` hands to `merge`, except under the paper's settings."""
@@ -43,21 +43,26 @@ class MngsBackend:
         return chosen
 
     @staticmethod
-    def scratch_bytes(settings: Settings, n_fitted: int) -> int:
+    def scratch_bytes(settings: Settings, n_fitted: int, width: int) -> int:
+        if first_order.applies(width, n_fitted, settings):
+            return 4 * n_fitted * width
         triangle = 2 * n_fitted * (n_fitted + min(n_fitted, BLOCK_ROWS))
         return triangle * (2 if nmf.needs_graph(settings) else 1)
 
     @classmethod
     @one_thread()
     def fuse(cls, run: Modelled, executor: Executor) -> Self:
-        """Build S, and then W, whose normalisers the pass over S gives."""
+        """Expand the fit set's rows; or build S, and then W, whose normalisers that pass gives."""
         storage, workspace, blocks = run.storage, run.workspace, run.model.fit_set
         stored_kernel, bounds = run.model.pieces["kernel"], block_bounds(run.fitted)
+        fitted = stored_kernel.fields(storage, kernel.Kernel)
+        if first_order.applies(first_order.expanded_width(fitted), run.fitted, run.settings):
+            singles = [(stored_kernel, block) for block in blocks]
+            return cls(executor.map_checkpointed("fuse", workspace, _expand, singles))
         pairs = upper_triangle(len(blocks))
         jobs = [(stored_kernel, blocks[i], blocks[j] if j > i else None) for i, j in pairs]
         S, W = executor.map_checkpointed("fuse", workspace, similarity, jobs), None
 
-        fitted = stored_kernel.fields(storage, kernel.Kernel)
         row_sums, squares = np.zeros((len(fitted.widths), run.fitted)), 0.0
         for (i, j), block in zip(pairs, S, strict=True):
             sums, rows = block.array(storage, "sums"), bounds[i + 1] - bounds[i]
@@ -76,13 +81,23 @@ class MngsBackend:
         def report(done: int, total: int) -> None:
             executor.observer(Progress("factorize", done, total, "steps"))
 
-        S = SymmetricMatrix(executor, run.workspace, self.similarity, run.fitted)
-        W = SymmetricMatrix(executor, run.workspace, self.graph, run.fitted) if self.graph else None
-        degrees = self.degrees.array(run.storage, "values")
         report(0, 1)
-        factors = nmf.fit_factors(
-            S, degrees, run.settings, graph=W, squared_norm=self.squared_norm, progress=report
-        )
+        workspace, n = run.workspace, run.fitted
+        if self.degrees is None:
+            fitted = run.model.pieces["kernel"].fields(run.storage, kernel.Kernel)
+            shape = n, first_order.expanded_width(fitted)
+            rows = RowBlocks(executor, workspace, self.blocks, shape)
+            factors, code_map = first_order.fit_factors(fitted, rows, run.settings, report)
+            run = run.with_artifacts({"code_map": {"values": code_map}})
+        else:
+            factors = nmf.fit_factors(
+                SymmetricMatrix(executor, workspace, self.blocks, n),
+                self.degrees.array(run.storage, "values"),
+                run.settings,
+                graph=SymmetricMatrix(executor, workspace, self.graph, n) if self.graph else None,
+                squared_norm=self.squared_norm,
+                progress=report,
+            )
         facts = {"rank": len(factors.projection), "objective": float(factors.history[-1])}
         return run.with_artifacts({"factors": fields_of(factors)}, **facts)
 
@@ -94,8 +109,7 @@ class MngsBackend:
         if graph:
             stored = run.workspace.scratch(fields_of(graph))
             run = replace(run, backend=replace(self, component_graph=stored))
-        run = run.with_artifacts({"mixture": fields_of(mixture)}, components=len(mixture.weights))
-        return _add_approx_projection(run, codes, mixture)
+        return run.with_artifacts({"mixture": fields_of(mixture)}, components=len(mixture.weights))
 
     @one_thread()
     def merge(self, run: Modelled) -> tuple[np.ndarray, ClusterTree | None]:
@@ -112,28 +126,14 @@ class MngsBackend:
         factors = pieces["factors"].arrays(run.storage)
         factors |= {name: factors[name][kept] for name in ("basis", "coefficients", "codes")}
         factors["projection"] = nmf.projection(factors["basis"])
-        was_approximated = pieces.pop("shortcut", None)
+        pieces.pop("shortcut", None)  # version 0.1.0 stored a row of it for each image
         run = replace(run, model=run.model.model_copy(update={"pieces": pieces}))
-        run = run.with_artifacts({"factors": factors})
-        mixture = mixture_from_arrays(pieces["mixture"].arrays(run.storage))
-        return _add_approx_projection(run, factors["codes"], mixture) if was_approximated else run
+        return run.with_artifacts({"factors": factors})
 
 
-def _add_approx_projection(run: Modelled, codes: np.ndarray, mixture: Mixture) -> Modelled:
-    """Fit a cheaper eq. 30 and 32, if enough images are outside the fit set to repay that."""
-    storage, model = run.storage, run.model
-    if run.settings.paper or len(model.fit_set) < 2 or model.population < 2 * run.fitted:
-        return run
-    found = find_approx_projection(
-        model.pieces["kernel"].fields(storage, kernel.Kernel),
-        [block.array(storage, "features") for block in model.fit_set],
-        model.pieces["factors"].array(storage, "projection"),
-        codes,
-        lambda some: mixture.assign(some)[0],
-    )
-    if found is None:
-        return run
-    return run.with_artifacts({"shortcut": fields_of(found[0])}, shortcut_agreement=found[1])
+def _expand(workspace: Workspace, fitted: Bundle, block: Bundle) -> Bundle:
+    loaded, features, _ = _load(workspace, fitted, block, None)
+    return workspace.scratch({"values": first_order.expand(loaded, features)})
 
 
 def similarity(workspace: Workspace, fitted: Bundle, left: Bundle, right: Bundle | None) -> Bundle:
