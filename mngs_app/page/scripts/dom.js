@@ -19,8 +19,8 @@ export function fill(element, ...children) {
 }
 
 export function heading(title, remark, ...controls) {
-  const words = h("div", {}, h("h1", {}, title), h("p.faint", {}, remark));
-  return h("div.heading", {}, words, h("div.row", {}, controls));
+  const words = h("div.words", {}, h("h1", {}, title), h("p.faint", {}, remark));
+  return h("div.heading", {}, words, h("div.row.controls", {}, controls));
 }
 
 export const chipLink = (href, chosen, ...content) =>

@@ -1,9 +1,14 @@
 // Numbers, names and colours as the page shows them.
 
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun, plural = `${noun}s`) =>
   `${number(value)} ${value === 1 ? noun : plural}`;
 export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const sentence = (text) => capital(text) + (/[.?!]$/.test(text) ? "" : ".");
+export const issueName = (issue) => capital(issue.replaceAll("_", " "));
+export const clusterName = ({ cluster, name }) => (name ? capital(name) : `Cluster ${cluster}`);
 export const moment = (iso) =>
   new Date(iso).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
@@ -18,6 +23,14 @@ export function shortPath(path, { roots }) {
   return roots.length === 1 && path.startsWith(root) ? path.slice(root.length) : path;
 }
 
+/** The folder of a `shortPath`. */
+export const folderOf = (path, index) => shortPath(path, index).split("/").slice(0, -1).join("/");
+
 /** Steps of the golden angle keep clusters with near numbers apart. */
 export const clusterColour = (cluster) =>
   `oklch(${[0.68, 0.76, 0.6][cluster % 3]} 0.15 ${(275 + cluster * 137.5) % 360})`;
+
+const VIEW_NAMES = { color: "Colours", hog: "Shapes", gist: "Layout", lbp: "Textures", dinov2: "Subject", "dinov2-fast": "Subject", light: "Subject", mobilenet: "Objects", siglip: "Meaning" };
+
+/** What a view of the index compares, in plain words. */
+export const viewName = (view) => VIEW_NAMES[view] ?? view;

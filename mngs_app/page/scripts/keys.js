@@ -1,52 +1,64 @@
-// The keyboard.
+// The keyboard. A key presses the nearest control that names it as its `data-key`.
 import { openDialog } from "./dialog.js";
 import { facts, h } from "./dom.js";
-import { go } from "./route.js";
+import { undoLast } from "./marks.js";
+import { go, link } from "./route.js";
 import { toggleTheme } from "./theme.js";
 import { chooseFile } from "./uploads.js";
 
 const HELP = [
   ["1 – 6", "Go to a view"],
   ["← ↑ ↓ →", "Move between images, or across the map"],
-  ["Enter", "Search with the image"],
-  ["+ −", "More or less like it; on the map, zoom"],
-  ["i", "Details of the image"],
+  ["Enter", "Open the image"],
+  ["s", "Find similar images"],
+  ["+ −", "More or less like it; in the viewer and on the map, zoom"],
+  ["Space", "Select it; with Shift, all up to it"],
+  ["a", "Select all"],
+  ["g l c", "Tag, label, or copy the paths of the selection"],
+  ["y n", "Accept a suggested label; dismiss a finding"],
   ["x", "Keep or drop a duplicate"],
-  ["/", "Type words or a filter"],
-  ["u", "Choose an image to search with"],
-  ["t", "Light or dark theme"],
-  ["?", "This list"],
+  ["z", "Undo your last decision"],
+  ["Esc", "Close the viewer, or clear the selection"],
+  ["/ u", "Type in the search box; choose a file to search with"],
+  ["t ?", "Light or dark theme; this list"],
 ];
+const TYPING = "input:not([type=checkbox]), select, textarea";
 
-export function showKeys() {
-  const list = facts(HELP.map(([key, text]) => [h("kbd", {}, key), text]));
-  openDialog("Keyboard", h("div.stack.keys", {}, h("h2", {}, "Keyboard"), list));
-}
+export const showKeys = () => openDialog("Keyboard", facts(HELP.map(([key, text]) => [h("kbd", {}, key), text])));
 
 export function listenToKeys(views) {
   const commands = {
-    ...Object.fromEntries(views.map((view, at) => [at + 1, () => go(view)])),
-    "/": () => document.querySelector("main input.field")?.focus(),
+    ...Object.fromEntries(views.map((view, at) => [at + 1, () => go(link(view))])),
+    "/": () => document.querySelector("#finder input").select(),
     "?": showKeys,
     t: toggleTheme,
     u: chooseFile,
+    z: undoLast,
   };
   addEventListener("keydown", (event) => {
-    const { key, target } = event;
-    const taken = event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey;
-    if (taken || target.matches("input:not([type=checkbox]), select") || document.querySelector("dialog")) return;
+    const { target } = event;
+    const key = event.key === "=" ? "+" : event.key;
+    const taken = event.defaultPrevented || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+    if (taken || target.matches(TYPING) || document.querySelector(":modal, :popover-open")) return;
+    if (key === " " && target.matches("button, input, summary")) return;
+    const viewer = document.querySelector(".viewer");
     const card = target.closest(".card");
-    const control = card?.querySelector(`[data-key="${CSS.escape(key === "=" ? "+" : key)}"]`);
-    if (control) control.click();
+    const control = viewer ? controlFor(key, viewer) : controlFor(key, card) ?? controlFor(key, document, ".card *");
+    if (control) control.dispatchEvent(new MouseEvent("click", { bubbles: true, cancelable: true, shiftKey: key === " " && event.shiftKey }));
     else if (commands[key]) commands[key]();
-    else if (!key.startsWith("Arrow") || !moveFocus(card, key)) return;
+    else if (viewer || !key.startsWith("Arrow") || !moveFocus(card, key)) return;
     event.preventDefault();
   });
 }
 
+function controlFor(key, scope, excluded = ":disabled") {
+  return scope?.querySelector(`[data-key="${CSS.escape(key)}"]:not(${excluded}, :disabled, [hidden] *, [inert] *)`);
+}
+
 function moveFocus(card, key) {
-  const cards = [...document.querySelectorAll(".card")];
-  const next = card ? neighbour(cards, card, key) : cards.find((c) => c.getBoundingClientRect().top > 0);
+  const cards = [...document.querySelectorAll(".card:has(a)")];
+  const top = document.querySelector("header").getBoundingClientRect().bottom;
+  const next = card ? neighbour(cards, card, key) : cards.find((c) => c.getBoundingClientRect().top > Math.max(top, 0));
   next?.querySelector("a").focus();
   return Boolean(next);
 }

@@ -1,74 +1,96 @@
 // The frame: tabs, tools, and the view that the address names.
 import { get } from "./api.js";
+import { closeDialog } from "./dialog.js";
 import { fill, h } from "./dom.js";
-import { count } from "./format.js";
+import { announce, on } from "./events.js";
+import { showFinder } from "./finder/bar.js";
+import { capital, count } from "./format.js";
 import { icon, tool } from "./icons.js";
 import { listenToKeys, showKeys } from "./keys.js";
-import { currentRoute, link } from "./route.js";
-import { signIn } from "./sign-in.js";
-import { empty, failure, toast } from "./states.js";
+import { showDecisions } from "./marks.js";
+import { TOP, arrive, currentPlace, headFor, switchEntry } from "./place.js";
+import { currentRoute, link, redraw } from "./route.js";
+import { showSelectionBar } from "./selection-bar.js";
+import { index, showNewest, watchServer } from "./served.js";
+import { attempt, empty, failure, showProgress } from "./states.js";
 import { restoreTheme, toggleTheme } from "./theme.js";
 import { acceptUploads } from "./uploads.js";
+import { followOpenImage } from "./viewer.js";
+import { audit, outliers } from "./views/audit.js";
 import { clusters } from "./views/clusters.js";
 import { duplicates } from "./views/duplicates.js";
 import { map } from "./views/map.js";
-import { outliers } from "./views/outliers.js";
 import { search } from "./views/search.js";
+import { selected } from "./views/selected.js";
 import { versions } from "./views/versions.js";
 
-// A view draws into `root`, and stops when `signal` says that the user has gone elsewhere.
-const VIEWS = new Map(Object.entries({ search, clusters, map, duplicates, outliers, versions }));
-const CHECK_MS = 5000;
+// A view takes a visit, and returns what to show. Of the visit,
+//   params    are those of the address;
+//   ask       is `get` that shows the server's progress, and ends with the visit;
+//   signal    says that the visit has ended;
+//   place     is for the pager;
+//   onMarks   may be set by the view, which is then told of new marks and not drawn again.
+const TABS = { search, clusters, map, duplicates, audit, versions };
+const VIEWS = new Map(Object.entries({ ...TABS, selected, outliers }));
 const root = document.getElementById("view");
-const capital = (word) => word[0].toUpperCase() + word.slice(1);
-let index;
-let visit = new AbortController();
+const tabs = Object.keys(TABS).map((name) => h("a", { href: link(name) }, icon(name), capital(name)));
+let visit = { stop: new AbortController() };
 
-async function show() {
-  visit.abort();
-  const { signal } = (visit = new AbortController());
-  const { view, params } = currentRoute();
-  const tab = (name) =>
-    h("a", { href: link(name), "aria-current": name === view && "page" }, icon(name), capital(name));
-  fill(document.getElementById("tabs"), [...VIEWS.keys()].map(tab));
-  document.querySelector("dialog")?.close();
-  const focused = root.contains(document.activeElement) && document.activeElement.id;
-  try {
-    const first = !index;
-    index = await get("index", {}, signal);
-    if (first) acceptUploads(index.limits.upload_bytes);
-    const about = `${index.name} · ${count(index.images, "image")} · version ${index.version}`;
-    fill(document.getElementById("about"), about);
-    fill(document.getElementById("toast"));
-    document.title = `${capital(view)} · ${index.name} · mngs`;
-    scrollTo(0, 0);
-    await (VIEWS.get(view) ?? unknown)({ root, params, index, signal, redraw: show });
-    if (focused) document.getElementById(focused)?.focus();
-  } catch (error) {
-    if (!signal.aborted) fill(root, error.status === 401 ? signIn() : failure(error, show));
-  }
+function follow({ stay, replace, again }) {
+  const saved = switchEntry();
+  if (!index || (!again && currentRoute().content === visit.content)) return;
+  if (!stay) headFor(replace ? TOP : saved);
+  if (!again) closeDialog();
+  draw();
 }
 
-function unknown() {
+async function draw() {
+  visit.stop.abort();
+  const { view, params, content } = currentRoute();
+  if (view !== visit.view) fill(root);
+  const stop = new AbortController();
+  const { signal } = stop;
+  const ask = (path, values) => get(path, values, signal, showProgress).finally(() => signal.aborted || showProgress());
+  visit = { view, params, content, ask, stop, signal, place: currentPlace() };
+  for (const tab of tabs) tab.ariaCurrent = tab.hash === link(view) ? "page" : null;
+  document.title = `${capital(view)} · ${index.name} · mngs`;
+  root.ariaBusy = true;
+  showProgress();
+  const drawn = await (VIEWS.get(view) ?? unknown)(visit).catch((error) => failure(error, redraw));
+  if (signal.aborted) return;
+  arrive(() => fill(root, drawn));
+  root.ariaBusy = false;
+  announce("drawn");
+}
+
+async function unknown() {
   const home = h("a.button", { href: link("search") }, "Go to the search");
-  fill(root, empty("alert", "There is no such view", "The link may be incomplete.", home));
+  return empty("alert", "There is no such view", "The link may be incomplete.", home);
 }
 
-async function lookForNewVersion() {
-  if (!index || document.hidden) return;
-  const { version } = await get("index").catch(() => index);
-  if (version > index.version) {
-    toast(`Version ${version} has been published.`, h("button.button", { onclick: show }, "Show it"));
-  }
+function showVersion() {
+  const about = [index.name, count(index.images, "file"), `version ${index.version}`, index.read_only && "read only"];
+  fill(document.getElementById("about"), about.filter(Boolean).join(" · "));
+  follow({ stay: Boolean(visit.view), again: true });
 }
+
+const start = () => showNewest().catch((error) => fill(root, failure(error, start)));
 
 restoreTheme();
+fill(document.getElementById("tabs"), tabs);
 fill(
   document.getElementById("tools"),
+  tool("undo", "Decisions", attempt(showDecisions)),
   tool("keys", "Keyboard", showKeys),
   tool("theme", "Light or dark theme", toggleTheme),
 );
-listenToKeys([...VIEWS.keys()]);
-addEventListener("hashchange", show);
-setInterval(lookForNewVersion, CHECK_MS);
-show();
+on("route", ({ detail }) => follow(detail));
+on("version", showVersion);
+on("marks", () => (visit.onMarks ?? redraw)());
+listenToKeys(Object.keys(TABS));
+showFinder();
+showSelectionBar();
+followOpenImage();
+acceptUploads();
+watchServer();
+start();

@@ -1,45 +1,38 @@
 // All that a view shows is in the address, as #/view?key=value, so that any link can be shared.
 import { toQuery } from "./api.js";
+import { announce } from "./events.js";
 
 const LISTS = ["like", "unlike"];
 
+/** `content` is the address without what needs no new drawing: the open image and the map's camera. */
 export function currentRoute() {
-  const [, view, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
-  const given = new URLSearchParams(query);
-  const lists = Object.fromEntries(LISTS.map((key) => [key, given.getAll(key)]));
-  return { view: view || "search", params: { ...Object.fromEntries(given), ...lists } };
+  const [, name, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
+  const [view, given] = [name || "search", new URLSearchParams(query)];
+  const params = { ...Object.fromEntries(given), ...Object.fromEntries(LISTS.map((key) => [key, given.getAll(key)])) };
+  given.delete("open");
+  given.delete("at");
+  given.sort();
+  return { view, params, content: `${view}?${given}` };
 }
 
 export const link = (view, params = {}) => `#/${view}${toQuery(params)}`;
 
-export function go(view, params) {
-  location.hash = link(view, params);
-}
-
-/** Note a change in the address without drawing the view again. */
-export function remember(view, params) {
-  history.replaceState(null, "", link(view, params));
-}
-
-/** The search on show, if there is one. */
-export function currentSearch() {
+/** The address on show, with some changes. */
+export function linkWith(changes) {
   const { view, params } = currentRoute();
-  return view === "search" ? params : { like: [], unlike: [] };
+  return link(view, { ...params, open: null, ...changes });
 }
 
-/** Another query, with the filter and weights that are in force. */
-export function freshSearch(query) {
-  const { where, weights, ranking, collapse, min_score } = currentSearch();
-  return { ...query, where, weights, ranking, collapse, min_score };
+/** `stay` keeps the scroll position and the focus, and `replace` adds nothing to the history. */
+export function go(address, { stay = false, replace = false, state } = {}) {
+  if (replace) history.replaceState(history.state, "", address);
+  else history.pushState(state ?? null, "", address);
+  announce("route", { stay, replace });
 }
 
-/** Make an image one of the search's `like` or `unlike` examples. */
-export function addExample(list, id) {
-  const params = currentSearch();
-  for (const key of LISTS) params[key] = params[key].filter((other) => other !== id);
-  params[list].push(id);
-  go("search", params);
-}
+export const change = (changes, options) => go(linkWith(changes), options);
 
-export const hasQuery = (params) =>
-  Boolean(params.id || params.upload || params.text || params.like.length);
+/** Draw the view again, at the same place. */
+export const redraw = () => announce("route", { stay: true, again: true });
+
+addEventListener("popstate", () => announce("route", {}));

@@ -1,24 +1,29 @@
-// Images that are dropped, pasted or chosen. They stay in this tab, under a key in the address.
+// Images that are dropped, pasted or chosen. The server holds each under the hash of its bytes.
+import { request } from "./api.js";
 import { bytes } from "./format.js";
-import { freshSearch, go } from "./route.js";
-import { toast } from "./states.js";
+import { currentSearch, freshSearch } from "./query.js";
+import { go, redraw } from "./route.js";
+import { index } from "./served.js";
+import { attempt, toast } from "./states.js";
 
-export const uploads = new Map();
 const chooser = document.getElementById("chooser");
-let largest = Infinity;
 
-function searchWith(file) {
+const searchWith = attempt(async (file) => {
   if (!file) return toast("That is not a file. Save the image first, or copy it and paste it here.");
-  if (file.size > largest) return toast(`${file.name} is over the limit of ${bytes(largest)}.`);
-  const upload = Date.now().toString(36);
-  uploads.set(upload, { file, url: URL.createObjectURL(file) });
-  go("search", freshSearch({ upload }));
-}
+  if (file.size > index.limits.upload_bytes) return toast(`${file.name} is over the limit of ${bytes(index.limits.upload_bytes)}.`);
+  const body = new FormData();
+  body.append("image", file);
+  toast(`Reading ${file.name}…`);
+  const { upload } = await (await request("uploads", {}, { method: "POST", body })).json();
+  toast();
+  // The same image again: the server may have forgotten it, but the address holds the examples.
+  if (upload === currentSearch().upload) redraw();
+  else go(freshSearch({ upload }));
+});
 
 export const chooseFile = () => chooser.click();
 
-export function acceptUploads(limit) {
-  largest = limit;
+export function acceptUploads() {
   chooser.addEventListener("change", () => {
     searchWith(chooser.files[0]);
     chooser.value = "";

@@ -1,59 +1,106 @@
-// The dialog about one image.
+// One image, large, over the view. The address names it as `open`, so Back closes it.
+// It is no modal dialog, so that messages and their Undo stay within reach.
 import { get } from "./api.js";
-import { openDialog } from "./dialog.js";
-import { facts, h } from "./dom.js";
-import { bytes, count, fileName, moment } from "./format.js";
-import { icon } from "./icons.js";
-import { photo } from "./photo.js";
-import { freshSearch, link } from "./route.js";
-import { toast } from "./states.js";
+import { sourceOf } from "./card.js";
+import { describeImage } from "./details.js";
+import { fill, h } from "./dom.js";
+import { on } from "./events.js";
+import { tool } from "./icons.js";
+import { listOf } from "./pager.js";
+import { LARGEST_SIDE, photo } from "./photo.js";
+import { change, currentRoute } from "./route.js";
+import { failure } from "./states.js";
+import { Zoom } from "./zoom.js";
 
-export async function openViewer({ id, path, view_scores: scores }) {
-  try {
-    const about = await get(`images/${id}`);
-    const name = fileName(path ?? about.files[0].path);
-    const words = h("div.stack", {}, h("h2", {}, name), links(id), summary(about), likeness(scores), files(about));
-    openDialog(name, h("div.viewer", {}, photo(id, name, 1600), words));
-  } catch (error) {
-    toast(error.message);
+const app = document.getElementById("app");
+const cards = () => [...app.querySelectorAll(".card[data-id]")];
+let viewer;
+
+export const openViewer = (id) => change({ open: id }, { state: { opened: true } });
+
+export function followOpenImage() {
+  on("route", ({ detail }) => detail.again || update());
+  on("drawn", update);
+}
+
+function update() {
+  const id = currentRoute().params.open;
+  if (id) return (viewer ??= new Viewer()).show(id);
+  viewer?.remove();
+  viewer = null;
+}
+
+class Viewer {
+  #opener = document.activeElement;
+  #loading;
+  #zoom;
+  #card;
+  #picture = h("div.picture");
+  #side = h("div.stack.side", { id: "side" });
+  #steps = [-1, 1].map((step) => {
+    const [name, label, key] = step < 0 ? ["previous", "Previous", "ArrowLeft"] : ["next", "Next", "ArrowRight"];
+    return tool(name, label, () => this.#step(step), { class: `tool ${name}`, "data-key": key });
+  });
+
+  constructor() {
+    const close = () => (history.state?.opened ? history.back() : change({}, { replace: true }));
+    const tools = [
+      tool("minus", "Zoom out", () => this.#zoom.zoom(1 / 1.6), { "data-key": "-" }),
+      tool("plus", "Zoom in", () => this.#zoom.zoom(1.6), { "data-key": "+" }),
+      tool("close", "Close", close, { "data-key": "Escape" }),
+    ];
+    const stage = h("div.stage", {}, this.#picture, this.#steps, h("div.row.corner", {}, tools));
+    this.element = h("dialog.viewer", { "aria-label": "Image", open: true, tabindex: -1 }, stage, this.#side);
+    // The second click of a double click lands on the viewer that the first one opened.
+    const skipSecond = (event) => event.detail > 1 && (event.stopPropagation(), event.preventDefault());
+    this.element.addEventListener("click", skipSecond, { capture: true, once: true });
+    app.inert = true;
+    app.after(this.element);
+    this.element.focus();
   }
-}
 
-function links(id) {
-  return h(
-    "div.row",
-    {},
-    h("a.button.primary", { href: link("search", freshSearch({ id })) }, icon("search"), "Find similar"),
-    h("a.button", { href: link("map", { id }) }, icon("map"), "On the map"),
-  );
-}
+  async show(id) {
+    // Identical files have one id, so the card at hand comes before the first with that id.
+    const atHand = [this.#card, this.#opener.closest(".card")].filter((card) => card?.isConnected);
+    this.#card = [...atHand, ...cards()].find((card) => card.dataset.id === id);
+    this.#steps.forEach((button, at) => (button.ariaDisabled = !this.#neighbour(at ? 1 : -1)));
+    if (id !== this.element.dataset.id) {
+      this.element.dataset.id = id;
+      this.#zoom = new Zoom();
+      fill(this.#picture, this.#zoom.frame(photo(id, "The image", LARGEST_SIDE), (step) => this.#step(step)));
+      // Until the next ones come, the last image's buttons must decide nothing.
+      this.#side.inert = true;
+    }
+    this.#loading?.abort();
+    const { signal } = (this.#loading = new AbortController());
+    const content = await get(`images/${encodeURIComponent(id)}`, {}, signal).then(
+      (about) => describeImage(about, sourceOf(this.#card), signal),
+      (error) => failure(error, () => this.show(id)),
+    );
+    if (signal.aborted) return;
+    fill(this.#side, content);
+    this.#side.inert = false;
+    if (document.activeElement === document.body) this.element.focus();
+  }
 
-function summary({ id, width, height, format, captured, cluster, component }) {
-  const place = (params, text) => h("a.link", { href: link("clusters", params) }, text);
-  return facts([
-    ["Size", `${width} × ${height}`],
-    ["Format", format],
-    ["Taken", captured?.replace("T", " ")],
-    ["Cluster", [place({ cluster }, `${cluster}`), ", ", place({ cluster, component }, `component ${component}`)]],
-    ["Id", h("code", {}, id)],
-  ]);
-}
+  remove() {
+    this.#loading.abort();
+    this.element.remove();
+    app.inert = false;
+    (this.#card?.querySelector("a") ?? this.#opener).focus({ preventScroll: true });
+  }
 
-function likeness(scores) {
-  if (!scores) return null;
-  const line = ([view, value]) =>
-    h("label.slider", {}, h("span.clip", {}, view), h("progress", { value: Math.max(value, 0) }), h("output.number", {}, value.toFixed(2)));
-  return h("div.stack.tight", {}, h("h3", {}, "Likeness to the query"), Object.entries(scores).map(line));
-}
+  #neighbour(step) {
+    const all = cards();
+    return this.#card && all[all.indexOf(this.#card) + step];
+  }
 
-function files({ files, file_count: total }) {
-  const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  const file = ({ path, size, modified, metadata }) => [
-    h("code.path", {}, path),
-    h("p.faint.small", {}, [bytes(size), modified && moment(modified)].filter(Boolean).join(" · ")),
-    facts(Object.entries(metadata).map(([key, value]) => [key, text(value)])),
-  ];
-  const title = total === 1 ? "File" : count(total, "identical file");
-  const rest = total > files.length && h("p.faint", {}, `and ${count(total - files.length, "other")}`);
-  return h("div.stack.tight", {}, h("h3", {}, title), files.map(file), rest);
+  /** The list scrolls along behind, which loads its pages and keeps the place. */
+  async #step(step) {
+    if (this.#card && !this.#neighbour(step)) await listOf(this.#card)?.settled();
+    const card = this.#neighbour(step);
+    if (!card || !this.element.isConnected) return;
+    (this.#card = card).scrollIntoView({ block: "nearest" });
+    change({ open: card.dataset.id }, { replace: true });
+  }
 }

@@ -1,11 +1,17 @@
+import shutil
+from contextlib import contextmanager
+from types import SimpleNamespace
+
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.browser import CHROMIUM, chromium
 from benchmarks.serve import serving
-from tests.app.page.browser import CHROMIUM, chromium
+from mngs_core import Index
+from tests.app.page.library import library  # noqa: F401
+from tests.app.page.steps import PATIENCE_MS, PHONE
 from tests.app.server.gallery import gallery  # noqa: F401
 
-PATIENCE_MS = 90_000
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -24,17 +30,37 @@ def url(gallery):  # noqa: F811
         yield url
 
 
-@pytest.fixture
-def page(browser):
-    """A fresh tab. No script may fail, no name may become markup, nothing may come from afar."""
-    context = browser.new_context(viewport={"width": 1280, "height": 800})
+@pytest.fixture(scope="module")
+def site(library, tmp_path_factory):  # noqa: F811
+    """A served copy of the library's index, which the tests of one module may mark."""
+    location = shutil.copytree(library.location, tmp_path_factory.mktemp("site") / "index")
+    with serving(location) as (url, _):
+        yield SimpleNamespace(url=url, location=location, index=Index.open(location))
+
+
+@contextmanager
+def _tab(browser, **options):
+    """No script may fail, no name may become markup, and nothing may come from afar."""
+    context = browser.new_context(**options)
     context.set_default_timeout(PATIENCE_MS)
     page, errors, addresses = context.new_page(), [], []
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda line: "Content Security" in line.text and errors.append(line.text))
     page.on("request", lambda request: addresses.append(request.url.removeprefix("blob:")))
     yield page
-    assert page.evaluate("window.injected") is None
+    injected = page.evaluate("window.injected")
     context.close()
-    assert errors == []
+    assert (injected, errors) == (None, [])
     assert [a for a in addresses if not a.startswith("http://127.0.0.1:") or a.endswith("/x")] == []
+
+
+@pytest.fixture
+def page(browser):
+    with _tab(browser, viewport={"width": 1280, "height": 800}) as page:
+        yield page
+
+
+@pytest.fixture
+def phone(browser):
+    with _tab(browser, **PHONE) as page:
+        yield page

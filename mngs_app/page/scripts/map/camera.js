@@ -1,7 +1,8 @@
 // Which part of the map is in sight: the cell at the centre, and the pixels that a cell takes.
+import { clamp } from "../format.js";
+
 const LARGEST_CELL = 220;
 const CONTROLS = 72;
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class Camera {
   x = 0;
@@ -22,11 +23,11 @@ export class Camera {
     const { clientWidth, clientHeight } = this.canvas;
     const room = Math.max(clientHeight - 2 * CONTROLS, clientHeight / 2);
     const scale = Math.min((0.94 * clientWidth) / (right - left), room / (bottom - top));
-    this.#set((left + right) / 2, (top + bottom) / 2, scale);
+    this.moveTo((left + right) / 2, (top + bottom) / 2, scale);
   }
 
   pan(right, down) {
-    this.#set(this.x + right / this.scale, this.y + down / this.scale, this.scale);
+    this.moveTo(this.x + right / this.scale, this.y + down / this.scale, this.scale);
   }
 
   /** The place under the given point stays under it. */
@@ -34,28 +35,16 @@ export class Camera {
     const [fixedX, fixedY] = this.toMap(x, y);
     const scale = this.#allowed(this.scale * factor);
     const kept = this.scale / scale;
-    this.#set(fixedX + (this.x - fixedX) * kept, fixedY + (this.y - fixedY) * kept, scale);
+    this.moveTo(fixedX + (this.x - fixedX) * kept, fixedY + (this.y - fixedY) * kept, scale);
   }
 
-  toText() {
-    return [this.x, this.y, this.scale].map((value) => value.toFixed(2)).join("_");
-  }
-
-  /** Whether the text held a position. */
-  fromText(text = "") {
-    const values = text.split("_").map(Number);
-    const valid = values.length === 3 && values.every(Number.isFinite);
-    if (valid) this.#set(...values);
-    return valid;
+  moveTo(x, y, scale) {
+    Object.assign(this, { x: clamp(x, 0, this.width), y: clamp(y, 0, this.height), scale: this.#allowed(scale) });
+    this.onChange();
   }
 
   #allowed(scale) {
     const whole = Math.min(this.canvas.clientWidth / this.width, this.canvas.clientHeight / this.height);
     return clamp(scale, whole / 2, LARGEST_CELL);
-  }
-
-  #set(x, y, scale) {
-    Object.assign(this, { x: clamp(x, 0, this.width), y: clamp(y, 0, this.height), scale: this.#allowed(scale) });
-    this.onChange();
   }
 }

@@ -10,10 +10,17 @@ export class Tiles {
   #wanted = [];
   #loading = new Set();
   #requests = 0;
+  #stop = new AbortController();
+  signal = this.#stop.signal;
+  onLoad = () => {};
 
-  constructor(batch, signal, onLoad) {
-    Object.assign(this, { batch, signal, onLoad });
-    signal.addEventListener("abort", () => this.#bitmaps.forEach((bitmap) => bitmap?.close()));
+  constructor(batch) {
+    this.batch = batch;
+  }
+
+  close() {
+    this.#stop.abort();
+    this.#bitmaps.forEach((bitmap) => bitmap?.close());
   }
 
   get(id) {

@@ -1,26 +1,28 @@
 // Reviewing the groups of copies, and exporting the list of files to keep.
-import { awaited, request } from "../api.js";
+import { get, request } from "../api.js";
 import { card } from "../card.js";
 import { chipLink, download, fill, h, heading } from "../dom.js";
 import { bytes, count, number } from "../format.js";
 import { icon } from "../icons.js";
 import { paged } from "../pager.js";
-import { link } from "../route.js";
-import { empty, toast, withProgress } from "../states.js";
+import { link, redraw } from "../route.js";
+import { index } from "../served.js";
+import { empty, toast } from "../states.js";
 import { Verdicts } from "../verdicts.js";
 
 const LARGEST_PAGE = 500;
 const OPTIONS = { similar: "Bursts too", companions: "RAW and JPEG pairs too" };
 const KINDS = { identical: "same bytes", variant: "edited copy", similar: "similar shot", companion: "companion" };
 
-export async function duplicates({ root, params, index, signal, redraw }) {
+export async function duplicates(visit) {
+  const { params, ask, signal } = visit;
   const options = { similar: params.similar, companions: params.companions };
-  const first = await withProgress(root, "Looking for copies", "duplicates", options, signal);
+  const first = await ask("duplicates", options);
   const chips = Object.entries(OPTIONS).map(([name, text]) =>
     chipLink(link("duplicates", { ...options, [name]: options[name] ? null : true }), options[name], text),
   );
   if (!first.total) {
-    return fill(root, empty("check", "No duplicates", "Every image in this version is held once.", h("div.row", {}, chips)));
+    return empty("check", "No duplicates", "Every image in this version is held once.", h("div.row", {}, chips));
   }
   const asked = { ...options, version: first.version, marks_revision: first.marks_revision };
   const reset = h("button.link", { onclick: () => (verdicts.clear(), redraw()) });
@@ -38,10 +40,10 @@ export async function duplicates({ root, params, index, signal, redraw }) {
     save("parquet", "As Parquet"),
   );
   title.classList.add("pinned");
-  const load = (offset) => awaited("duplicates", { ...options, offset }, signal);
-  const more = (group, offset, limit) => awaited(`duplicates/${group}/copies`, { ...asked, offset, limit }, signal);
+  const load = (offset, limit) => ask("duplicates", { ...options, offset, limit });
+  const more = (group, offset, limit) => get(`duplicates/${group}/copies`, { ...asked, offset, limit }, signal);
   const draw = (found) => group(found, verdicts, more);
-  fill(root, h("div.stack", {}, title, paged(h("div.groups"), first, load, draw, signal)));
+  return [title, (await paged(visit, load, draw, { layout: "groups", size: 24 })).element];
 }
 
 function group({ group, keep, copies, copy_count: total }, verdicts, loadMore) {
@@ -103,18 +105,15 @@ function memberCard(member, box) {
   const badge = kind
     ? h("span.badge", { title: `Agrees to ${Math.round(100 * score)}% with the best file` }, KINDS[kind])
     : h("span.badge.keep", {}, "best file");
-  return card(
-    { id, path, name: path.split("/").slice(-2).join("/") },
-    h("p.faint.small.number", {}, `${width} × ${height} · ${bytes(size)}`),
-    h("label.verdict", {}, box, "Keep", badge),
-  );
+  const element = card({ id, path }, { folder: true });
+  element.append(h("p.faint.small.number", {}, `${width} × ${height} · ${bytes(size)}`), h("label.check", {}, box, "Keep", badge));
+  return element;
 }
 
 async function exportList(values, verdicts) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(verdicts) };
   try {
     const response = await request("duplicates/keep-list", values, options);
-    if (response.status === 202) return toast("The server is looking for the copies again. Try in a moment.");
     download(`keep-list.${values.format}`, await response.blob());
   } catch (error) {
     toast(error.message);

@@ -1,93 +1,100 @@
-// The map, with its controls.
-import { dot } from "../card.js";
-import { fill, h } from "../dom.js";
-import { count, number } from "../format.js";
-import { tool } from "../icons.js";
+// The map, on which the filters highlight what passes them.
+import { getAll } from "../api.js";
+import { chipLink, h } from "../dom.js";
+import { on } from "../events.js";
+import { clusterName, count, number } from "../format.js";
+import { Atlas } from "../map/atlas.js";
 import { Camera } from "../map/camera.js";
-import { followGestures } from "../map/gestures.js";
+import { controlMap } from "../map/controls.js";
 import { Painter } from "../map/painter.js";
-import { photo } from "../photo.js";
-import { remember } from "../route.js";
-import { withProgress } from "../states.js";
-import { openViewer } from "../viewer.js";
+import { Tiles } from "../map/tiles.js";
+import { filtersOf, isFiltered } from "../query.js";
+import { change, currentRoute, linkWith } from "../route.js";
+import { selectAll } from "../selection-bar.js";
+import { selection } from "../selection.js";
+import { index } from "../served.js";
+import { toast } from "../states.js";
 
-export async function map({ root, params, index, signal }) {
-  const atlas = await withProgress(root, "Drawing the map", "map", {}, signal);
+const SETTLE_MS = 250;
+// These outlast a drawing: the atlas until another version, the tiles until another view.
+let atlas;
+let tiles;
+on("version", () => (atlas = null));
+on("route", () => currentRoute().view !== "map" && (tiles = tiles?.close()));
+
+export async function map(visit) {
+  const { params, ask, signal } = visit;
+  const [found, clusters, matching] = await Promise.all([
+    atlas ?? ask("map").then((layout) => new Atlas(layout)),
+    getAll("clusters", {}, signal),
+    isFiltered(params) && ask("ids", filtersOf(params)).then(({ ids }) => new Set(ids)),
+  ]);
+  signal.throwIfAborted();
+  atlas = found;
+  tiles ??= new Tiles(index.limits.thumbnails);
+  const names = new Map(clusters.map((cluster) => [cluster.cluster, clusterName(cluster)]));
+  const [lit, marked] = [matching ? atlas.find(matching) : null, atlas.ids.indexOf(params.id)];
   const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": "Map of the collection" });
-  const peek = h("div.box.peek", { hidden: true });
   const camera = new Camera(canvas, atlas, moved);
-  const painter = new Painter(canvas, atlas, camera, index.limits.thumbnails, signal);
-  painter.images = params.show !== "clusters";
-  painter.marked = atlas.ids.indexOf(params.id);
-  let noting;
+  const painter = new Painter(canvas, atlas, camera, tiles, { lit, marked, names: params.show === "clusters" && names });
+  const { inSight, overlays } = controlMap(painter, names, (positions) => positions.filter((at) => !matching || matching.has(found.ids[at])));
+  let settling;
+  let placed = false;
 
   function moved() {
-    peek.hidden = true;
     painter.invalidate();
-    clearTimeout(noting);
-    noting = setTimeout(() => {
-      // The address may have changed a moment before the view is told.
-      if (signal.aborted || !location.hash.startsWith("#/map")) return;
-      remember("map", { id: params.id, at: camera.toText(), show: painter.images ? null : "clusters" });
-    }, 250);
+    clearTimeout(settling);
+    const note = () => signal.aborted || change({ at: describe(camera, found), open: currentRoute().params.open }, { replace: true });
+    if (placed) settling = setTimeout(note, SETTLE_MS);
   }
 
-  function hover(x, y) {
-    const at = painter.imageAt(x, y);
-    canvas.classList.toggle("pointing", at >= 0);
-    peek.hidden = at < 0;
-    if (at < 0) return;
-    const cluster = atlas.clusters[at];
-    if (peek.dataset.at !== `${at}`) fill(peek, photo(atlas.ids[at]), h("div.row.small", {}, dot(cluster), `Cluster ${cluster}`));
-    peek.dataset.at = at;
-    peek.style.left = `${x + 220 < canvas.clientWidth ? x + 18 : x - 208}px`;
-    peek.style.top = `${y + 200 < canvas.clientHeight ? y + 18 : y - 190}px`;
+  function resized() {
+    if (!placed && !moveTo(params.at, camera, found)) {
+      const wanted = marked >= 0 ? [marked] : lit;
+      camera.fit(wanted?.length ? found.around(wanted, params.cluster ? 0.05 : 0) : undefined);
+    }
+    if (!placed && document.activeElement === document.body) canvas.focus({ focusVisible: false });
+    placed = true;
+    painter.draw();
   }
 
-  function pick(x, y) {
-    const at = painter.imageAt(x, y);
-    if (at >= 0) openViewer({ id: atlas.ids[at] });
-  }
-
-  fill(root, h("div.map", {}, canvas, modes(atlas, painter, moved), zoom(camera), peek));
-  followGestures(canvas, camera, { hover, pick, leave: () => (peek.hidden = true) });
-  if (!camera.fromText(params.at)) camera.fit(region(atlas, painter.marked, params.cluster));
-  canvas.focus({ focusVisible: false });
+  const watcher = new ResizeObserver(resized);
+  watcher.observe(canvas);
+  signal.addEventListener("abort", () => watcher.disconnect());
+  const showSelected = () => painter.showSelected(found.find(selection));
+  on("selection", showSelected, signal);
+  showSelected();
+  if (!matching) visit.onMarks = () => {};
+  const all = matching ? selectAll(() => matching, "Select them") : inSight;
+  return h("div.map", {}, h("h1.unseen", {}, "Map"), canvas, legend(params, matching, all), overlays);
 }
 
-/** The cells to show at first: around an image, most of a cluster, or everything. */
-function region({ columns, lines, clusters }, marked, cluster) {
-  if (marked >= 0) return [columns[marked] - 5, lines[marked] - 3, columns[marked] + 6, lines[marked] + 4];
-  if (!clusters.includes(Number(cluster))) return undefined;
-  const [[left, right], [top, bottom]] = [columns, lines].map((values) => {
-    const sorted = Int32Array.from(values.filter((_, at) => clusters[at] === Number(cluster))).sort();
-    const stray = Math.floor(sorted.length / 20);
-    return [sorted[stray] - 1, sorted.at(-1 - stray) + 2];
-  });
-  return [left, top, right, bottom];
+// The address names an image, not a cell, so it shows the same subject after the map is laid out anew.
+function describe({ x, y, scale }, atlas) {
+  const at = atlas.nearest(x, y);
+  return [atlas.ids[at], ...[x - atlas.columns[at], y - atlas.lines[at], scale].map((value) => value.toFixed(2))].join("_");
 }
 
-function modes({ ids, total }, painter, changed) {
-  const buttons = [true, false].map((images) => {
-    const onclick = () => {
-      painter.images = images;
-      for (const other of buttons) other.ariaPressed = other === button;
-      changed();
-    };
-    const pressed = `${images === painter.images}`;
-    const button = h("button.chip", { onclick, "aria-pressed": pressed }, images ? "Images" : "Clusters");
-    return button;
-  });
-  const shown = ids.length < total ? `A sample of ${number(ids.length)} of ${count(total, "image")}` : count(total, "image");
-  return h("div.box.row.modes", {}, buttons, h("span.faint.small", {}, `${shown}. Alike ones lie close.`));
+/** Whether the text named a place on this map. */
+function moveTo(text, camera, { ids, columns, lines }) {
+  if (!text) return false;
+  const [id, ...numbers] = text.split("_");
+  const [at, [right, down, scale]] = [ids.indexOf(id), numbers.map(Number)];
+  const known = at >= 0 && Number.isFinite(right + down + scale);
+  if (known) camera.moveTo(columns[at] + right, lines[at] + down, scale);
+  else toast("The place in this address is not on this version's map.");
+  return known;
 }
 
-function zoom(camera) {
-  return h(
-    "div.box.zoom",
-    {},
-    tool("plus", "Zoom in", () => camera.zoom(1.6)),
-    tool("minus", "Zoom out", () => camera.zoom(1 / 1.6)),
-    tool("fit", "Show everything", () => camera.fit()),
-  );
+function legend({ show }, matching, all) {
+  const mode = (value, words) => {
+    const chip = chipLink(linkWith({ show: value }), value == show, words);
+    // The camera has moved since the link was made.
+    chip.addEventListener("click", (event) => (event.preventDefault(), change({ show: value }, { stay: true })));
+    return chip;
+  };
+  const { ids, total } = atlas;
+  const whole = ids.length < total ? `a sample of ${number(ids.length)} of ${count(total, "image")}` : count(total, "image");
+  const words = matching ? `${number(matching.size)} of ${count(total, "image")} highlighted` : `Alike ones lie close: ${whole}`;
+  return h("div.box.row.modes", {}, mode(null, "Images"), mode("clusters", "Clusters"), h("span.faint.small", {}, words), all);
 }

@@ -1,60 +1,93 @@
-// Search results, or the whole collection while there is no query.
-import { ApiError, get, request } from "../api.js";
+// Search results, or the images that pass the filters while there is no query.
+import { getAll } from "../api.js";
 import { card } from "../card.js";
-import { fill, h, heading } from "../dom.js";
-import { count } from "../format.js";
+import { chipLink, h, heading } from "../dom.js";
+import { capital, count, number, sentence } from "../format.js";
+import { button, icon, tool } from "../icons.js";
 import { paged } from "../pager.js";
-import { go, hasQuery } from "../route.js";
+import { photo } from "../photo.js";
+import { NO_FILTERS, filtersOf, hasQuery, isFiltered } from "../query.js";
+import { change, linkWith, redraw } from "../route.js";
+import { matchingIds, selectAll } from "../selection-bar.js";
+import { index } from "../served.js";
 import { empty, failure } from "../states.js";
-import { uploads } from "../uploads.js";
-import { searchPanel } from "./search-panel.js";
+import { chooseFile } from "../uploads.js";
 
-const PAGE = 60;
+const EXAMPLES_SHOWN = 12;
 
-export async function search({ root, params, index, signal, redraw }) {
-  const asking = hasQuery(params);
-  const load = asking
-    ? (offset) => find(params, offset, index, signal)
-    : (offset) => get("images", { where: params.where, offset, limit: PAGE }, signal);
-  const results = h("section.stack", { "aria-label": "Results" });
-  const showFrame = () => {
-    if (!results.isConnected && !signal.aborted) fill(root, h("div.search", {}, searchPanel(params, index), results));
-  };
-  // A quick answer replaces the old one without a flash; a slow one shows that it is on its way.
-  fill(results, h("div.state", {}, h("progress", { "aria-label": "Searching" })));
-  setTimeout(showFrame, 200);
+export const search = (visit) => (hasQuery(visit.params) ? ranked(visit) : listed(visit));
+
+async function listed(visit) {
+  const { params, ask, signal } = visit;
+  const filters = filtersOf(params);
+  const [{ first, element }, suggested] = await Promise.all([
+    paged(visit, (offset, limit) => ask("images", { ...filters, offset, limit }), card),
+    params.q && ask("suggest", { q: params.q }),
+  ]);
+  const others = suggested && alternatives(params.q, suggested);
+  if (!first.total) return [others, nothing(first, suggested?.problem)];
+  const title = count(first.total, isFiltered(params) ? "matching image" : "image");
+  const remark = [twins(first), "Open one, or drop an image here, to find those like it."].filter(Boolean).join(" ");
+  return [heading(title, remark, selectAll(() => matchingIds(filters, signal))), others, element];
+}
+
+const twins = ({ total, files }) => files > total && `In ${count(files, "file")}: identical ones are shown once.`;
+
+/** Other ways to take what was typed. */
+function alternatives(q, { picks }) {
+  const pick = ({ field, value, count: files }) =>
+    chipLink(linkWith({ q: null, [field]: value }), false, h("span.clip", {}, `${capital(field)}: ${value}`), files != null && h("span.faint", {}, number(files)));
+  const chips = [index.text && chipLink(linkWith({ q: null, text: q }), false, icon("search"), `Images that show “${q}”`), ...picks.map(pick)];
+  return chips.some(Boolean) && h("div.row.chips", {}, chips);
+}
+
+async function ranked(visit) {
+  const { params, ask, signal } = visit;
+  const { id, upload, text, like, unlike, weights, ranking, min_score, collapse } = params;
+  const { q, where } = filtersOf(params);
+  const asked = { id, upload, text, like, unlike, weights, ranking, min_score, collapse, q, where };
+  const own = upload && (await ask(`uploads/${encodeURIComponent(upload)}`).catch((error) => (error.status === 404 ? null : Promise.reject(error))));
+  const top = (remark, ...controls) => h("div.asking", {}, examples(params, own), heading("Most alike", remark, controls));
+  if (upload && !own) {
+    const again = button("upload", "Choose the image", chooseFile);
+    return [top(), empty("upload", "The server no longer has your image", "Drop it here again. The examples stay.", again)];
+  }
   try {
-    const first = await load(0);
-    fill(results, first.results.length ? listing(first, asking, params, load, signal) : nothing(params));
+    const list = await paged(visit, (offset, k) => ask("search", { ...asked, offset, k, marks: true }), card, { ending });
+    if (!list.first.results.length) return [top(), nothing(list.first)];
+    // With no filter, every image is a hit.
+    const all = isFiltered(params)
+      ? selectAll(async () => (await getAll("search", { ...asked, k: index.limits.k }, signal)).map((hit) => hit.id))
+      : selectAll(async () => (await list.items()).map((hit) => hit.id), "Select those loaded");
+    return [top("Best first. Steer with + and − on an image.", all), list.element];
   } catch (error) {
-    fill(results, failure(error, redraw));
+    return [top(), failure(error, redraw)];
   }
-  showFrame();
 }
 
-async function find({ upload, ...params }, offset, { limits }, signal) {
-  const options = { signal };
-  if (upload) {
-    if (!uploads.has(upload)) {
-      throw new ApiError(404, "An image of your own stays in the tab that it was dropped on. Drop it here again.");
-    }
-    Object.assign(options, { method: "POST", body: new FormData() });
-    options.body.append("image", uploads.get(upload).file);
-  }
-  const { results } = await (await request("search", { ...params, k: PAGE, offset }, options)).json();
-  const next = offset + PAGE;
-  return { results, next: results.length === PAGE && next <= limits.offset ? next : null };
+function ending({ truncated }) {
+  return truncated ? "These are the best hits that a search gives. Add a filter to reach others." : "That is every hit.";
 }
 
-function listing(first, asking, params, load, signal) {
-  const title = asking
-    ? heading("Most alike", "Best first. Steer with + and − on an image, or click it to search from there.")
-    : heading(count(first.total, params.where ? "matching image" : "image"), "Click one to find those most like it.");
-  return [title, paged(h("div.grid"), first, load, (item) => card(item), signal)];
+function examples(params, own) {
+  const example = (image, tone, changes) =>
+    h(`div.example.${tone}`, {}, image, tone !== "query" && icon(tone === "like" ? "plus" : "minus"), tool("close", tone === "query" ? "Remove the query" : "Remove the example", () => change(changes, { stay: true })));
+  const some = (list, alt) => [
+    params[list].slice(-EXAMPLES_SHOWN).map((id) => example(photo(id, alt), list, { [list]: params[list].filter((other) => other !== id) })),
+    params[list].length > EXAMPLES_SHOWN && h("span.badge", {}, `and ${params[list].length - EXAMPLES_SHOWN} more`),
+  ];
+  return h(
+    "div.examples",
+    { id: "examples" },
+    own && example(h("img.photo", { src: own.preview, alt: own.name }), "query", { upload: null }),
+    params.id && example(photo(params.id, "The query"), "query", { id: null }),
+    some("like", "More like this"),
+    some("unlike", "Less like this"),
+  );
 }
 
-function nothing(params) {
-  const onclick = () => go("search", { ...params, where: null, min_score: null });
-  const clear = h("button.button", { onclick }, "Clear the filters");
-  return empty("search", "No image matches", "The filters leave nothing to show.", clear);
+function nothing({ hints }, problem) {
+  const clear = h("a.button", { href: linkWith(NO_FILTERS) }, "Clear the filters");
+  const words = [problem, ...hints].filter(Boolean).map(sentence).join(" ");
+  return empty("search", "No image matches", words || "The filters leave nothing to show.", clear);
 }

@@ -1,60 +1,78 @@
-// The versions, each with its changes and the files that it left out.
-import { get } from "../api.js";
-import { facts, fill, h, heading } from "../dom.js";
+// The versions, or one of them with its changes and the files that it left out.
+import { getAll } from "../api.js";
+import { caption, card } from "../card.js";
+import { chipLink, facts, h, heading } from "../dom.js";
 import { count, moment, number, shortPath } from "../format.js";
 import { icon } from "../icons.js";
 import { paged } from "../pager.js";
-import { remember } from "../route.js";
-import { failure } from "../states.js";
+import { link, linkWith } from "../route.js";
+import { selectAll } from "../selection-bar.js";
+import { index } from "../served.js";
+import { empty } from "../states.js";
 
-const COUNTS = ["added", "changed", "moved", "removed", "failed", "skipped"];
+const CHANGES = ["added", "changed", "moved", "removed"];
+const LEFT_OUT = "left-out";
 
-export async function versions({ root, params, index, signal }) {
-  const load = (offset) => get("versions", { offset }, signal);
-  const first = await load(0);
-  const opened = Number(params.version ?? index.version);
-  const draw = (summary) => version(summary, summary.version === opened, index, signal);
-  const title = heading(count(first.total, "version"), "Each update publishes a new one, and the server moves to it by itself.");
-  fill(root, h("div.stack.column", {}, title, paged(h("div.stack.tight"), first, load, draw, signal)));
+export const versions = (visit) => (visit.params.version ? oneVersion(visit) : overview(visit));
+
+async function overview(visit) {
+  const load = (offset, limit) => visit.ask("versions", { offset, limit });
+  const { first, element } = await paged(visit, load, summary, { layout: "rows", size: 20 });
+  return h("div.stack.column", {}, heading(count(first.total, "version"), "Each update publishes a new one. Open one to see what changed."), element);
 }
 
-function version(summary, open, index, signal) {
-  const { version, created, images, restores, damaged } = summary;
+function summary(about) {
+  const { version, created, images, restores, damaged } = about;
   const name = h("h2", {}, `Version ${version}`);
   if (damaged) return h("div.box.row", {}, name, h("span.badge.failed", {}, "its manifest is damaged"));
   const badges = [
     version === index.version && h("span.badge.current", {}, "on show"),
     restores && h("span.badge", {}, `repeats version ${restores}`),
-    COUNTS.filter((kind) => summary[kind]).map((kind) => h(`span.badge.${kind}`, {}, `${number(summary[kind])} ${kind}`)),
+    [...CHANGES, "failed", "skipped"].filter((kind) => about[kind]).map((kind) => h(`span.badge.${kind}`, {}, `${number(about[kind])} ${kind}`)),
   ];
-  const when = h("span.faint.when", {}, `${count(images, "image")} · ${moment(created)}`);
-  const body = h("div.stack");
-  const onclick = () => remember("versions", { version });
-  const ontoggle = ({ target }) => target.open && !body.hasChildNodes() && details(body, summary, index, signal);
-  return h("details.box.version", { open, ontoggle }, h("summary.row", { onclick }, icon("next"), name, badges, when), body);
+  const settings = facts([
+    ["Sources", about.sources.join(", ")],
+    ["Views", about.settings.views.join(", ")],
+    ["Recall", `${about.recall.toFixed(3)} of the exact top ten`],
+  ]);
+  const when = h("span.faint.when", {}, `${count(images, "file")} · ${moment(created)}`);
+  return h("a.box.version.stack.tight", { href: link("versions", { version }) }, h("div.row", {}, name, badges, when, icon("next")), settings);
 }
 
-async function details(body, summary, index, signal) {
-  const entry = ({ status, kind = status, path, reason, origin }) => {
-    const remark = origin ? `from ${shortPath(origin, index)}` : reason;
-    const words = h("span", {}, shortPath(path, index), remark && h("span.faint", {}, ` · ${remark}`));
-    return h("div.entry", {}, h(`span.badge.${kind}`, {}, kind), words);
-  };
-  async function list(path, title) {
-    const load = (offset) => get(`versions/${summary.version}/${path}`, { offset }, signal);
-    const first = await load(0);
-    return first.total > 0 && [h("h3", {}, title(first)), paged(h("div.entries"), first, load, entry, signal)];
-  }
-  const about = facts([
-    ["Sources", summary.sources.join(", ")],
-    ["Views", summary.settings.views.join(", ")],
-    ["Recall", `${summary.recall.toFixed(3)} of the exact top ten`],
-  ]);
-  fill(body, about, h("progress"));
-  try {
-    const lists = [list("left-out", () => "Not indexed"), list("changes", ({ since }) => `Changes since version ${since}`)];
-    fill(body, about, await Promise.all(lists));
-  } catch (error) {
-    fill(body, failure(error, () => details(body, summary, index, signal)));
-  }
+async function oneVersion(visit) {
+  const { params: { version, kind, q }, ask, signal } = visit;
+  const path = (list) => `versions/${encodeURIComponent(version)}/${list}`;
+  const [{ since, counts, total }, leftOut] = await Promise.all(["changes", LEFT_OUT].map((list) => ask(path(list), { q, limit: 1 })));
+  const shown = kind ?? (since == null && leftOut.total ? LEFT_OUT : null);
+  const list = shown === LEFT_OUT
+    ? await paged(visit, (offset, limit) => ask(path(LEFT_OUT), { q, offset, limit }), leftOutFile, { layout: "rows" })
+    : await paged(visit, (offset, limit) => ask(path("changes"), { q, kind, offset, limit }), changedFile);
+  const chip = (value, words, size) =>
+    (size > 0 || value === shown) && chipLink(linkWith({ kind: value }), value === shown, words, " ", h("span.faint", {}, number(size ?? 0)));
+  const chips = [
+    chipLink(link("versions"), false, icon("previous"), "All versions"),
+    chip(null, "All changes", total),
+    CHANGES.map((name) => chip(name, name, counts[name])),
+    chip(LEFT_OUT, "not indexed", leftOut.total),
+  ];
+  const heldIds = async () => (await getAll(path("changes"), { q, kind, limit: 500 }, signal)).filter(({ held }) => held).map(({ id }) => id);
+  const remark = since == null ? "No earlier version is kept to compare it with." : `What changed since version ${since}.`;
+  return [
+    h("div.row.chips", {}, chips),
+    heading(`Version ${version}`, remark, shown !== LEFT_OUT && list.first.total > 0 && selectAll(heldIds)),
+    list.first.total ? list.element : empty("versions", "Nothing to list", q ? "No file matches the filter." : "There are no such files."),
+  ];
+}
+
+function changedFile(item) {
+  const { kind, path, origin, thumbnail, held } = item;
+  const from = origin && `from ${shortPath(origin, index)}`;
+  const controls = () => h("p.change", {}, h(`span.badge.${kind}`, {}, kind), from && h("span.clip.faint.small", { title: from }, from));
+  if (held) return card(item, { folder: true, controls });
+  const image = thumbnail ? h("img.photo", { src: thumbnail, alt: "", loading: "lazy" }) : h("div.photo");
+  return h("figure.card.settled", { title: path }, h("div.picture", {}, image), caption(item, true), controls());
+}
+
+function leftOutFile({ status, path, reason }) {
+  return h("div.entry", {}, h(`span.badge.${status}`, {}, status), h("span", {}, shortPath(path, index), h("span.faint", {}, ` · ${reason}`)));
 }
