@@ -9,8 +9,9 @@ import { attempt, toast } from "./states.js";
 const own = [];
 
 /** Store `[{ kind, value, selection }]` as one batch, and say `words` with the offer to undo it. */
-export async function decide(marks, words) {
-  const { batch, marks_revision } = await post("marks", { marks });
+export const decide = async (marks, words) => noteDecision(await post("marks", { marks }), words);
+
+export function noteDecision({ batch, marks_revision }, words) {
   own.push(batch);
   toast(words, h("button.button", { onclick: attempt(() => undo(batch)) }, "Undo"));
   noteMarks(marks_revision);

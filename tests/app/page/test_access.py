@@ -35,7 +35,8 @@ ROUTES = [
     "versions",
     "versions?version=1",
 ]
-SMALL_CONTROLS = """() => [...document.querySelectorAll("button, .button, .chip, nav a, .pick, select")]
+SMALL_CONTROLS = """() =>
+  [...document.querySelectorAll("button, .button, .chip, nav a, .pick, select")]
   .filter((control) => control.checkVisibility() && !control.matches(".link"))
   .filter((control) => Math.min(control.offsetWidth, control.offsetHeight) < 38)
   .map((control) => control.outerHTML.slice(0, 100))"""
