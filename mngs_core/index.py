@@ -149,20 +149,10 @@ class Index(Searcher):
 
     def layout(self) -> dict[str, object]:
         """Place similar images in nearby cells of a grid, and return it as `/api/map` does."""
-        from mngs_core.curation.layout import compute_layout
+        from mngs_core.curation.layout import describe_layout
+        from mngs_core.curation.layout_updates import current_layout
 
-        grid = compute_layout(self.collection)
-        return {
-            "width": grid.width,
-            "height": grid.height,
-            "total": int(self.collection.live.sum()),
-            "ids": [self.collection.id_of(row) for row in grid.rows],
-            "columns": grid.cells[:, 0].tolist(),
-            "lines": grid.cells[:, 1].tolist(),
-            "clusters": self.collection.clusters[grid.rows].tolist(),
-            "components": self.collection.contents["component"].to_numpy()[grid.rows].tolist(),
-            "layout": grid.name,
-        }
+        return describe_layout(self.collection, current_layout(self))
 
     def holds(self, id: str) -> bool:
         """Tell whether exactly one indexed image has this id, or an id with this prefix."""

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
+from pydantic_core import to_json
 
 from mngs_app.server import tasks
 from mngs_app.server.audit import Audit
@@ -28,6 +29,8 @@ from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import read_identity
 
 CLUSTER_EXAMPLES = 6
+# So many new images get their cells on the map in about a second.
+_PLACED_IN_A_REQUEST = 10_000
 
 
 class IndexSnapshot:
@@ -36,7 +39,7 @@ class IndexSnapshot:
         self.storage, manifest = open_storage(index.location, cached=True), index.manifest
         self.identity = _digest(index.location, read_identity(self.storage))
         self.pin = f"{index.version}-{_digest(self.identity, manifest.created)}"
-        self.fit = _digest(*(piece.folder for piece in manifest.model.pieces.values()))
+        self.fit = _digest(manifest.model.pieces["fusion"].folder)
         self._images = lru_cache(16)(lambda _marks_revision, *query: index.images(*query))
         self.clusters = self._until_marked(self._clusters, 8)
         self._hints = self._until_marked(self._find_hints, 16)
@@ -50,7 +53,8 @@ class IndexSnapshot:
         self.changes = lru_cache(2)(self._changes)
         self.left_out = lru_cache(2)(self._left_out)
         self.other_version = lru_cache(2)(lambda version: Index.open(index.location, version))
-        self.opening = threading.Lock()
+        self._stored_map = lru_cache(1)(self._read_map)
+        self.opening, self._mapping = threading.Lock(), threading.Lock()
         # A first search loads what all others need, and shows that the version can be read.
         for image in self.images(Scope())[:1]:
             index.search_by_id(image.id)
@@ -78,6 +82,12 @@ class IndexSnapshot:
     def cluster(self, number: int, level: int | None = None) -> Cluster | None:
         clusters = self.clusters(self.index.cluster_level if level is None else level)
         return next((one for one in clusters if one.cluster == number), None)
+
+    def map(self) -> bytes:
+        """Return the map as JSON. To take over a stored one is quicker than to start a job."""
+        with self._mapping:
+            stored = self._stored_map()
+        return stored or self.jobs.result(tasks.layout)
 
     def audit(self, labels: str | None, duplicates: bool, refresh: bool = False) -> Audit:
         if labels is not None:
@@ -113,6 +123,13 @@ class IndexSnapshot:
     def _find_hints(self, where: str | None, q: str | None) -> list[str]:
         typed = q if q and is_filter(self.index.filter_fields, q) else None
         return self.index.filter_hints(self.filter(where, typed) or "")
+
+    def _read_map(self) -> bytes | None:
+        from mngs_core.curation.layout import describe_layout
+        from mngs_core.curation.layout_updates import stored_layout
+
+        grid = stored_layout(self.index, _PLACED_IN_A_REQUEST)
+        return grid and to_json(describe_layout(self.index.collection, grid))
 
     def _clusters(self, level: int) -> list[Cluster]:
         return self.index.clusters(CLUSTER_EXAMPLES, level)

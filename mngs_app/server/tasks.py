@@ -1,8 +1,9 @@
 """The tasks of background jobs. Each job's process imports this module, so it stays light."""
 
-import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING
+
+from pydantic_core import to_json
 
 from mngs_app.server.audit import Audit
 from mngs_app.server.limits import MAX_OUTLIERS
@@ -55,4 +56,4 @@ def wrong_labels(index: Index, report: Report, column: str) -> list[WrongLabel]:
 def layout(index: Index, report: Report) -> bytes:
     """Return the map as JSON: it runs to megabytes, and encoding it would stall the server."""
     report("Placing similar images together")
-    return json.dumps(index.layout(), separators=(",", ":")).encode()
+    return to_json(index.layout())

@@ -11,10 +11,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import uniform_filter
 
 from mngs_core._jit import jit_entry
 from mngs_core.models.linalg import unit_rows
+from mngs_core.search.ann.quantizer import WIDTH
 from mngs_core.search.collection import Collection
 
 MAX_IMAGES = 250_000
@@ -25,6 +25,7 @@ STEPS, EXAGGERATED_STEPS = 400, 100
 CELLS_PER_IMAGE = 3.2
 # As wide as a screen.
 ASPECT = 1.7
+_LARGEST_KEY = 2**64 - 1
 _ANCHORS = 8
 _BLOCK = 4096
 _REFINE_AXES, _REFINE_PARTNERS, _REFINE_SHRINK = 32, 16, 0.85
@@ -33,32 +34,57 @@ _REFINE_AXES, _REFINE_PARTNERS, _REFINE_SHRINK = 32, 16, 0.85
 @dataclass(frozen=True, eq=False)
 class GridLayout:
     rows: np.ndarray
-    """The contents that are shown: all of them, or a sample of `MAX_IMAGES`."""
+    """The contents that are shown: all of them, or a sample; in the order of their keys."""
     cells: np.ndarray
     """(n, 2): each one's column and line, all different."""
     width: int
     height: int
     name: str
     """It stays the same as long as the images keep their cells."""
+    last_key: int
+    """The sample is the images whose ids begin with a number up to this."""
     drawn_for: int
-    """How many images the collection held when all were placed."""
+    """How many images it showed when all were placed."""
     added: int = 0
     """How many it has gained since."""
 
 
 def compute_layout(collection: Collection, seed: int = 0) -> GridLayout:
     rng = np.random.default_rng(seed)
-    rows = np.flatnonzero(collection.live)
-    if len(rows) > MAX_IMAGES:
-        rows = np.sort(rng.choice(rows, MAX_IMAGES, replace=False))
+    keys, last_key = collection.ids[collection.live, 0], _LARGEST_KEY
+    if len(keys) > MAX_IMAGES:
+        last_key = int(np.partition(keys, MAX_IMAGES - 1)[MAX_IMAGES - 1])
+    rows = sample_rows(collection, last_key)
     height = math.ceil(math.sqrt(CELLS_PER_IMAGE * len(rows) / ASPECT))
     width = math.ceil(ASPECT * height)
-    vectors = principal_directions(_read_codes(collection, rows))
+    vectors = principal_directions(read_codes(collection, rows))
     cells = snap_to_grid(lay_out(vectors, rng), width, height)
     if len(rows) > LANDMARKS:
         cells = refine_grid(vectors, cells, rng)
     name = hashlib.sha256(collection.ids[rows].tobytes() + cells.tobytes()).hexdigest()[:12]
-    return GridLayout(rows, cells, width, height, name, int(collection.live.sum()))
+    return GridLayout(rows, cells, width, height, name, last_key, len(rows))
+
+
+def sample_rows(collection: Collection, last_key: int) -> np.ndarray:
+    """Ids are hashes, so these rows are a random sample that is the same in every version."""
+    keys = collection.ids[:, 0]
+    rows = np.flatnonzero(collection.live & (keys <= np.uint64(last_key)))
+    return rows[np.argsort(keys[rows])]
+
+
+def describe_layout(collection: Collection, grid: GridLayout) -> dict[str, object]:
+    """Return a map as plain values."""
+    return {
+        "layout": grid.name,
+        "width": grid.width,
+        "height": grid.height,
+        "total": int(collection.live.sum()),
+        "ids": collection.ids[grid.rows].tobytes().hex(" ", 16).split(),
+        "columns": grid.cells[:, 0].tolist(),
+        "lines": grid.cells[:, 1].tolist(),
+        "clusters": collection.clusters[grid.rows].tolist(),
+        "components": collection.contents["component"].to_numpy()[grid.rows].tolist(),
+    }
 
 
 def principal_directions(vectors: np.ndarray) -> np.ndarray:
@@ -106,6 +132,8 @@ def refine_grid(vectors: np.ndarray, cells: np.ndarray, rng: np.random.Generator
 
     The radius shrinks from the landmarks' spacing to 1.
     """
+    from scipy.ndimage import uniform_filter
+
     vectors = np.ascontiguousarray(vectors[:, :_REFINE_AXES])
     image_at = np.lexsort(cells.T[::-1])
     used, shape = cells[image_at], cells.max(axis=0) + 1
@@ -123,15 +151,17 @@ def refine_grid(vectors: np.ndarray, cells: np.ndarray, rng: np.random.Generator
     return used[np.argsort(image_at)]
 
 
-def _read_codes(collection: Collection, rows: np.ndarray) -> np.ndarray:
+def read_codes(collection: Collection, rows: np.ndarray) -> np.ndarray:
     """Read the IVF index's int8 codes, which follow the search's score and are already there."""
-    blocks, first = [], 0
+    found, first = np.empty((len(rows), WIDTH), np.float32), 0
     for part in collection.manifest.parts:
-        own = rows[(rows >= first) & (rows < first + part.rows)] - first
-        codes, terms = (part.bundle.array(collection.storage, n) for n in ("sketches", "terms"))
-        blocks.append(codes[own] * terms[own, :1])
+        inside = (rows >= first) & (rows < first + part.rows)
+        if len(own := rows[inside] - first):
+            arrays = (part.bundle.array(collection.storage, name) for name in ("sketches", "terms"))
+            codes, terms = arrays
+            found[inside] = codes[own] * terms[own, :1]
         first += part.rows
-    return np.vstack(blocks)
+    return found
 
 
 def _tsne(vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:

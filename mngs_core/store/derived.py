@@ -4,7 +4,9 @@ No manifest names them. One that is missing or damaged is computed again, and `p
 with their version.
 """
 
+import re
 from collections.abc import Container
+from contextlib import suppress
 
 import pyarrow as pa
 
@@ -23,6 +25,18 @@ def read_derived(storage: Storage, manifest: Manifest, name: str) -> pa.Table | 
         return decode_table(storage, _key(manifest, name))
     except FileNotFoundError, PermissionError, CorruptionError:
         return None
+
+
+def read_newest_derived(storage: Storage, manifest: Manifest, name: str) -> pa.Table | None:
+    """Return the table of this name of this version, or else of the latest before it."""
+    if (own := read_derived(storage, manifest, name)) is not None:
+        return own
+    pattern = re.compile(rf"{FOLDER}/(\d+)/{re.escape(name)}-\d+T\d+\.parquet")
+    for key in sorted(storage.listing(FOLDER), reverse=True):
+        if (match := pattern.fullmatch(key)) and int(match[1]) < manifest.version:
+            with suppress(FileNotFoundError, PermissionError, CorruptionError):
+                return decode_table(storage, key)
+    return None
 
 
 def write_derived(storage: Storage, manifest: Manifest, name: str, table: pa.Table) -> None:

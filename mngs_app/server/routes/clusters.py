@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter, HTTPException, Request
 
-from mngs_app.server import tasks
 from mngs_app.server.limits import MAX_PAGE
 from mngs_app.server.responses import Json, page_of
 from mngs_app.server.schemas import WAITING, Atlas, Clusters, ClusterSummary, Limit, Number, Offset
@@ -41,7 +40,7 @@ def describe_cluster(request: Request, cluster: Number, level: Number | None = N
 @router.get("/api/map", response_model=Atlas, responses=WAITING)
 def get_map(request: Request) -> Json:
     """A grid cell for each image, near similar images."""
-    return Json(snapshot_of(request).jobs.result(tasks.layout))
+    return Json(snapshot_of(request).map())
 
 
 def _summary(snapshot: IndexSnapshot, cluster: Cluster) -> dict[str, object]:

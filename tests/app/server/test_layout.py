@@ -5,7 +5,11 @@ import pytest
 from scipy.spatial import KDTree
 from sklearn.manifold import trustworthiness
 
-from mngs_core.curation import layout
+from mngs_core import Index, build_index, prune
+from mngs_core.curation import layout, layout_updates
+from tests.app.server.conftest import client_of
+from tests.app.server.gallery import id_of
+from tests.photos import write_photos
 
 
 def blobs(count, groups=8, width=32):
@@ -78,8 +82,50 @@ def test_every_image_has_a_cell_of_its_own(count, spread):
 def test_an_index_is_mapped_whole_or_as_a_sample(gallery, monkeypatch):
     collection = gallery.index.collection
     drawn = layout.compute_layout(collection)
-    assert drawn.rows.tolist() == np.flatnonzero(collection.live).tolist()
+    assert sorted(drawn.rows) == np.flatnonzero(collection.live).tolist()
     assert agreement(drawn.cells, collection.clusters[drawn.rows]) > 0.85
     monkeypatch.setattr(layout, "MAX_IMAGES", 30)
     sample = layout.compute_layout(collection).rows
     assert len(set(sample) & set(drawn.rows)) == 30
+
+
+def test_a_new_image_takes_the_nearest_free_cell():
+    rng = np.random.default_rng(0)
+    taken = rng.random((40, 25)) < 0.97
+    wanted = np.argwhere(taken)[::60].astype(np.int32)
+    cells = wanted.copy()
+    layout_updates._move_to_free_cells(cells, taken.copy())
+    for start, cell in zip(wanted, cells, strict=True):
+        assert not taken[*cell]
+        assert np.square(cell - start).sum() == np.square(np.argwhere(~taken) - start).sum(1).min()
+        taken[*cell] = True
+
+
+def cells_of(drawn):
+    return dict(zip(drawn["ids"], zip(drawn["columns"], drawn["lines"], strict=True), strict=True))
+
+
+def test_images_keep_their_cells_until_the_map_is_outgrown(tmp_path):
+    photos, location = tmp_path / "photos", tmp_path / "index"
+    paths = write_photos(photos, 60)
+    build_index(photos, location, workers=1)
+    first, removed = Index.open(location).layout(), id_of(paths[0])
+    paths.pop(0).unlink()
+    added = write_photos(photos / "more", 12, seed=1)
+    build_index(None, location, workers=1)
+    second = client_of(location).get("/api/map").json()  # with no job, which would answer 202
+    before, after = cells_of(first), cells_of(second)
+    assert second["layout"] == first["layout"]
+    assert {id: after.get(id) for id in before} == before | {removed: None}
+    assert len(set(after.values())) == len(after) == 71
+    nearest = KDTree([after[id_of(path)] for path in paths]).query([after[id_of(p)] for p in added])
+    kinds = [
+        (paths[at].parent.name, new.parent.name) for at, new in zip(nearest[1], added, strict=True)
+    ]
+    assert sum(old == new for old, new in kinds) >= 10
+
+    prune(location, keep=1, grace_s=0)
+    assert Index.open(location).layout() == second
+    write_photos(photos / "still more", 8, seed=2)
+    build_index(None, location, workers=1)
+    assert Index.open(location).layout()["layout"] != first["layout"]
