@@ -184,7 +184,7 @@ class Clusters:
         for part in self._collection.manifest.parts:
             inside = np.flatnonzero((rows >= first) & (rows < first + part.rows))
             codes = part.bundle.array(self._collection.storage, "codes")
-            found.append((inside, codes[rows[inside] - first]))
+            found.append((inside, codes[rows[inside] - first].astype(np.float32)))
             first += part.rows
         positions, codes = (np.concatenate(some) for some in zip(*found, strict=True))
         return codes[np.argsort(positions)]

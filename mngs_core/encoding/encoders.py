@@ -12,6 +12,7 @@ from mngs_core.models.mngs import first_order, kernel
 from mngs_core.models.mngs.mixture import Mixture, mixture_from_arrays
 from mngs_core.models.mngs.tree import ClusterTree
 from mngs_core.store.manifest import Model
+from mngs_core.store.samples import sample_features
 from mngs_core.store.storage.base import Storage
 
 
@@ -49,7 +50,7 @@ class Encoder(ABC):
         """Return each code's component, and its log density there."""
 
     def _fit_blocks(self) -> list[np.ndarray]:
-        return [block.array(self._storage, "features") for block in self._model.fit_set]
+        return [sample_features(self._storage, block) for block in self._model.fit_set]
 
 
 class MngsEncoder(Encoder):

@@ -9,13 +9,20 @@ from mngs_core.errors import MngsError
 from mngs_core.images import decode
 from mngs_core.settings import AUTO, LIGHT, LIGHT_VIEWS, STUDENT, model_of, vectors_of
 from mngs_core.store.manifest import View
-from mngs_core.store.packing import FEATURE_TYPE, HALF, Code, Packing
+from mngs_core.store.packing import BYTE, FEATURE_TYPE, HALF, NIBBLE, SIGNED_BYTE, Packing
 from mngs_core.views.learned import presets, runtime
 from mngs_core.views.learned.distillation import OWN_WIDTH
 from mngs_core.views.learned.spec import ModelSpec
 
 _DECODER = f"/decoder-{decode.REVISION}"
-_CODES: dict[str, Code] = {}
+# The fewest bits at which each view keeps its precision. A view that is not named is float16.
+_CODES = {
+    **dict.fromkeys(("gist", "lbp", "color", "gist256", "lbp256", "color96", STUDENT), BYTE),
+    **dict.fromkeys(("hog", "hog576"), NIBBLE),
+    LIGHT: SIGNED_BYTE,
+}
+# Beside `light` the classic views only tell near ties apart, and its collections are large.
+_CODES_WITH_LIGHT = _CODES | {name: NIBBLE for name in _CODES if not views.is_learned(name)}
 
 
 class FeatureExtractor:
@@ -64,7 +71,8 @@ class FeatureExtractor:
 
 def packing_for(among: Sequence[View], *, exact: bool) -> Packing:
     """Return how a new index stores these views. With `exact`, none is quantized."""
-    codes = [HALF if exact else _CODES.get(view.name, HALF) for view in among]
+    known = _CODES_WITH_LIGHT if any(view.name == LIGHT for view in among) else _CODES
+    codes = [HALF if exact else known.get(view.name, HALF) for view in among]
     return Packing.of((view.width for view in among), codes)
 
 

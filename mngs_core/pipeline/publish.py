@@ -1,17 +1,22 @@
 """The publish stage: bind everything into one manifest, and make it the next version."""
 
+import contextlib
 import functools
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import batched
 
-from mngs_core.errors import ConflictError
+from mngs_core.errors import ConflictError, MngsError
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.gate import check_gate
 from mngs_core.pipeline.state import Encoded, Finished
 from mngs_core.store.files import write_files
 from mngs_core.store.manifest import Manifest
-from mngs_core.store.runs import discard_run, read_leases
+from mngs_core.store.runs import Workspace, discard_run, lease_key, read_leases
 from mngs_core.store.storage.base import Storage
 from mngs_core.store.versions import publish_version
+
+FOLDERS_PER_TASK = 256
 
 
 def publish(run: Encoded, executor: Executor) -> Finished:
@@ -49,9 +54,28 @@ def publish(run: Encoded, executor: Executor) -> Finished:
     for other in workspace.adopted:
         if other in leases and leases[other].sources and mine.issuperset(leases[other].sources):
             discard_run(storage, other)
-    workspace.discard()
-    storage.delete(key for segment in run.superseded for key in segment.bundle.object_keys())
+    _clean_up(run, executor)
     return Finished(run.request, manifest, run.summary, published=True, refitted=run.refit)
+
+
+def _clean_up(run: Encoded, executor: Executor) -> None:
+    """Delete the run's scratch and superseded segments; on the workers, if they are many."""
+    storage, own = run.storage, f"runs/{run.workspace.run}"
+    storage.delete([lease_key(run.workspace.run)])
+    folders = [segment.bundle.folder for segment in run.superseded]
+    scratch = [f"{own}/scratch/{name}" for name in storage.names(f"{own}/scratch")]
+    if executor.is_distributed() and len(scratch) > FOLDERS_PER_TASK:
+        every = [f"{own}/shards", f"{own}/done", *scratch, *folders]
+        jobs = [(run.workspace, some) for some in batched(every, FOLDERS_PER_TASK, strict=False)]
+        with contextlib.suppress(MngsError):  # the version stands, and the rest is deleted here
+            executor.map("publish", _delete_folders, jobs, unit=None)
+            folders = []
+    _delete_folders(run.workspace, [*folders, own])
+
+
+def _delete_folders(workspace: Workspace, folders: Sequence[str]) -> None:
+    storage = workspace.storage
+    storage.delete([key for folder in folders for key in storage.listing(folder)])
 
 
 def _warm_jit_cache(storage: Storage, manifest: Manifest) -> None:

@@ -127,6 +127,8 @@ class Extracted(Scanned):
     summary: FileSummary
     kept_model: Model | None
     """The base's model, unless a new one has to be fitted."""
+    may_hold_removed: bool = field(kw_only=True)
+    """Whether any of the `segments` can have a content that no file has."""
     distillation: Bundle | None = field(default=None, kw_only=True)
     superseded: tuple[Segment, ...] = field(default=(), kw_only=True)
     """The shards' segments, if they have been written again with the `light` view."""

@@ -87,7 +87,8 @@ class Collection:
         return read_properties(self.storage, tables, schema, SIGNATURES, id_column(self.ids))
 
     def codes(self) -> np.ndarray:
-        return np.vstack([part.bundle.array(self.storage, "codes") for part in self.manifest.parts])
+        stored = [part.bundle.array(self.storage, "codes") for part in self.manifest.parts]
+        return np.vstack(stored, dtype=np.float32)
 
     def features(self, rows: np.ndarray) -> np.ndarray:
         return self._segments.features(self.places.take(rows))

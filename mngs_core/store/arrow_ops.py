@@ -8,6 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+# From this many rows on, the joins of one update repay importing Numba.
+COMPILED_JOIN_ROWS = 250_000
+
 
 def to_mask(column: pa.ChunkedArray) -> np.ndarray:
     """Return a boolean column as a writable array, with null as false."""
@@ -16,12 +19,32 @@ def to_mask(column: pa.ChunkedArray) -> np.ndarray:
 
 def index_in(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
     """Return the first row of `among` that holds each value, or -1. Null matches nothing."""
+    if values.null_count == len(values) or among.null_count == len(among):
+        return np.full(len(values), -1, np.int32)
+    is_bytes = among.type == pa.large_binary() or pa.types.is_fixed_size_binary(among.type)
+    if len(among) >= COMPILED_JOIN_ROWS and is_bytes and values.type == among.type:
+        from mngs_core.store.hash_join import first_rows
+
+        known = _one_array(among)
+        return first_rows(known if values is among else _one_array(values), known)
     return np.asarray(pc.fill_null(pc.index_in(values, among, skip_nulls=True), -1))
+
+
+def _one_array(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def is_first(values: pa.ChunkedArray) -> np.ndarray:
     """Return whether each row is the first with its value."""
     return index_in(values, values) == np.arange(len(values))
+
+
+def rows_where(table: pa.Table, mask: np.ndarray) -> pa.Table:
+    """Filter a table, without copying it if the rows that stay are contiguous."""
+    count, first = int(np.count_nonzero(mask)), int(mask.argmax()) if len(mask) else 0
+    return table.slice(first, count) if mask[first : first + count].all() else table.filter(mask)
 
 
 def take_or_null(table: pa.Table, rows: np.ndarray) -> pa.Table:
@@ -45,7 +68,7 @@ def same_rows(
 
 def set_where(table: pa.Table, where: np.ndarray, values: Mapping[str, Any]) -> pa.Table:
     """Return the table with some cells replaced, by a constant or from a column of its length."""
-    for name, value in values.items():
+    for name, value in values.items() if where.any() else ():
         field = table.schema.field(name)
         if not isinstance(value, pa.ChunkedArray | pa.Array):
             value = pa.scalar(value, field.type)

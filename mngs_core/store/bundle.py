@@ -54,7 +54,11 @@ class Bundle(Record):
         return {name: self.array(storage, name) for name in names if name not in self.objects}
 
     def table(self, storage: Storage, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        return open_parquet(self.bytes(storage, f"{name}.parquet")).read(columns).combine_chunks()
+        if f"{name}.arrow" in self.objects:
+            table = _read_arrow(self.bytes(storage, f"{name}.arrow"), columns)
+        else:
+            table = open_parquet(self.bytes(storage, f"{name}.parquet")).read(columns)
+        return table.combine_chunks()
 
     def fields[Fields](self, storage: Storage, kind: type[Fields]) -> Fields:
         """Rebuild the dataclass that `fields_of` stored."""
@@ -75,14 +79,24 @@ def fields_of(instance: Any) -> dict[str, Any]:
 
 
 def write_bundle(
-    storage: Storage, folder: str, items: Mapping[str, Any], *, durable: bool = True
+    storage: Storage,
+    folder: str,
+    items: Mapping[str, Any],
+    *,
+    durable: bool = True,
+    scratch: bool = False,
 ) -> Bundle:
-    """Store arrays as Zarr, tables as Parquet, and bytes as they are."""
+    """Store arrays as Zarr, tables as Parquet, and bytes as they are.
+
+    A `scratch` table is Arrow IPC instead, which is larger and several times as fast.
+    """
     objects: dict[str, Bytes] = {}
     for name, item in items.items():
         if isinstance(item, np.ndarray):
             objects[f"{name}.zarr/zarr.json"] = _zarr_header(item)
             objects[_chunk_name(name, item.ndim)] = item.ravel().view(np.uint8).data
+        elif isinstance(item, pa.Table) and scratch:
+            objects[f"{name}.arrow"] = _arrow(item)
         elif isinstance(item, pa.Table):
             objects[f"{name}.parquet"] = _parquet(item)
         else:
@@ -94,11 +108,24 @@ def write_bundle(
 
 def open_parquet(data: Bytes) -> pq.ParquetFile:
     """Open a stored table. Page checksums are verified, where it has any."""
-    # Arrow's threads may let go of the file after a read has returned. Were its bytes
+    return pq.ParquetFile(_own_copy(data), page_checksum_verification=True)
+
+
+def _read_arrow(data: Bytes, columns: Sequence[str] | None) -> pa.Table:
+    source = _own_copy(data)
+    file = pa.ipc.open_file(source)
+    if columns is None:
+        return file.read_all()
+    wanted = pa.ipc.IpcReadOptions(included_fields=list(map(file.schema.names.index, columns)))
+    return pa.ipc.open_file(source, options=wanted).read_all().select(columns)
+
+
+def _own_copy(data: Bytes) -> pa.Buffer:
+    # Arrow's threads may let go of a file after a read has returned. Were its bytes
     # Python's, that would abort a process that is about to end.
     copy = pa.allocate_buffer(len(data))
     pa.FixedSizeBufferWriter(copy).write(data)
-    return pq.ParquetFile(pa.BufferReader(copy), page_checksum_verification=True)
+    return copy
 
 
 def _chunk_name(name: str, dimensions: int) -> str:
@@ -123,6 +150,13 @@ def _zarr_header(array: np.ndarray) -> bytes:
         "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}],
     }
     return json.dumps(header).encode()
+
+
+def _arrow(table: pa.Table) -> Bytes:
+    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="lz4")
+    with pa.ipc.new_file(sink, table.schema, options=options) as file:
+        file.write_table(table.combine_chunks())
+    return memoryview(sink.getvalue()).cast("B")
 
 
 def _parquet(table: pa.Table) -> Bytes:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from mngs_core.store.arrow_ops import index_in, same_rows
+from mngs_core.store.arrow_ops import index_in, rows_where, same_rows
 from mngs_core.store.files import having
 
 
@@ -33,7 +33,7 @@ def compare_files(old: pa.Table, new: pa.Table) -> Changes:
     changed = (rows >= 0) & ~same_rows(new, old, rows, ("id", "metadata"))
     left = np.ones(len(old), bool)
     left[rows[rows >= 0]] = False
-    gone, came = old.filter(left), new.filter(rows < 0)
+    gone, came = rows_where(old, left), rows_where(new, rows < 0)
     origins, targets = _pair(gone["id"], came["id"])
     return Changes(
         added=_without(came, targets),
@@ -62,4 +62,4 @@ def _pair(gone: pa.ChunkedArray, came: pa.ChunkedArray) -> tuple[np.ndarray, np.
 def _without(table: pa.Table, rows: np.ndarray) -> pa.Table:
     kept = np.ones(len(table), bool)
     kept[rows] = False
-    return table.filter(kept)
+    return rows_where(table, kept)

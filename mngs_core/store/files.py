@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mngs_core.addresses import address
-from mngs_core.store.arrow_ops import index_in, joined_keys, same_rows, to_mask
+from mngs_core.store.arrow_ops import index_in, joined_keys, rows_where, same_rows, to_mask
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Files, Manifest, Source
 from mngs_core.store.storage.base import Storage
@@ -51,7 +51,7 @@ def read_files(
     if delta := manifest.files.delta:
         kept = np.ones(len(table), bool)
         kept[delta.table(storage, "dropped")["row"].to_numpy()] = False
-        table = pa.concat_tables([table.filter(kept), delta.table(storage, "files", wanted)])
+        table = pa.concat_tables([rows_where(table, kept), delta.table(storage, "files", wanted)])
     return with_addresses(table.combine_chunks(), manifest.sources)
 
 
@@ -113,7 +113,7 @@ def source_name(location: str) -> str:
 
 
 def having(table: pa.Table, status: Status) -> pa.Table:
-    return table.filter(is_status(table, status))
+    return rows_where(table, is_status(table, status))
 
 
 def is_status(table: pa.Table, status: Status) -> np.ndarray:

@@ -4,23 +4,26 @@ They lie apart from segments and parts, so filling one in rewrites neither. Ever
 at most one row, and a dead content has none.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mngs_core.store.arrow_ops import index_in, is_first, take_or_null, to_mask
-from mngs_core.store.bundle import Bundle
+from mngs_core.store.arrow_ops import index_in, take_or_null, to_mask
 from mngs_core.store.files import ID
 from mngs_core.store.manifest import PropertyTable
+from mngs_core.store.runs import Workspace
 from mngs_core.store.storage.base import Storage
 
 # Removing one content rewrites its table, which at this size takes under a tenth of a second.
 MAX_TABLE_ROWS = 1 << 16
 # New rows absorb the tables up to this many times their size, so that small tables stay few.
 GROWTH = 4
+
+Rows = list[tuple[PropertyTable, np.ndarray]]
+"""Tables of the same signatures, each with a mask of its rows."""
 
 _ID = pa.field("id", ID)
 _UNREADABLE = pa.field("unreadable", pa.list_(pa.string()))
@@ -69,42 +72,48 @@ def read_properties(
     return found.set_column(len(schema), "known", pc.fill_null(found["known"], False))
 
 
-def merge_properties(
+def plan_properties(
     storage: Storage,
-    write: Callable[[Mapping[str, Any]], Bundle],
     earlier: Sequence[PropertyTable],
-    fresh: pa.Table,
-    signatures: dict[str, str],
+    fresh: Sequence[PropertyTable],
     live_ids: pa.ChunkedArray,
-) -> tuple[PropertyTable, ...]:
-    """Return the next version's tables: `earlier` and the `fresh` rows, less the dead contents.
+) -> tuple[list[PropertyTable], list[Rows]]:
+    """Return the earlier tables that stay as they are, and the rows of each table to be written.
 
-    A table that loses a row is rewritten at once, so that `prune` leaves nothing of a removed
-    image, such as its position.
+    Fresh rows replace earlier ones. A table that loses a row is rewritten at once, so that `prune`
+    leaves nothing of a removed image, such as its position.
     """
+    tables = [*fresh, *sorted(earlier, key=lambda table: table.rows)]
+    contents = index_in(read_ids(storage, tables), live_ids)
+    # Of the rows of one content, the first is assigned last. Dead contents share the last cell.
+    owners = np.full(len(live_ids) + 1, -1)
+    owners[contents[::-1]] = np.arange(len(contents))[::-1]
+    stays = (contents >= 0) & (owners[contents] == np.arange(len(contents)))
+    masks = np.split(stays, np.cumsum([table.rows for table in tables], dtype=np.int64))
+    kept: list[PropertyTable] = []
+    purged: list[Rows] = []
+    merged: list[Rows] = []
+    n_merged = room = 0
+    for number, (table, mask) in enumerate(zip(tables, masks, strict=False)):
+        if not (count := int(np.count_nonzero(mask))):
+            continue
+        is_small = table.rows < min(GROWTH * n_merged, MAX_TABLE_ROWS // 2)
+        if number < len(fresh) or (is_small and table.signatures == fresh[0].signatures):
+            if count > room:
+                merged.append([])
+                room = MAX_TABLE_ROWS
+            merged[-1].append((table, mask))
+            n_merged, room = n_merged + count, room - count
+        elif count < table.rows:
+            purged.append([(table, mask)])
+        else:
+            kept.append(table)
+    return kept, purged + merged
 
-    def store(rows: pa.Table, signatures: dict[str, str]) -> list[PropertyTable]:
-        pieces = (rows.slice(at, MAX_TABLE_ROWS) for at in range(0, len(rows), MAX_TABLE_ROWS))
-        return [
-            PropertyTable(bundle=write({"properties": one}), rows=len(one), signatures=signatures)
-            for one in pieces
-        ]
 
-    fresh = fresh.filter(is_first(fresh["id"]) & (index_in(fresh["id"], live_ids) >= 0))
-    earlier = sorted(earlier, key=lambda table: table.rows)
-    ids = read_ids(storage, earlier)
-    stays = (index_in(ids, live_ids) >= 0) & (index_in(ids, fresh["id"]) < 0)
-    masks = np.split(stays, np.cumsum([table.rows for table in earlier], dtype=np.int64))
-    tables = []
-    for table, mask in zip(earlier, masks, strict=False):
-        is_small = table.rows < min(GROWTH * len(fresh), MAX_TABLE_ROWS // 2)
-        joins = is_small and table.signatures == signatures
-        if mask.all() and not joins:
-            tables.append(table)
-        elif mask.any():
-            rows = table.bundle.table(storage, "properties").filter(mask)
-            if joins:
-                fresh = pa.concat_tables([fresh, rows.select(fresh.column_names)])
-            else:
-                tables += store(rows, table.signatures)
-    return (*tables, *store(fresh, signatures))
+def write_properties(workspace: Workspace, rows: Rows) -> PropertyTable:
+    """Store one of the tables that `plan_properties` asks for."""
+    pieces = [one.bundle.table(workspace.storage, "properties").filter(mask) for one, mask in rows]
+    table = pa.concat_tables(piece.select(pieces[0].column_names) for piece in pieces)
+    bundle = workspace.write("properties", {"properties": table})
+    return PropertyTable(bundle=bundle, rows=len(table), signatures=rows[0][0].signatures)

@@ -52,7 +52,7 @@ class Workspace:
     def scratch(self, items: Mapping[str, Any], *, durable: bool = False) -> Bundle:
         """Write a bundle that is deleted when the run ends."""
         folder = f"runs/{self.run}/scratch/{secrets.token_hex(6)}"
-        return write_bundle(self.storage, folder, items, durable=durable)
+        return write_bundle(self.storage, folder, items, durable=durable, scratch=True)
 
     def save_checkpoint(self, kind: str, name: str, result: Record) -> None:
         """Record finished work. If a task ran twice, its first checkpoint stays."""

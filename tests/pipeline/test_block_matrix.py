@@ -9,6 +9,7 @@ from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.request import Request
 from mngs_core.pipeline.stages import STAGES
 from mngs_core.pipeline.state import RunState
+from mngs_core.store.samples import sample_features
 
 
 def test_stored_blocks_equal_the_dense_formulas(small_index, tmp_path, monkeypatch):
@@ -28,7 +29,7 @@ def test_stored_blocks_equal_the_dense_formulas(small_index, tmp_path, monkeypat
         )
     assert len(run.backend.similarity) == 10  # one triangle of 4 x 4
 
-    features = np.vstack([block.array(run.storage, "features") for block in run.model.fit_set])
+    features = np.vstack([sample_features(run.storage, block) for block in run.model.fit_set])
     bounds = np.cumsum([view.width for view in run.baseline.views])[:-1]
     kernels = []
     for view in np.split(features.astype(np.float64), bounds, axis=1):

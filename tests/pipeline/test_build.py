@@ -91,9 +91,8 @@ def test_bad_files_fail_by_name_and_shift_no_row(tmp_path):
     for path in paths:
         pixels = decode(path.read_bytes()).pixels[None]
         stored = index.describe_id(expected[str(path)]).values
-        assert stored == pytest.approx(
-            views.describe(pixels, index.views, root=True)[0], rel=1e-3, abs=1e-6
-        )
+        computed = views.describe(pixels, index.views, root=True)
+        assert np.array_equal(stored, index.manifest.packing.round(computed)[0])
 
 
 def test_any_name_survives(tmp_path):

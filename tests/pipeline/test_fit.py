@@ -6,6 +6,7 @@ from threadpoolctl import threadpool_limits
 from mngs_core import Index, build_index
 from mngs_core.models.mngs import first_order, kernel
 from mngs_core.pipeline.execution import block_matrix
+from mngs_core.store.samples import sample_features
 from mngs_core.store.storage import open_storage
 from tests.equality import assert_equal_indexes
 
@@ -18,7 +19,7 @@ def test_a_large_fit_codes_every_image_by_one_map(small_index, tmp_path, monkeyp
     storage, model = open_storage(str(tmp_path / "index")), index.manifest.model
     heat = model.pieces["kernel"].fields(storage, kernel.Kernel)
     features = index.collection.features(np.arange(120))
-    fit_set = np.vstack([block.array(storage, "features") for block in model.fit_set])
+    fit_set = np.vstack([sample_features(storage, block) for block in model.fit_set])
     similarities = first_order.expand(heat, features) @ first_order.expand(heat, fit_set).T
     expected = similarities @ model.pieces["factors"].array(storage, "projection").T
     for codes in index.collection.codes(), index.ranker.encoder.encode(features):

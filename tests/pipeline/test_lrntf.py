@@ -13,6 +13,7 @@ from mngs_core.models import neighbours
 from mngs_core.models.lrntf.inputs import image_rows
 from mngs_core.pipeline.events import Progress
 from mngs_core.pipeline.execution import block_matrix
+from mngs_core.store.samples import sample_features
 from mngs_core.store.storage import open_storage
 from tests.equality import assert_equal_indexes
 
@@ -77,7 +78,7 @@ def test_blocks_in_zarr_give_what_the_estimator_gives(aligned, tmp_path, monkeyp
 
     index = Index.open(tmp_path)
     storage, model = open_storage(str(tmp_path)), index.manifest.model
-    rows = image_rows(np.vstack([block.array(storage, "features") for block in model.fit_set]))
+    rows = image_rows(np.vstack([sample_features(storage, block) for block in model.fit_set]))
     expected = LRNTF(n_clusters=4, random_state=3).fit(rows.reshape(-1, 32, 32))
     found = model.pieces["factors"].arrays(storage)
     np.testing.assert_allclose(found["codes"], expected.embedding_, rtol=1e-3)

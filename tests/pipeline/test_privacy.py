@@ -22,7 +22,8 @@ def traces_of(location, paths):
         traces[f"id of {path.name}"] = bytes.fromhex(id)[:8]
         traces[f"thumbnail of {path.name}"] = index.thumbnail(id)[-200:]
         features = index.describe_id(id).values.astype(np.float16)
-        traces[f"features of {path.name}"] = features[:64].tobytes()
+        traces[f"features of {path.name}"] = features[:64].tobytes()  # as a validation query
+        traces[f"codes of {path.name}"] = index.manifest.packing.pack(features[None])[0].tobytes()
     return traces
 
 

@@ -27,7 +27,7 @@ def test_zarr_and_parquet_read_everything(small_index):
     assert arrays > 10
     segment = location / index.manifest.segments[0].bundle.folder
     first = pq.read_table(segment / "contents.parquet").to_pylist()[0]
-    features = zarr.open_array(segment / "features.zarr", mode="r")[0]
+    [features] = index.manifest.packing.unpack(zarr.open_array(segment / "features.zarr")[:1])
     assert (features == index.describe_id(first["id"].hex()).values).all()
     assert (first["width"], first["height"], first["format"]) == (96, 72, "JPEG")
 

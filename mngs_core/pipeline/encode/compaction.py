@@ -68,7 +68,8 @@ def compact_parts(
         room -= size(part)
     # A content that two shards decoded also lies, unused, in a segment of some other part.
     removed = any(size(part) < part.rows for part in kept)
-    stale = _stale_segments(run.storage, [*kept, *fresh] if removed else fresh, live_ids)
+    suspects = [*kept, *fresh] if removed else fresh if run.may_hold_removed else []
+    stale = _stale_segments(run.storage, suspects, live_ids)
     purged = [
         part
         for part in staying
@@ -108,6 +109,7 @@ def write_part(
     """Store rows in the order of ``arrays["cells"]``, so that each IVF list is contiguous."""
     order = np.argsort(arrays["cells"], kind="stable")
     items = {name: values[order] for name, values in arrays.items()}
+    items["codes"] = items["codes"].astype(np.float16)
     starts = np.searchsorted(items.pop("cells"), np.arange(n_lists + 1))
     bundle = write({"contents": table.take(order), "cell_starts": starts, **items})
     return Part(bundle=bundle, rows=len(table), segments=tuple(segments))

@@ -89,7 +89,7 @@ def _misfits(
     storage: Storage, mixture: DirectionMixture, part: Part
 ) -> tuple[pa.Array, np.ndarray]:
     """Return the ids and codes of a part's rows that are far from every component."""
-    codes = part.bundle.array(storage, "codes")
+    codes = part.bundle.array(storage, "codes").astype(np.float32)
     flags = growth.find_misfits(mixture, codes)
     ids = part.bundle.table(storage, "contents", ("id",))["id"]
     return ids.filter(flags).combine_chunks(), codes[flags]
@@ -99,7 +99,7 @@ def _relabel(workspace: Workspace, model: Model, part: Part, first_new: int, dur
     """Write a part again, rows in the same order, if any of them belongs to a new component."""
     storage = workspace.storage
     encoder, arrays = open_encoder(storage, model), part.bundle.arrays(storage)
-    components, densities = encoder.assign(arrays["codes"])
+    components, densities = encoder.assign(arrays["codes"].astype(np.float32))
     if not (moved := components >= first_new).any():
         return part
     table = part.bundle.table(storage, "contents")

@@ -15,11 +15,13 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, performance_report
 from distributed.client import ClosedClientError, FutureCancelledError
+from distributed.protocol.pickle import dumps, loads
 
 from mngs_core import __version__, s3
 from mngs_core.errors import MngsError, TransientError
 from mngs_core.executor import Job
 from mngs_core.pipeline.events import Dashboard, Notice, Observer, PerformanceReport
+from mngs_core.pipeline.execution.job_encoder import JobEncoder
 from mngs_core.pipeline.execution.local_cluster import LocalWorkers
 
 CONNECT_TIMEOUT_S = 15
@@ -76,6 +78,8 @@ class DaskBackend:
         running: dict[Future, tuple[int, Job, int]] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         limit, counted = 0, -COUNT_EVERY_S
+        # Dask would otherwise walk through every argument, in the client and in the scheduler.
+        serialize = JobEncoder(dumps)
 
         def submit(number: int, job: Job, attempt: int) -> None:
             future = self._submit(stage, task, job)
@@ -87,7 +91,7 @@ class DaskBackend:
                 if time.monotonic() - counted >= COUNT_EVERY_S:
                     limit, counted = self._tasks_per_thread * self.threads(), time.monotonic()
                 for number, job in islice(waiting, max(limit - len(running), 0)):
-                    submit(number, job, 1)
+                    submit(number, serialize(job), 1)
                 if not running:
                     return
                 for future in _drain(finished):
@@ -157,11 +161,11 @@ class DaskBackend:
             raise lost from None
 
 
-def _run_task[Result](version: str, task: Callable[..., Result], *job: Any) -> Result:
+def _run_task[Result](version: str, task: Callable[..., Result], *job: bytes) -> Result:
     """Compare versions first: a worker that has just joined may get a task before its check."""
     if version != __version__:
         raise MngsError(f"a worker runs mngs {__version__}, and this is mngs {version}")
-    return task(*job)
+    return task(*map(loads, job))
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ from mngs_core.errors import UsageError
 from mngs_core.executor import Job, SerialExecutor, usable_cores
 from mngs_core.memory import VARIABLE, WORKER_BYTES, memory_budget
 from mngs_core.pipeline.events import Observer, Progress, ignore
+from mngs_core.pipeline.execution.job_encoder import JobEncoder
 from mngs_core.store.bundle import Record
 from mngs_core.store.runs import Workspace
 
@@ -124,14 +125,16 @@ class Executor(SerialExecutor):
         unit: str | None = "blocks",
     ) -> list[Checkpointed]:
         """Return ``task(workspace, *job)`` for each job, reusing unfinished runs' checkpoints."""
-        names = [_fingerprint(task.__qualname__, job) for job in jobs]
+        prefix = f"{__version__} {task.__qualname__} ".encode()
+        digests = map(JobEncoder(_fingerprint), jobs)
+        names = [xxhash.xxh3_128_hexdigest(prefix + b"".join(digest)) for digest in digests]
         saved, kind = workspace.checkpoints("done"), get_type_hints(task)["return"]
         saved = saved if workspace.skip_verify else {}
         results = {
             name: workspace.load_checkpoint(saved[name], kind) for name in names if name in saved
         }
         todo = [number for number, name in enumerate(names) if not results.get(name)]
-        calls = self._timed([(workspace, names[number], task, jobs[number]) for number in todo])
+        calls = self._timed([(workspace, names[number], task, *jobs[number]) for number in todo])
         sizes = [sizes[number] if sizes else 1 for number in todo]
         fresh = self.imap(stage, _run_and_checkpoint, calls, sizes, unit)
         results |= {names[number]: result for number, result in zip(todo, fresh, strict=True)}
@@ -176,14 +179,14 @@ def _affordable_workers() -> int:
 
 
 def _run_and_checkpoint[Checkpointed: Record](
-    workspace: Workspace, name: str, task: Callable[..., Checkpointed], job: Job
+    workspace: Workspace, name: str, task: Callable[..., Checkpointed], *job: object
 ) -> Checkpointed:
     result = task(workspace, *job)
     workspace.save_checkpoint("done", name, result)
     return result
 
 
-def _fingerprint(task: str, job: Job) -> str:
+def _fingerprint(argument: object) -> bytes:
     def plain(value: object) -> object:
         if isinstance(value, BaseModel):
             return value.__dict__
@@ -193,4 +196,4 @@ def _fingerprint(task: str, job: Job) -> str:
             return repr(value.to_pydict())
         raise TypeError(f"a job cannot hold {type(value).__name__}")
 
-    return xxhash.xxh3_128_hexdigest(json.dumps([__version__, task, job], default=plain).encode())
+    return xxhash.xxh3_128_digest(json.dumps(argument, default=plain).encode())

@@ -1,13 +1,11 @@
 """The extract stage: read the pending files on the workers, and give every file its status."""
 
-import functools
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from mngs_core.errors import CorruptionError, MngsError
-from mngs_core.images.properties import SIGNATURES
 from mngs_core.pipeline.checks import check_losses, check_not_empty
 from mngs_core.pipeline.events import Notice
 from mngs_core.pipeline.execution.executor import Executor
@@ -20,15 +18,23 @@ from mngs_core.pipeline.scan.baseline import earlier_files, read_stored_contents
 from mngs_core.pipeline.scan.stamps import save_stamps
 from mngs_core.pipeline.scan.summary import kept_model, summarize, unchanged_base
 from mngs_core.pipeline.state import Extracted, Finished, Scanned
-from mngs_core.store.arrow_ops import index_in, is_first, set_where, take_or_null, texts, to_mask
+from mngs_core.store.arrow_ops import (
+    index_in,
+    is_first,
+    rows_where,
+    set_where,
+    take_or_null,
+    texts,
+    to_mask,
+)
 from mngs_core.store.files import FILES, PENDING, count_status, having, is_status
-from mngs_core.store.properties import merge_properties
+from mngs_core.store.properties import plan_properties, write_properties
 
 
 def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
     storage, baseline = run.storage, run.baseline
     files, earlier = run.listing.table(storage, "files"), earlier_files(storage, baseline)
-    shards = FinishedShards(run, read_stored_contents(storage, baseline))
+    shards = FinishedShards(run, executor, read_stored_contents(storage, baseline))
     unread = count_status(files, PENDING)
     files = shards.settle(files, final=False)
     pending = having(files, PENDING)
@@ -54,22 +60,25 @@ def extract(run: Scanned, executor: Executor) -> Extracted | Finished:
     if shards.replaces_features:  # the model and the parts rest on the old ones
         run = replace(run, request=run.request.model_copy(update={"refit": True}))
     ids = shards.contents["id"]
-    contents = shards.contents.filter(is_first(ids) & (index_in(ids, files["id"]) >= 0))
+    is_live = index_in(ids, files["id"]) >= 0
+    contents = rows_where(shards.contents, is_first(ids) & is_live)
     stayed = int(np.count_nonzero(index_in(contents["id"], earlier["id"]) >= 0))
     before = baseline.base.counts.contents if baseline.base else 0
     if not (model := kept_model(run, len(contents) + before - 2 * stayed)):
         check_fit(run, len(contents))
     tables = run.workspace.scratch({"files": files, "contents": contents})
     segments = (*baseline.segments, *shards.segments)
-    write = functools.partial(run.workspace.write, "properties")
-    properties = merge_properties(
-        storage, write, baseline.properties, shards.properties, SIGNATURES, contents["id"]
+    properties, new = plan_properties(
+        storage, baseline.properties, shards.properties, contents["id"]
     )
+    jobs = [(run.workspace, rows) for rows in new]
+    properties += executor.map("extract", write_properties, jobs, unit=None)
     result = Extracted(
         **vars(run),
         tables=tables,
         segments=segments,
-        properties=properties,
+        properties=tuple(properties),
+        may_hold_removed=bool(baseline.segments) or not is_live.all(),
         summary=summary,
         kept_model=model,
     )

@@ -14,12 +14,13 @@ from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.extract.reuse import add_earlier, add_vectors, left_to_compute
 from mngs_core.pipeline.extract.task import SHARD_FILES, ExtractConfig, decoder, extract_files
 from mngs_core.pipeline.state import Scanned
+from mngs_core.store.arrow_ops import rows_where, to_mask
 from mngs_core.store.files import source_name
 from mngs_core.views import is_learned
 
 MIN_SHARD_FILES, MIN_MODEL_SHARD_FILES = 128, 32
 WORTH_A_GPU = 256
-REMOTE_SHARDS_PER_TASK = 4
+MAX_SHARDS_PER_TASK, MIN_TASKS_PER_CORE = 4, 16
 SHARD_BYTES = 512 << 20
 # Roughly what an image costs one core: its views, and decoding its bytes.
 SECONDS_PER_FILE, SECONDS_PER_BYTE = 1.5e-3, 1.5e-8
@@ -38,7 +39,10 @@ def read_pending(run: Scanned, executor: Executor, pending: pa.Table) -> int:
     least = MIN_MODEL_SHARD_FILES if models else MIN_SHARD_FILES
     # A task waits for its first answer and its last write, which on S3 are worth sharing out.
     remote = any(map(s3.is_s3, (run.request.index, *(source.root for source in run.sources))))
-    most = SHARD_FILES * (REMOTE_SHARDS_PER_TASK if remote and not models else 1)
+    # So is what a task costs the client, once there are enough to keep every worker busy.
+    n_shards = len(pending) // (SHARD_FILES * MIN_TASKS_PER_CORE * executor.size)
+    n_shards = MAX_SHARDS_PER_TASK if remote and not models else n_shards
+    most = SHARD_FILES * np.clip(n_shards, 1, MAX_SHARDS_PER_TASK)
     size = int(np.clip(len(pending) // (4 * executor.size), least, most))
     tasks = split_by_source(run, entries, size)
     seconds = len(pending) * SECONDS_PER_FILE + pc.sum(pending["size"]).as_py() * SECONDS_PER_BYTE
@@ -76,15 +80,25 @@ def split_by_source(run: Scanned, entries: pa.Table, size: int) -> list[tuple[st
     """Return tasks of about `size` files, each with its source's root, in the order of reading."""
     tasks = []
     for source in run.sources:
-        mine = entries.filter(pc.equal(entries["source"], source_name(source.location)))
-        mine = mine.drop_columns(["metadata", "modified", "source"])
-        mine = mine.sort_by([(name, "ascending") for name in ("container", "position", "path")])
+        own = to_mask(pc.equal(entries["source"], source_name(source.location)))
+        mine = rows_where(entries.drop_columns(["metadata", "modified", "source"]), own)
+        mine = mine.combine_chunks()
+        order = _reading_order(mine)
+        spans = _split(mine.select(("container", "size")).take(order), size)
         # Taken, not sliced: a slice would carry the whole table's buffers to the worker.
-        tasks += [(source.root, mine.take(rows)) for rows in _split(mine, size)]
+        tasks += [(source.root, mine.take(order[span])) for span in spans]
     return tasks
 
 
-def _split(entries: pa.Table, size: int) -> Iterator[np.ndarray]:
+def _reading_order(entries: pa.Table) -> np.ndarray:
+    """Sort by container, position and path. Containers are compared by their rank."""
+    containers = entries["container"].combine_chunks().dictionary_encode()
+    ranks = pc.rank(containers.dictionary).take(containers.indices)
+    keys = pa.table({"rank": ranks, "position": entries["position"], "path": entries["path"]})
+    return pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]).to_numpy()
+
+
+def _split(entries: pa.Table, size: int) -> Iterator[slice]:
     """Yield the rows of each task. An archive that is read from its start is never split."""
     containers, start = entries["container"], 0
     totals = np.cumsum(entries["size"].to_numpy())
@@ -97,5 +111,5 @@ def _split(entries: pa.Table, size: int) -> Iterator[np.ndarray]:
         stop = min(stop, len(entries))
         last = ends.searchsorted(stop)
         stop = int(ends[last]) if whole[last] else stop
-        yield np.arange(start, stop)
+        yield slice(start, stop)
         start = stop

@@ -13,6 +13,7 @@ from mngs_core.pipeline.fit.backends import BACKENDS
 from mngs_core.pipeline.state import Modelled
 from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.bundle import Bundle
+from mngs_core.store.samples import sample_rows
 from mngs_core.store.segments import id_column
 
 # A model that loses more than this share of its fit set at once is fitted again.
@@ -51,5 +52,4 @@ def _live_rows(run: Modelled, blocks: list[Bundle], live_ids: pa.ChunkedArray) -
 def _take(run: Modelled, block: Bundle, rows: np.ndarray) -> Bundle:
     if rows.all():
         return block
-    arrays = block.arrays(run.storage)
-    return run.workspace.write("models", {name: values[rows] for name, values in arrays.items()})
+    return run.workspace.write("models", sample_rows(run.storage, block, rows))

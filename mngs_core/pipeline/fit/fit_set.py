@@ -19,6 +19,7 @@ from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle, Record, fields_of
 from mngs_core.store.manifest import Model, View
 from mngs_core.store.runs import Workspace
+from mngs_core.store.samples import sample_features
 from mngs_core.store.segments import SegmentReader
 
 
@@ -39,7 +40,7 @@ def _start_model(run: Extracted, executor: Executor) -> Model:
     workspace, sampler = run.workspace, HashSampler(run)
     labelled = draw_labelled(run, sampler)
     count = fit_count(run.settings, len(sampler))
-    jobs = [sampler.draw(slice(*span)) for span in pairwise(block_bounds(count))]
+    jobs = [(*sampler.draw(slice(*span)), True) for span in pairwise(block_bounds(count))]
     fit_set = tuple(executor.map_checkpointed("fuse", workspace, gather, jobs, unit=None))
     head = fit_set[: bisect_left(block_bounds(count), kernel.MEDIAN_ROWS)]
     job = (head, run.baseline.views, run.settings, labelled)
@@ -57,7 +58,7 @@ def _measure(
     labelled: Labelled | None,
 ) -> Pieces:
     """Fit the bandwidths of eq. 8 and the centre for ranking, from the head of the fit set."""
-    sample = np.vstack([block.array(workspace.storage, "features") for block in blocks])
+    sample = np.vstack([sample_features(workspace.storage, block) for block in blocks])
     sample = sample[: kernel.MEDIAN_ROWS].astype(np.float32)
     widths, weights = tuple(view.width for view in views), view_weights(views, settings)
     fitted = kernel.fit_kernel(sample, widths, settings.seed)

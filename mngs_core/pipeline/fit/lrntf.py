@@ -17,6 +17,7 @@ from mngs_core.pipeline.state import Modelled
 from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle, fields_of
 from mngs_core.store.runs import Workspace
+from mngs_core.store.samples import sample_features
 
 _MNGS_ONLY = ("components", "solver", "graph_weight", "orthogonality_weight")
 
@@ -77,7 +78,7 @@ class LrntfBackend:
 
 
 def _flatten(workspace: Workspace, block: Bundle) -> Bundle:
-    rows = image_rows(block.array(workspace.storage, "features"))
+    rows = image_rows(sample_features(workspace.storage, block))
     return workspace.scratch({"values": rows})
 
 

@@ -23,6 +23,7 @@ from mngs_core.pipeline.state import Modelled
 from mngs_core.settings import Settings
 from mngs_core.store.bundle import Bundle, fields_of
 from mngs_core.store.runs import Workspace
+from mngs_core.store.samples import sample_features
 
 
 @dataclass(frozen=True)
@@ -156,5 +157,5 @@ def _load(
     workspace: Workspace, fitted: Bundle, left: Bundle, right: Bundle | None
 ) -> tuple[kernel.Kernel, np.ndarray, np.ndarray | None]:
     storage = workspace.storage
-    columns = right.array(storage, "features") if right else None
-    return fitted.fields(storage, kernel.Kernel), left.array(storage, "features"), columns
+    columns = sample_features(storage, right) if right else None
+    return fitted.fields(storage, kernel.Kernel), sample_features(storage, left), columns

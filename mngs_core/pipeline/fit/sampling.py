@@ -7,6 +7,7 @@ from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Segment
 from mngs_core.store.packing import Packing
 from mngs_core.store.runs import Workspace
+from mngs_core.store.samples import sample_items
 from mngs_core.store.segments import SegmentReader, id_array, places_of, select_segments
 
 
@@ -38,10 +39,16 @@ def gather(
     segments: list[Segment],
     places: np.ndarray,
     packing: Packing,
+    packed: bool = False,
 ) -> Bundle:
-    """Copy a sample into the model, where no later change to the collection can touch it."""
-    features = SegmentReader(workspace.storage, segments, packing).features(places)
-    return workspace.write("models", {"ids": ids, "features": features})
+    """Copy a sample into the model, where no later change to the collection can touch it.
+
+    Its features are float16, unless they are to stay `packed`.
+    """
+    reader = SegmentReader(workspace.storage, segments, packing)
+    if packed:
+        return workspace.write("models", sample_items(ids, packing, reader.packed(places)))
+    return workspace.write("models", {"ids": ids, "features": reader.features(places)})
 
 
 def _mix(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from mngs_core.images import sources
 from mngs_core.images.sources.entries import member_stamp
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.scan.listing import as_files, describe_error
-from mngs_core.store.arrow_ops import index_in, set_where, to_mask
+from mngs_core.store.arrow_ops import index_in, rows_where, set_where, to_mask
 from mngs_core.store.files import PENDING, count_status, having
 from mngs_core.store.manifest import Source
 
@@ -39,7 +39,7 @@ def list_members(
     closed[homes] = True
     closed[homes[~(current & reusable)]] = False
     closed[-1] = False
-    tables, unreachable = [earlier.filter(closed[homes])], {}
+    tables, unreachable = [rows_where(earlier, closed[homes])], {}
     waiting = [one for one, done in zip(listed, closed, strict=False) if not done]
     if waiting:
         executor.check(None, [[sources.address(source.root, one["path"]) for one in waiting]])

@@ -21,6 +21,7 @@ from mngs_core.pipeline.state import Baseline, Listed
 from mngs_core.store.arrow_ops import (
     index_in,
     is_first,
+    rows_where,
     same_rows,
     set_where,
     take_or_null,
@@ -49,7 +50,7 @@ def detect_changes(
     for location, listing in listings.items():
         own = to_mask(pc.equal(earlier["source"], source_name(location)))
         source, rows, failures = _list_files(
-            request, baseline, location, listing, earlier.filter(own), settled[own], executor
+            request, baseline, location, listing, rows_where(earlier, own), settled[own], executor
         )
         sources.append(source)
         tables.append(rows)
@@ -59,7 +60,7 @@ def detect_changes(
 
     # Listing decides anew what is skipped, but for files that had to be opened to tell.
     not_read = to_mask(pc.equal(earlier["reason"], NOT_AN_IMAGE)) | is_unsupported(earlier)
-    usable = earlier.filter(settled & (not_read | ~is_status(earlier, "skipped")))
+    usable = rows_where(earlier, settled & (not_read | ~is_status(earlier, "skipped")))
     files = take_outcomes(files, usable, "address")
     if vanished:  # a source may have been renamed
         gone = index_in(usable["source"], pa.array(map(source_name, vanished))) >= 0

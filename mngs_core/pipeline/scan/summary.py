@@ -1,13 +1,13 @@
 """Count a run's files, and tell whether any of them changed."""
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from mngs_core.images.formats import UNSUPPORTED
 from mngs_core.pipeline.request import Failure
 from mngs_core.pipeline.scan.change_detection import is_unsupported
 from mngs_core.pipeline.state import FileSummary, Listed
-from mngs_core.store.arrow_ops import index_in, same_rows, texts
+from mngs_core.store.arrow_ops import index_in, is_first, same_rows, texts
 from mngs_core.store.changes import compare_files
 from mngs_core.store.files import count_status, having
 from mngs_core.store.manifest import Counts, Manifest, Model
@@ -47,7 +47,7 @@ def summarize(run: Listed, earlier: pa.Table, files: pa.Table, extracted: int = 
     failed = having(files, "failed")
     counts = Counts(
         images=count_status(files, "indexed"),
-        contents=pc.count_distinct(files["id"]).as_py(),
+        contents=int(np.count_nonzero(is_first(files["id"]))),
         skipped=count_status(files, "skipped"),
         failed=len(failed),
         **compare_files(earlier, files).counts(),

@@ -168,8 +168,9 @@ def test_only_new_sample_images_need_the_teacher(build, taught, tmp_path):
     assert build(refit=True).manifest.distillation == refitted.manifest.distillation
     assert not taught
     # The shards as they were first written, without predictions, are gone.
-    stored = [np.fromfile(path, "f2") for path in tmp_path.glob("index/segments/*/features*/c.*")]
-    rows = np.concatenate(stored).reshape(-1, refitted.manifest.width)
+    stored = [np.fromfile(path, "u1") for path in tmp_path.glob("index/segments/*/features*/c.*")]
+    packing = refitted.manifest.packing
+    rows = packing.unpack(np.concatenate(stored).reshape(-1, packing.size))
     *_, light, _ = columns_of(refitted.manifest.views).values()
     assert rows[:, light].any(axis=1).all()
 
