@@ -1,9 +1,18 @@
-"""The capacity table: counts and processor times at two sizes, extended along a straight line.
+"""How a first build grows: the client's, the scheduler's and the workers' shares, at some sizes.
 
-`benchmarks.scale_out` prints it. Both sizes fill the default fit set, so the fit is a constant.
+    python -m benchmarks.capacity SHARDS --index DIR [--sizes 100000 ...] [--views classic]
+
+The first images of SHARDS are indexed at each of the sizes, and then all of them, into DIR. Times
+are processor times, so a busy machine changes them little. The projection extends the line through
+the last two runs, to at most ten times the largest.
 """
 
-import resource
+import argparse
+import json
+import logging
+import os
+import subprocess
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -12,83 +21,94 @@ import numpy as np
 import psutil
 from distributed import Client
 
-from benchmarks.measure import folder_bytes, mngs, show_table
-from deploy.plain import Stack
+from benchmarks.measure import MNGS, folder_bytes, show_table, stored_bytes
 from mngs_app.output import format_bytes, format_seconds
-from mngs_core.pipeline.execution.executor import Executor
+from mngs_core.executor import usable_cores
+from mngs_core.pipeline.execution.local_cluster import LocalWorkers
 
-SMALL = 10_000
-EMPTY_TASKS = 2000
-SIZES = (1_000_000, 10_000_000, 100_000_000)
+FARTHEST = 10
 CORES = (16, 128, 1024)
+WARM_UP_IMAGES = 3000
 
 
 class Cost(NamedTuple):
+    images: float
     tasks: float
+    scheduler_s: float
     worker_s: float
     client_s: float
+    client_bytes: float
     stored: float
+    besides_thumbnails: float
+
+    def cells(self) -> dict[str, str]:
+        """The client's work counts as serial; the scheduler works beside the workers."""
+        elapsed = {n: self.client_s + max(self.worker_s / n, self.scheduler_s) for n in CORES}
+        return {
+            "Dask tasks": f"{round(self.tasks, -1):,.0f}",
+            "the client's time": format_seconds(self.client_s),
+            "the client's peak memory": format_bytes(self.client_bytes),
+            "the scheduler's time": format_seconds(self.scheduler_s),
+            "the workers' time, together": format_seconds(self.worker_s),
+            "size of the index": format_bytes(self.stored),
+            "bytes an image, thumbnails aside": f"{self.besides_thumbnails / self.images:,.0f}",
+            **{f"projected on {n:,} cores": format_seconds(elapsed[n]) for n in CORES},
+        }
 
 
-def show(stack: Stack, scheduler: str, source: Path, large: int) -> None:
-    mngs(
-        "index", source, "--index", stack.folder / "warm", "--limit", 512, "--scheduler", scheduler
-    )
-    small, big = (np.array(_cost(stack, scheduler, source, count)) for count in (SMALL, large))
-    slope = (big - small) / (large - SMALL)
-    per_task_s = _scheduler_cost(stack, scheduler)
-    costs = [Cost(*(big + slope * (size - large))) for size in SIZES]
-
-    def elapsed(cost: Cost, cores: int) -> float:
-        """The client's work is counted as serial; the scheduler works beside the workers."""
-        return cost.client_s + max(cost.worker_s / cores, cost.tasks * per_task_s)
-
-    rows = {
-        "Dask tasks": [f"{round(cost.tasks, -2):,.0f}" for cost in costs],
-        "scheduler time": [format_seconds(cost.tasks * per_task_s) for cost in costs],
-        "serial time, in the client": [format_seconds(cost.client_s) for cost in costs],
-        "worker time, all cores together": [format_seconds(cost.worker_s) for cost in costs],
-        **{
-            f"first run on {cores:,} cores": [format_seconds(elapsed(one, cores)) for one in costs]
-            for cores in CORES
-        },
-        "size of the index": [format_bytes(cost.stored) for cost in costs],
-    }
-    more = Cost(*(1000 * slope))
-    print(
-        f"\nEach further 1,000 images take {more.tasks:.1f} tasks, {more.worker_s:.2f} s of a "
-        f"worker's core and {more.client_s:.3f} s of the client's. A task costs the scheduler "
-        f"{1000 * per_task_s:.1f} ms.\n"
-    )
-    header = ["projection", *(f"{size // 10**6} million images" for size in SIZES)]
-    show_table(header, [[name, *cells] for name, cells in rows.items()])
-
-
-def _cost(stack: Stack, scheduler: str, source: Path, count: int) -> Cost:
-    index = stack.folder / str(count)
-    with Client(scheduler, set_as_default=False) as client:
+def measure(index: Path, *words: object) -> Cost:
+    """Build an index on a new cluster, whose scheduler is a thread of this process."""
+    with LocalWorkers(usable_cores()) as local, Client(local.cluster) as client:
+        client.wait_for_workers(usable_cores())
 
         def totals() -> np.ndarray:
             tasks = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
-            ended = resource.getrusage(resource.RUSAGE_CHILDREN)
-            return np.array([tasks, _cpu_s(stack, "worker"), ended.ru_utime + ended.ru_stime])
+            workers = sum(sum(one.cpu_times()[:4]) for one in psutil.Process().children(True))
+            return np.array([tasks, client.run_on_scheduler(time.thread_time), workers])
 
-        before = totals()
-        words = ["--limit", count, "--scheduler", scheduler, "--json"]
-        if mngs("index", source, "--index", index, *words).json["images"] != count:
-            raise SystemExit(f"{source} holds fewer than {count:,} images")
-        return Cost(*(totals() - before), folder_bytes(index))
+        before, scheduler = totals(), local.cluster.scheduler_address
+        argv = [MNGS, "index", *map(str, words), "--index", index, "--scheduler", scheduler]
+        with subprocess.Popen([*argv, "--json"], stdout=subprocess.PIPE) as process:
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"{argv} failed")
+        cost = Cost(
+            json.loads(output)["images"],
+            *(totals() - before).tolist(),
+            usage.ru_utime + usage.ru_stime,
+            1024 * usage.ru_maxrss,
+            folder_bytes(index),
+            stored_bytes(index),
+        )
+    print(cost, output.decode(), flush=True)
+    return cost
 
 
-def _scheduler_cost(stack: Stack, scheduler: str) -> float:
-    with Executor(scheduler=scheduler) as executor:
-        executor.map("empty", time.time, [()])
-        before = _cpu_s(stack, "scheduler")
-        executor.map("empty", time.time, [()] * EMPTY_TASKS)
-        return (_cpu_s(stack, "scheduler") - before) / EMPTY_TASKS
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("shards", type=Path)
+    parser.add_argument("--index", type=Path, required=True)
+    parser.add_argument("--sizes", type=int, nargs="*", default=[100_000])
+    parser.add_argument("--views", default="classic")
+    given = parser.parse_args()
+    if given.index.exists():
+        parser.error(f"{given.index} exists: a first build needs a new folder")
+    logging.disable(logging.ERROR)  # the scheduler's
+    words, costs = (given.shards, "--views", given.views), []
+    for size in (WARM_UP_IMAGES, *given.sizes):
+        with tempfile.TemporaryDirectory(dir=given.index.parent) as folder:
+            costs.append(measure(Path(folder), *words, "--limit", size))
+    costs = [*costs[1:], measure(given.index, *words)]
+    heads = [f"{cost.images:,.0f} images" for cost in costs]
+    if given.sizes:
+        smaller, largest = np.array(costs[-2:])
+        further = (FARTHEST - 1) * largest[0] / (largest[0] - smaller[0])
+        costs.append(Cost(*(largest + further * (largest - smaller))))
+        heads.append(f"{costs[-1].images:,.0f}, projected")
+    columns = [cost.cells() for cost in costs]
+    show_table(("", *heads), [(name, *(one[name] for one in columns)) for name in columns[0]])
 
 
-def _cpu_s(stack: Stack, service: str) -> float:
-    tops = [psutil.Process(process.pid) for process in stack.processes[service]]
-    everyone = [one for top in tops for one in (top, *top.children(recursive=True))]
-    return sum(sum(one.cpu_times()[:4]) for one in everyone)
+if __name__ == "__main__":
+    main()

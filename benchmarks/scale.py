@@ -1,49 +1,53 @@
-"""A large collection, from the first build to an update and a search, as whole processes.
+"""An update and a search of a large index, as whole processes.
 
-    python -m benchmarks.scale SHARDS MORE --index DIR
+    python -m benchmarks.scale INDEX MORE [--times 3]
 
-SHARDS is the collection, and MORE a folder of other images to add. The index is left in DIR.
+MORE is a folder of other images to add. Each run has its own hard-linked copy of INDEX, which
+`benchmarks.capacity` leaves.
 """
 
 import argparse
+import os
+import shutil
+import tempfile
 from pathlib import Path
 
 from benchmarks.index import steps
-from benchmarks.measure import median_run, mngs, show_table, stored_bytes
+from benchmarks.measure import Measured, median_run, mngs, show_table
 from benchmarks.photos import find_photos
 
 
+def update(index: Path, *sources: Path) -> Measured:
+    # Beside the index, the copy finds a source at the same relative path.
+    with tempfile.TemporaryDirectory(dir=index.parent) as copy:
+        shutil.copytree(index, copy, copy_function=os.link, dirs_exist_ok=True)
+        return mngs("index", *sources, "--index", copy, "--json")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shards", type=Path)
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("index", type=Path)
     parser.add_argument("more", type=Path)
-    parser.add_argument("--index", type=Path, required=True)
+    parser.add_argument("--times", type=int, default=3, help="of which the median counts")
     given = parser.parse_args()
-    if given.index.exists():
-        parser.error(f"{given.index} exists: a first build needs a new folder")
-    options = ("--index", given.index, "--json")
-    first = mngs("index", given.shards, *options)
-    images, size = first.json["images"], stored_bytes(given.index)
-    print(
-        f"{images:,} images at {images / first.seconds:,.0f} a second, {size / images:,.0f} bytes "
-        f"an image without thumbnails, recall {first.json['recall']}; "
-        f"{steps(first.json['seconds'])}\n",
-        flush=True,
+    unchanged, added = (
+        sorted(update(given.index, *sources) for _ in range(given.times))[given.times // 2]
+        for sources in ((), (given.more,))
     )
+    query = find_photos([given.more])[0]
     runs = {
-        "first build": first,
-        "no change": median_run("index", *options, times=3),
-        "search": median_run("search", find_photos([given.more])[0], *options),
+        "no change": unchanged,
+        f"adding {added.json['added']:,}": added,
+        "search": median_run("search", query, "--index", given.index, times=given.times),
     }
-    added = mngs("index", given.more, *options)
-    runs[f"adding {added.json['added']:,}"] = added
     show_table(
-        ("", "seconds", "of the first build", "peak MB"),
+        (f"{unchanged.json['images']:,} images", "seconds", "peak MB"),
         [
-            (name, f"{seconds:.2f}", f"{seconds / first.seconds:.2%}", f"{peak / 1e6:,.0f}")
-            for name, (seconds, peak, _) in runs.items()
+            (name, f"{run.seconds:.2f}", f"{run.peak_bytes / 1e6:,.0f}")
+            for name, run in runs.items()
         ],
     )
+    print(f"\nadding: {steps(added.json['seconds'])}")
 
 
 if __name__ == "__main__":

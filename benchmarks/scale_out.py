@@ -1,7 +1,7 @@
 """Scaling out, on the services of deploy/compose.yaml as plain processes.
 
     python -m benchmarks.scale_out PHOTOS                        # workers, s3 and flow
-    python -m benchmarks.scale_out LARGE --parts fit capacity    # minutes each
+    python -m benchmarks.scale_out LARGE --parts fit             # a minute or more
 
 PHOTOS is a folder of 4,096 images or more, and LARGE any source of 30,000: `benchmarks.photos`
 makes both. docker-compose, weed and PostgreSQL's programs must be on PATH.
@@ -22,7 +22,6 @@ import dask
 import psutil
 from distributed import Client
 
-from benchmarks import capacity
 from benchmarks.bucket import upload
 from benchmarks.measure import MNGS, run_measured, show_table
 from benchmarks.photos import find_photos
@@ -176,7 +175,7 @@ PARTS = {"workers": two_against_one, "s3": slow_s3, "flow": flow_cost, "fit": fi
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("source", type=Path)
-    parser.add_argument("--parts", nargs="+", choices=[*PARTS, "capacity"], default=list(PARTS)[:3])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS)[:3])
     parser.add_argument("--images", type=int, default=4096, help="for the extraction rates")
     parser.add_argument("--times", type=int, default=2)
     given = parser.parse_args()
@@ -193,11 +192,9 @@ def main() -> None:
         }
         dask.config.refresh()
         stack.up("scheduler")
-        if chosen := [PARTS[part] for part in given.parts if part in PARTS]:
-            show_table(("what", "measured", "target"), [part(stack, given) for part in chosen])
-        if "capacity" in given.parts:
-            with workers(stack, 2) as scheduler:
-                capacity.show(stack, scheduler, given.source, LARGE)
+        show_table(
+            ("what", "measured", "target"), [PARTS[one](stack, given) for one in given.parts]
+        )
 
 
 if __name__ == "__main__":
