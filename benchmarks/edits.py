@@ -142,7 +142,7 @@ def _interpolated(image: Image.Image, scale: float) -> Image.Image:
     return image.transform(size, Image.Transform.EXTENT, (0, 0, *image.size), BILINEAR)
 
 
-def _by_scikit_image(image: Image.Image, scale: float) -> Image.Image:
+def by_scikit_image(image: Image.Image, scale: float) -> Image.Image:
     """Resize through a Gaussian filter, which the proof cannot reproduce."""
     values = rescale(np.asarray(image), scale, channel_axis=2, preserve_range=True)
     return Image.fromarray(values.round().astype(np.uint8))
@@ -158,7 +158,7 @@ PLAIN: dict[str, Callable[[Image.Image], bytes]] = {
     "0.8 size, Lanczos": lambda image: encoded(scaled(image, 0.8, method=LANCZOS), quality=75),
     "thumbnail": lambda image: encoded(_thumbnail(image, max(image.size) // 3), quality=80),
     "unfiltered": lambda image: encoded(_interpolated(image, 0.6), quality=85),
-    "scikit-image": lambda image: encoded(_by_scikit_image(image, 0.5)),
+    "scikit-image": lambda image: encoded(by_scikit_image(image, 0.5)),
     "PNG": lambda image: encoded(image, "PNG"),
     "reduced PNG": lambda image: encoded(scaled(image, 0.6, method=BILINEAR), "PNG"),
     "TIFF": lambda image: encoded(image, "TIFF", None),

@@ -5,14 +5,15 @@ A kind draws both images of a pair on one photo. The thresholds of the proof wer
 """
 
 import io
+import math
 import random
 from collections.abc import Callable
 
 import numpy as np
 import tifffile
-from PIL import Image, ImageDraw, ImageEnhance, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageEnhance, ImageFont
 
-from benchmarks.edits import encoded, scaled, tinted
+from benchmarks.edits import by_scikit_image, encoded, scaled, tinted
 
 Pair = tuple[Image.Image, Image.Image]
 Kind = Callable[[Image.Image, random.Random], Pair]
@@ -86,6 +87,37 @@ def recoloured_part(image: Image.Image, rng: random.Random) -> Pair:
 
 def retouched(image: Image.Image, rng: random.Random) -> Pair:
     return _shifted(image, rng, 5, (50, 50, 50)), image
+
+
+def _dotted(image: Image.Image, rng: random.Random, side: int, *colours: str) -> Image.Image:
+    """Paint a square in whichever of these colours is least like its ground."""
+    (x, y), image = _point(image, rng), image.copy()
+    ground = np.mean(image.crop(box := (x, y, x + side, y + side)), axis=(0, 1))
+    image.paste(max(map(ImageColor.getrgb, colours), key=lambda one: math.dist(one, ground)), box)
+    return image
+
+
+def coloured_dot(image: Image.Image, rng: random.Random) -> Pair:
+    return image, _dotted(image, rng, 4, "red", "green")
+
+
+def grey_dot(image: Image.Image, rng: random.Random) -> Pair:
+    return image, _dotted(image, rng, 3, "black", "white")
+
+
+def dot_removed(image: Image.Image, rng: random.Random) -> Pair:
+    return _dotted(image, rng, 4, "red", "green"), image
+
+
+def indicator_light(image: Image.Image, rng: random.Random) -> Pair:
+    (x, y), pair = _point(image, rng), (image.copy(), image.copy())
+    for one, colour in zip(pair, rng.sample(("orange", "lime", "deepskyblue"), 2), strict=True):
+        ImageDraw.Draw(one).circle((x, y), 3, colour, "black")
+    return pair
+
+
+def blue_dot(image: Image.Image, rng: random.Random) -> Pair:
+    return image, _dotted(image, rng, 4, "blue", "yellow")
 
 
 def exposure(image: Image.Image, rng: random.Random) -> Pair:
@@ -170,6 +202,9 @@ TUNING: dict[str, Kind] = {
     "speck": speck,
     "recoloured part": recoloured_part,
     "retouched": retouched,
+    "coloured dot": coloured_dot,
+    "grey dot": grey_dot,
+    "dot removed": dot_removed,
     "exposure": exposure,
     "camera shake": camera_shake,
 }
@@ -181,6 +216,8 @@ HELD_OUT: dict[str, Kind] = {
     "scratch": scratch,
     "white balance": white_balance,
     "price tag": price_tag,
+    "indicator light": indicator_light,
+    "blue dot": blue_dot,
 }
 
 # How the two images of a pair are saved. Unequal ones make the second look like a plain copy.
@@ -191,6 +228,9 @@ SAVINGS: dict[str, Callable[[Image.Image, Image.Image], Files]] = {
     "PNG and JPEG": lambda a, b: (encoded(a, "PNG"), encoded(b, quality=80)),
     "reduced": lambda a, b: (encoded(a, quality=92), encoded(scaled(b, 0.75), quality=85)),
     "JPEG and WebP": lambda a, b: (encoded(a, quality=92), encoded(b, "WEBP", 80)),
+    "halved WebP": lambda a, b: (encoded(a, quality=92), encoded(scaled(b, 0.5), "WEBP", 80)),
+    "scikit-image": lambda a, b: (encoded(a), encoded(by_scikit_image(b, 1 / 1.5), quality=88)),
+    "reduced AVIF": lambda a, b: (encoded(a), encoded(scaled(b, 0.75), "AVIF", 60)),
 }
 
 

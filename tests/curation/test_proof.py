@@ -9,6 +9,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps, PngImagePlugin
 from PIL.ExifTags import IFD, Base
+from scipy.signal import convolve2d
 
 from benchmarks import negatives
 from benchmarks.edits import PLAIN, cropped, encoded, lettered, scaled, tinted
@@ -17,6 +18,7 @@ from mngs_core.curation.duplicates.proof.compare import compare_sources
 from mngs_core.curation.duplicates.proof.local_change import Change
 from mngs_core.curation.duplicates.proof.overlay import Alignment
 from mngs_core.curation.duplicates.proof.residual import Residuals
+from mngs_core.curation.duplicates.thresholds import PEAK_WINDOWS
 from tests.curation.scenes import indexed, photo, shirt
 from tests.images.pictures import exif, xmp
 
@@ -74,6 +76,22 @@ def test_neither_of_two_like_images_is_redundant_however_they_are_saved(name):
     pair = (negatives.TUNING | negatives.HELD_OUT)[name](small(3), random.Random(0))
     for how, save in negatives.SAVINGS.items():
         assert all(losses(*save(*pair))), how
+
+
+@pytest.mark.parametrize("number", range(4))
+@pytest.mark.parametrize("how", ["halved WebP", "scikit-image"])
+def test_a_dot_is_a_loss_in_a_reduced_lossy_copy(how, number):
+    for kind in (negatives.coloured_dot, negatives.dot_removed):
+        assert all(losses(*negatives.SAVINGS[how](*kind(photo(number), random.Random(number)))))
+
+
+def test_a_peak_is_the_greatest_mean_difference_in_a_window():
+    arrays = np.random.default_rng(0).integers(0, 256, (3, 16, 24, 3), np.uint8)
+    arrays.flags.writeable = False
+    difference = arrays[2].astype(float) - arrays[1]
+    for peaks, (channel, side, _, _) in zip(Residuals.of(*arrays).peaks, PEAK_WINDOWS, strict=True):
+        sums = convolve2d(difference[..., channel], np.ones((side, side)))[:16, :24]
+        assert peaks == pytest.approx(np.abs(sums).reshape(2, 8, 3, 8).max(axis=(1, 3)) / side**2)
 
 
 @pytest.mark.parametrize("name", negatives.HIDDEN)

@@ -112,6 +112,13 @@ FLAT_CONTRAST = 2.0
 """Standard deviation, in grey levels, up to which a block is predicted by anything."""
 OUTLIER_FACTOR = 4.0
 """Times the upper quartile of blocks of like contrast. Noise stays below it; a change does not."""
+PEAK_WINDOWS = ((0, 2, 6, 1.5), (0, 3, 4, 1.6), (0, 10, 2.2, 1), (1, 4, 4, 2), (2, 4, 4, 2))
+"""A channel of YCbCr, a window's side in pixels, and its greatest peak: grey levels, plus times the
+upper quartile of blocks of like contrast. Each passes 99% of plain WebP and AVIF copies."""
+PEAK_BLOCKS = 1000
+"""Blocks for which those hold. The greatest of more peaks grows as their number's logarithm."""
+PEAK_A_RESIDUAL = 3.0
+"""A spot's residual is half of its root mean square over a block; less, if it lies across two."""
 LEAST_BLOCKS_AN_OCTAVE = 12
 """Fewer blocks of one contrast could all be the change, so they are not taken for typical."""
 NOISE_A_JPEG_STEP = 0.2

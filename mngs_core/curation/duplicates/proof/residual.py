@@ -6,6 +6,9 @@ and the copy. An encoder picks the nearest values that it can store. So if the c
 simulation, its source lay beyond the plane halfway between the two, and the prediction's distance
 from that plane is the least by which it was wrong. That distance is the *residual*. It is near 0
 for a plain copy at any quality, and about half of the difference for anything else.
+
+A change of a few pixels is lost in a block's mean, so each block also has a *peak*: the greatest
+difference in any small window. A codec spreads its error over a block, and a spot does not.
 """
 
 from dataclasses import dataclass
@@ -23,6 +26,8 @@ _SCALES = (
     *((0, 1, BLOCK), (0, 4, BLOCK), (0, 16, 2 * BLOCK)),
     *((channel, pool, 2 * BLOCK) for channel in (1, 2) for pool in (2, 16)),
 )
+# For each channel, the finest of its `_SCALES`.
+_FINEST = (0, 3, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +36,12 @@ class Residuals:
 
     by_scale: np.ndarray
     """(scales, rows, columns), for each block of `BLOCK` pixels a side."""
+    peaks: np.ndarray
+    """(windows, rows, columns), for each of `PEAK_WINDOWS`."""
     contrast: np.ndarray
     """(rows, columns): the prediction's greatest standard deviation in or beside each block."""
+    channel_contrasts: np.ndarray
+    """(channels, rows, columns): likewise, of each channel alone."""
     compression: np.ndarray
     """(rows, columns): likewise, half of what the simulated compression changed."""
 
@@ -46,7 +55,12 @@ class Residuals:
             # Averaging mixes a JPEG's coefficients, so it may accuse a block that they explain.
             np.minimum(residuals, finest if block == finest_block else grow(finest), out=residuals)
         compression = _residuals(prediction, prediction, simulation, *_SCALES[0])
-        return cls(by_scale, grow(_deviations(prediction)), grow(compression))
+        peaks = np.array(
+            [_peaks(simulation, copy, channel, side) for channel, side, _, _ in t.PEAK_WINDOWS]
+        )
+        variances = _variances(prediction)
+        contrast, *own = (grow(np.sqrt(one)) for one in (variances.sum(axis=0), *variances))
+        return cls(by_scale, peaks, contrast, np.array(own), grow(compression))
 
     def excess(self, noise: float, spilled: float, blur: float) -> np.ndarray:
         """Return (rows, columns): each block's residual as a multiple of what is allowed there.
@@ -61,7 +75,7 @@ class Residuals:
             # The recipe is the true one, so any difference is a change.
             allowed = t.EXACT_ROUNDING if self.compression.any() else _NOTHING
             return self.by_scale.max(axis=0) / allowed
-        worst = np.zeros(self.contrast.shape, np.float32)
+        worst = self._excess_of_peaks()
         contrasts = {BLOCK: self.contrast, 2 * BLOCK: grow(self.contrast)}
         for residuals, (_, pool, block) in zip(self.by_scale, _SCALES, strict=True):
             averaging = np.sqrt(pool)
@@ -71,6 +85,16 @@ class Residuals:
             allowed = t.ROUNDING + clipping + np.minimum(usual + spilled / averaging, explicable)
             np.maximum(worst, residuals / allowed, out=worst)
         return worst
+
+    def _excess_of_peaks(self) -> np.ndarray:
+        worst = np.zeros(self.contrast.shape, np.float32)
+        for peaks, (channel, side, floor, factor) in zip(self.peaks, t.PEAK_WINDOWS, strict=True):
+            scale = _FINEST[channel]
+            usual = typical_by_contrast(peaks, self.channel_contrasts[channel])
+            # A JPEG's coefficient that rounds the other way makes a peak, but leaves no residual.
+            most = t.PEAK_A_RESIDUAL * _SCALES[scale][2] / side * grow(self.by_scale[scale])
+            np.maximum(worst, np.minimum(peaks, most) / (floor + factor * usual), out=worst)
+        return worst / np.log(max(worst.size, t.PEAK_BLOCKS)) * np.log(t.PEAK_BLOCKS)
 
 
 def misfit_of(prediction: np.ndarray, simulation: np.ndarray, copy: np.ndarray) -> float:
@@ -106,21 +130,36 @@ def grow(values: np.ndarray) -> np.ndarray:
 
 
 @jit_entry
-def _deviations(pixels: np.ndarray) -> np.ndarray:
-    """Return the standard deviation of each block, over all channels together."""
+def _variances(pixels: np.ndarray) -> np.ndarray:
+    """Return (channels, rows, columns): the variance of each block."""
     height, width, channels = pixels.shape
-    out = np.zeros((-(-height // BLOCK), -(-width // BLOCK)), np.float32)
-    for row in range(out.shape[0]):
-        for column in range(out.shape[1]):
-            variance = 0.0
+    out = np.zeros((channels, -(-height // BLOCK), -(-width // BLOCK)), np.float32)
+    for row in range(out.shape[1]):
+        for column in range(out.shape[2]):
             for channel in range(channels):
                 count, total, squares = 0, np.int64(0), np.int64(0)
                 for y in range(row * BLOCK, min((row + 1) * BLOCK, height)):
                     for x in range(column * BLOCK, min((column + 1) * BLOCK, width)):
                         value = np.int64(pixels[y, x, channel])
                         count, total, squares = count + 1, total + value, squares + value * value
-                variance += (count * squares - total * total) / count**2
-            out[row, column] = np.sqrt(variance)
+                out[channel, row, column] = (count * squares - total * total) / count**2
+    return out
+
+
+@jit_entry
+def _peaks(simulation: np.ndarray, copy: np.ndarray, channel: int, side: int) -> np.ndarray:
+    """Return for each block the greatest mean difference in a window that ends there."""
+    height, width, _ = copy.shape
+    out = np.zeros((-(-height // BLOCK), -(-width // BLOCK)), np.float32)
+    lines, columns = np.zeros((side, width), np.int32), np.zeros(width, np.int32)
+    for y in range(height):
+        line, peaks, total = lines[y % side], out[y // BLOCK], 0
+        for x in range(width):
+            difference = np.int32(copy[y, x, channel]) - np.int32(simulation[y, x, channel])
+            columns[x] += difference - line[x]
+            line[x] = difference
+            total += columns[x] - (columns[x - side] if x >= side else 0)
+            peaks[x // BLOCK] = max(peaks[x // BLOCK], np.float32(abs(total)) / side**2)
     return out
 
 
