@@ -135,17 +135,17 @@ def test_a_full_disk_leaves_the_file_and_no_trace(tmp_path, other_disk, monkeypa
 
 
 def test_undo_overwrites_nothing_and_follows_a_moved_source(tmp_path):
-    files = {"a.jpg": A, "a.xmp": b"1", "x/b.jpg": A, "x/b.xmp": b"1", "y/c.jpg": A}
+    files = {"a.jpg": A, "a.xmp": b"1", "bak/b.jpg": A, "bak/b.xmp": b"1", "old/c.jpg": A}
     index = indexed(tmp_path, files)
     before = tree(tmp_path / "photos")
     clean(index, apply=True)
-    photos = write((tmp_path / "photos").rename(tmp_path / "moved"), {"x/b.jpg": B})
-    (photos / "y").rmdir()
+    photos = write((tmp_path / "photos").rename(tmp_path / "moved"), {"bak/b.jpg": B})
+    (photos / "old").rmdir()
     build_index(photos, tmp_path / "new index", views="color")
     result = undo_clean(index := Index.open(tmp_path / "new index"))
     assert (names(result.moved), names(result.left)) == ({"c.jpg"}, {"b.jpg", "b.xmp"})
-    assert (photos / "x/b.jpg").read_bytes() == B
-    (photos / "x/b.jpg").unlink()
+    assert (photos / "bak/b.jpg").read_bytes() == B
+    (photos / "bak/b.jpg").unlink()
     undo_clean(index)
     assert tree(photos) == before
 

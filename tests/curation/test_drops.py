@@ -1,6 +1,7 @@
 """Which listed copies are dropped, and what the keep-list holds."""
 
 import csv
+import json
 import os
 import shutil
 import tarfile
@@ -11,6 +12,7 @@ from benchmarks.edits import cropped
 from mngs_core import Index, build_index, find_duplicates, write_keep_list
 from mngs_core.errors import UsageError
 from tests.curation.scenes import indexed, photo, write
+from tests.images.pictures import exif
 from tests.photos import photo_bytes
 
 A, B, C, D = (photo_bytes(seed, seed) for seed in range(4))
@@ -147,6 +149,32 @@ def test_one_image_in_two_classes_stays_until_that_is_settled(tmp_path):
         assert "label conflict" in decisions(index, drop=drop)["cat/1.jpg"]["dog/1.jpg"]
     assert decisions(index, prefer="dog") == {"dog/1.jpg": {"cat/1.jpg": True}}
     assert decisions(index, folder_labels=False) == {"cat/1.jpg": {"dog/1.jpg": True}}
+
+
+@pytest.mark.parametrize("classes", ["ab", ("fox", "wolf"), ("laptop", "cat"), ("car", "train")])
+def test_folders_that_may_be_classes_lose_no_label(tmp_path, classes):
+    dated = [(photo(n), {"exif": exif(taken=f"2024:05:0{n + 1} 07:08:09")}) for n in range(3)]
+    names = [f"{folder}/{number}.jpg" for number in (1, 2) for folder in classes]
+    index = indexed(tmp_path, dict(zip(names, [dated[0], *dated], strict=True)))
+    [[why]] = (found.values() for found in decisions(index).values())
+    assert "label conflict" in why
+
+
+@pytest.mark.parametrize(
+    ("place", "form"),
+    [
+        ("photos/_annotations.coco.json", '{"images": [{"id": 1, "file_name": %s}]}'),
+        ("annotations/instances.json", '{"images":[{"file_name":%s}]}'),
+        ("labels.csv", "name,label\n%s,cat\n"),
+    ],
+)
+def test_a_copy_that_a_file_of_annotations_names_stays(tmp_path, place, form):
+    names = "a.jpg", "ein Bär.jpg", "unnamed.jpg"
+    index = indexed(tmp_path, dict.fromkeys(names, A))
+    write_keep_list(index, [], tmp_path / "photos/keep.csv")
+    write(tmp_path, {place: "".join(form % json.dumps(name) for name in names[:2]).encode()})
+    why = f"it may have annotations of its own (in {os.path.basename(place)})"
+    assert decisions(index) == {"a.jpg": {"ein Bär.jpg": why, "unnamed.jpg": True}}
 
 
 @pytest.mark.parametrize(

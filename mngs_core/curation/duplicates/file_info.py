@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from mngs_core.curation.duplicates.annotation_files import AnnotationFiles
 from mngs_core.curation.duplicates.folders import backup_signs, folder_ranks, label_folders
 from mngs_core.curation.duplicates.image_set import file_times
 from mngs_core.curation.duplicates.rules import DropRules
@@ -43,6 +44,8 @@ class FileInfo(NamedTuple):
     sidecars: list[str]
     annotates: list[str]
     """The images that it is the mask of."""
+    named_in: str | None
+    """A file of annotations that names it."""
 
     def keep_order(self) -> tuple[object, ...]:
         """Return the keys by which the least of several identical files is kept."""
@@ -56,6 +59,7 @@ class FileInfo(NamedTuple):
             self.is_archived,
             self.backup_signs,
             self.label is None,
+            self.named_in is None,
             -len(self.metadata),
             -len(self.sidecars),
             self.time,
@@ -76,8 +80,11 @@ def describe_files(
     if not files:
         return {}
     table = collection.files.take(files)
-    classes = label_folders(collection, groups) if rules.folder_labels is None else set()
+    classes = (
+        label_folders(collection, groups, in_doubt=True) if rules.folder_labels is None else set()
+    )
     sidecars, libraries, marks = Sidecars(collection), Libraries(), collection.marks
+    annotation_files = AnnotationFiles(collection, sidecars)
     verdicts = _verdicts_that_hold(collection, marks.verdicts, stale)
     columns = zip(
         files,
@@ -114,6 +121,7 @@ def describe_files(
             metadata=metadata | _attributes(path),
             sidecars=[*sidecars.of(path), *sidecars.possible(path)],
             annotates=sidecars.annotated_by(path),
+            named_in=annotation_files.naming(path),
         )
     return described
 

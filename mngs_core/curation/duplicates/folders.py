@@ -16,11 +16,11 @@ from mngs_core.store.arrow_ops import texts, to_mask
 # Sibling folders are classes if at least this share of them have names that could be labels.
 MIN_LABEL_NAMES = 0.75
 # Data sets are mostly stripped of capture dates. From this share of dated images on, the folders
-# are a person's albums.
+# are probably a person's albums.
 MIN_DATED_IN_ALBUMS = 0.5
 # Classes hardly overlap. A folder with more than this share of its files elsewhere too is a
 # selection or a backup, if that is at least MIN_OVERLAPPING_FILES files.
-MAX_CLASS_OVERLAP = 0.5
+MAX_CLASS_OVERLAP = 0.9
 MIN_OVERLAPPING_FILES = 2
 
 
@@ -34,15 +34,17 @@ _BACKUP = _any_word(
 )
 _BACKUP_SIGN = re.compile(rf"(?i){_BACKUP}|\(\d+\)(?:$|/|\.\w+$)")
 _PLACE = _any_word(
-    """photos? pictures? pics images? imgs? albums? library gallery camera dcim i?phone android
-    laptop desktop documents downloads? inbox imports? imported exports? exported uploads? shared
-    sent received whatsapp telegram dropbox icloud drive disk nas card archives? originals? masters?
+    """photos? pictures? pics images? imgs? albums? library gallery dcim iphone android
+    documents downloads? inbox imports? imported exports? exported uploads? shared
+    sent received whatsapp telegram dropbox icloud nas archives? originals? masters?
     edits? edited small large resized thumbs? web misc unsorted sorted new folder untitled te?mp
     main best favou?rites? keep holidays? vacations? trips? wedding birthday christmas family
-    train training test testing val valid validation"""
+    training test testing val valid validation"""
 )
 _DATE = r"(?<!\d)(?:19|20)\d\d(?:[01]\d(?:[0-3]\d)?)?(?!\d)"
-_NO_LABEL = re.compile(rf"{_PLACE}|{_DATE}|^\d{{3}}[a-z_]{{5}}$|^[a-z]$", re.IGNORECASE)
+_NO_LABEL = re.compile(rf"{_PLACE}|{_DATE}|^\d{{3}}[a-z_]{{5}}$", re.IGNORECASE)
+# These name a class as often as a place, so their siblings decide.
+_EITHER = re.compile(_any_word("camera phone laptop desktop drive disk card train"), re.IGNORECASE)
 
 
 def backup_signs(addresses: pa.Array) -> np.ndarray:
@@ -78,10 +80,13 @@ def _files_under(collection: Collection, folder: str) -> np.ndarray:
     return mask
 
 
-def label_folders(collection: Collection, copies: Iterable[Sequence[int]]) -> set[str]:
+def label_folders(
+    collection: Collection, copies: Iterable[Sequence[int]], *, in_doubt: bool = False
+) -> set[str]:
     """Return the folders that seem to be the classes of a data set.
 
-    `copies` holds the files of each group of copies.
+    `copies` holds the files of each group of copies. `in_doubt` adds the folders that may as well
+    be albums: nothing is dropped on a guess.
     """
     encoded = pc.replace_substring_regex(collection.addresses, "/[^/]*$", "").dictionary_encode()
     folders, numbers = texts(encoded.dictionary), encoded.indices.to_numpy()
@@ -103,12 +108,16 @@ def label_folders(collection: Collection, copies: Iterable[Sequence[int]]) -> se
         if not (folder in roots or is_selection or _BACKUP_SIGN.search(name)):
             siblings[parent].append(number)
 
-    def are_classes(some: list[int]) -> bool:
-        label_names = sum(not _NO_LABEL.search(os.path.basename(folders[one])) for one in some)
-        return (
-            len(some) > 1
-            and label_names >= MIN_LABEL_NAMES * len(some)
-            and dated[some].sum() < MIN_DATED_IN_ALBUMS * sizes[some].sum()
-        )
-
-    return {folders[one] for some in siblings.values() if are_classes(some) for one in some}
+    found = set[str]()
+    for some in siblings.values():
+        names = {folders[one]: os.path.basename(folders[one]) for one in some}
+        places = {folder for folder, name in names.items() if _NO_LABEL.search(name)}
+        labels = {one for one in names.keys() - places if not _EITHER.search(names[one])}
+        if len(some) < 2 or not labels:
+            continue
+        are_classes = len(labels) >= MIN_LABEL_NAMES * len(labels | places)
+        if in_doubt:
+            found.update(names if are_classes else labels)
+        elif are_classes and dated[some].sum() < MIN_DATED_IN_ALBUMS * sizes[some].sum():
+            found.update(names)
+    return found

@@ -193,6 +193,8 @@ def _carried_only_by(copy: FileInfo, keep: FileInfo) -> str | None:
     for key, value in copy.metadata.items():
         if keep.metadata.get(key) != value:
             return f"it has metadata that the kept file lacks ({key})"
+    if copy.named_in:
+        return f"it may have annotations of its own (in {os.path.basename(copy.named_in)})"
     return sidecar_loss(copy.sidecars, keep.sidecars)
 
 

@@ -15,7 +15,7 @@ from mngs_core.store.files import having, read_files
 
 # Data sets keep the annotations of images/train/a.jpg in labels/train/a.txt or masks/train/a.png.
 _IMAGE_FOLDER = re.compile(r"(jpeg|\w+_)?(images?|imgs?)(_dir)?", re.IGNORECASE)
-_ANNOTATION_FOLDER = re.compile(
+ANNOTATION_FOLDER = re.compile(
     r"(\w+_)?(labels?|labelTxt|ann|annotations?|masks?|gt|truth|segmentation\w*|captions?)(_dir)?",
     re.IGNORECASE,
 )
@@ -26,8 +26,8 @@ class Sidecars:
 
     def __init__(self, collection: Collection) -> None:
         self._collection = collection
-        self._names_in = cache(self._list)
-        self._folder = cache(lambda path: FolderSidecars(self._names_in(path)))
+        self.names_in = cache(self._list)
+        self._folder = cache(lambda path: FolderSidecars(self.names_in(path)))
         self._by_stem = cache(self._list_by_stem)
         self._parallel_to = cache(self._find_parallel)
 
@@ -44,13 +44,13 @@ class Sidecars:
     def possible(self, path: str) -> list[str]:
         """Return the further files that may describe an image. They are compared, never moved."""
         beside = self._namesakes(path, [os.path.dirname(path)])
-        parallel = self._parallel_to(os.path.dirname(path), _IMAGE_FOLDER, _ANNOTATION_FOLDER)
+        parallel = self._parallel_to(os.path.dirname(path), _IMAGE_FOLDER, ANNOTATION_FOLDER)
         unknown = [one for one in beside if not (is_image_name(one) or self.owners(one))]
         return [*unknown, *self._namesakes(path, parallel)]
 
     def annotated_by(self, path: str) -> list[str]:
         """Return the images that this one is the mask of."""
-        parallel = self._parallel_to(os.path.dirname(path), _ANNOTATION_FOLDER, _IMAGE_FOLDER)
+        parallel = self._parallel_to(os.path.dirname(path), ANNOTATION_FOLDER, _IMAGE_FOLDER)
         return self._namesakes(path, parallel)
 
     def _namesakes(self, path: str, folders: list[str]) -> list[str]:
@@ -60,7 +60,7 @@ class Sidecars:
     def _list_by_stem(self, folder: str) -> dict[str, list[str]]:
         """Return a folder's files under each part of their names that a dot follows."""
         found = defaultdict(list)
-        for name in sorted(self._names_in(folder)):
+        for name in sorted(self.names_in(folder)):
             stem = name.lower()
             while stem := stem.rpartition(".")[0]:
                 found[stem].append(os.path.join(folder, name))
@@ -73,7 +73,7 @@ class Sidecars:
         names = folder.split("/")
         for at in reversed(range(1, len(names))):
             if own.fullmatch(names[at]):
-                siblings = filter(other.fullmatch, self._names_in("/".join(names[:at]) or "/"))
+                siblings = filter(other.fullmatch, self.names_in("/".join(names[:at]) or "/"))
                 return ["/".join([*names[:at], one, *names[at + 1 :]]) for one in sorted(siblings)]
         return []
 
