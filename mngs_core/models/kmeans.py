@@ -40,14 +40,16 @@ def kmeans(
 
 
 def fit_centres(
-    points: np.ndarray, k: int, rng: np.random.Generator, *, steps: int = 6
+    points: np.ndarray, k: int, rng: np.random.Generator | None, *, steps: int = 6
 ) -> np.ndarray:
     """Return min(k, n) float32 centres for points (n, d), fitted to a sample. It suits a large k.
 
     They start at random points: k-means++ would take longer than all the steps, and give groups
     of less even size. Where points repeat, some centres may be nearest to none.
+    Without `rng` the first points are taken, so a few more among them hardly move the centres.
     """
-    sample = points[rng.permutation(len(points))[: SAMPLE_PER_CENTRE * k]].astype(np.float32)
+    order = rng.permutation(len(points)) if rng else np.arange(len(points))
+    sample = points[order[: SAMPLE_PER_CENTRE * k]].astype(np.float32)
     centres, mass = sample[:k], np.ones(len(sample), np.float32)
     for _ in range(steps):
         centres = _means(sample, mass, nearest_centres(sample, centres), centres).astype(np.float32)

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageDraw, ImageOps
 
@@ -20,9 +21,11 @@ from benchmarks.edits import (
     scaled,
 )
 from benchmarks.photos import find_photos
+from mngs_core import Index
 from mngs_core.curation.duplicates import find_duplicates
 from mngs_core.curation.duplicates.verify import PairVerifier
 from mngs_core.executor import SerialExecutor
+from mngs_core.store.prune import prune
 from tests.curation.scenes import copies, indexed, page, photo, shirt, write
 from tests.images.pictures import dng, exif
 
@@ -47,6 +50,7 @@ def test_every_edit_is_a_variant_of_its_original(edited):
 
 def test_results_do_not_depend_on_how_the_work_is_cut(edited, monkeypatch):
     expected, steps = find_duplicates(edited), []
+    shutil.rmtree(Path(edited.location, "derived"))
     monkeypatch.setattr("mngs_core.curation.duplicates.matching._JOB", 3)
     monkeypatch.setattr("mngs_core.curation.duplicates.candidates._JOB", 7)
     monkeypatch.setattr("mngs_core.curation.duplicates.candidates._BLOCK", 5)
@@ -54,6 +58,47 @@ def test_results_do_not_depend_on_how_the_work_is_cut(edited, monkeypatch):
     assert find_duplicates(edited, executor=executor) == expected
     last = {name: done == total for name, done, total in steps}
     assert last == dict.fromkeys(("describe", "shortlist", "verify", "choose"), True)
+
+
+def test_an_update_compares_only_what_changed_and_gives_the_fresh_answer(tmp_path, monkeypatch):
+    def search():
+        """Return the groups, and how many pairs were compared."""
+        calls.clear()
+        return find_duplicates(Index.open(tmp_path / "index")), len(calls)
+
+    compare, calls = PairVerifier.compare, []
+    monkeypatch.setattr(
+        PairVerifier, "compare", lambda *a, **k: calls.append(1) or compare(*a, **k)
+    )
+    edits = [BASIC[name] for name in ("half size", "5% crop", "mirror", "brighter")]
+    small = [scaled(photo(number), 0.5) for number in range(4)]
+    files = {
+        f"{number}-{at}.jpg": edit(image, None)
+        for number, image in enumerate(small)
+        for at, edit in enumerate(edits)
+    }
+    indexed(tmp_path, files)
+    before, _ = search()
+    assert search() == (before, 0)
+
+    (tmp_path / "photos/1-0.jpg").unlink()
+    indexed(tmp_path, {"0-original.png": small[0]})
+    updated, few = search()
+    prune(tmp_path / "index", keep=1, grace_s=0)
+    [stored] = (tmp_path / "index/derived").rglob("*.parquet")
+    memo = pq.read_table(stored).sort_by("key")
+    stored.unlink()
+    fresh, many = search()
+    assert updated == fresh != before
+    assert 0 < few < many / 2
+    assert memo == pq.read_table(stored).sort_by("key")  # so it holds nothing of the lost image
+
+
+def test_what_was_found_without_the_sources_is_not_remembered(tmp_path):
+    index = indexed(tmp_path, {"a.png": photo(1), "b.jpg": scaled(photo(1), 0.6)})
+    for old, new in (("photos", "away"), ("away", "photos")):
+        (tmp_path / old).rename(tmp_path / new)
+        assert find_duplicates(index)[0].copies[0].drop == (new == "photos")
 
 
 def test_search_folds_copies_into_their_best_hit(edited):

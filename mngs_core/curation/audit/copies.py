@@ -15,6 +15,7 @@ import pyarrow as pa
 from mngs_core.curation.duplicates.find import find_matches
 from mngs_core.curation.duplicates.groups import Group, Matches, Member, Side, group_files
 from mngs_core.curation.duplicates.kinds import IDENTICAL, VARIANT
+from mngs_core.curation.duplicates.memo import code_digest
 from mngs_core.curation.duplicates.rules import DropRules
 from mngs_core.errors import MngsError
 from mngs_core.executor import SerialExecutor
@@ -28,8 +29,7 @@ if TYPE_CHECKING:
 
 Members = dict[int, list[Member]]
 
-# Raise the number when the search would match other images, or `Member` changes.
-_NAME = "duplicates-1"
+_NAME = f"duplicates-{code_digest()}"
 # A read-only index is searched once for each time that it is opened.
 _remembered: WeakKeyDictionary[Collection, Members] = WeakKeyDictionary()
 

@@ -1,5 +1,6 @@
 """From a connected component of matching images to those to keep, each with its copies."""
 
+import json
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -33,32 +34,41 @@ def verifier_of(image_set: ImageSet, kinds: frozenset[str]) -> PairVerifier:
     )
 
 
-def settle(
-    image_set: ImageSet, pairs: np.ndarray, results: Sequence[PairResult], kinds: frozenset[str]
-) -> list[Match]:
-    """Return the matches within whole components, given the verified pairs that connect them."""
-    links: dict[int, dict[int, PairResult]] = defaultdict(dict)
-    for (first, second), result in zip(pairs.tolist(), results, strict=True):
-        links[first][second] = result
-        links[second][first] = result.reversed()
+def ranking_facts(image_set: ImageSet) -> np.ndarray:
+    """Return int64 (n, 5): the fields of each image's `Candidate` that its files give."""
     contents = image_set.contents
     columns = (
-        *(contents[name].to_pylist() for name in ("preference", "tie_break")),
-        file_times(contents).tolist(),
-        contents["size"].to_pylist(),
-        pc.binary_length(contents["path"]).to_pylist(),
+        *(contents[name].to_numpy() for name in ("preference", "tie_break")),
+        file_times(contents),
+        contents["size"].to_numpy(),
+        pc.binary_length(contents["path"]).to_numpy(),
     )
-    verifier, matches, seen = verifier_of(image_set, kinds), list[Match](), set[int]()
-    for root in sorted(links):
+    return np.column_stack(columns).astype(np.int64)
+
+
+def settle(
+    image_set: ImageSet, pairs: np.ndarray, results: Sequence[str], kinds: frozenset[str]
+) -> tuple[list[str], bool]:
+    """Find the matches within whole components, given the verified pairs that connect them.
+
+    Return each component's as JSON, in the order of the pairs, with its images numbered from 0;
+    and whether every source could be read.
+    """
+    links: dict[int, dict[int, PairResult]] = defaultdict(dict)
+    for (first, second), text in zip(pairs.tolist(), results, strict=True):
+        links[first][second] = result = PairResult.from_json(text)
+        links[second][first] = result.reversed()
+    facts = ranking_facts(image_set).tolist()
+    verifier, settled, seen = verifier_of(image_set, kinds), list[str](), set[int]()
+    for root in links:
         if root not in seen:
             component = _Component(verifier, links, root, kinds)
-            seen.update(component.transforms)
-            candidates = [
-                Candidate(number, transform, *(column[number] for column in columns))
-                for number, transform in sorted(component.transforms.items())
-            ]
-            matches.extend(component.matches(Versions(verifier, candidates)))
-    return matches
+            seen.update(transforms := component.transforms)
+            at = {number: position for position, number in enumerate(sorted(transforms))}
+            candidates = [Candidate(number, transforms[number], *facts[number]) for number in at]
+            matches = component.matches(Versions(verifier, candidates))
+            settled.append(json.dumps([(at[one.keep], at[one.copy], *one[2:]) for one in matches]))
+    return settled, verifier.is_complete
 
 
 class _Component:

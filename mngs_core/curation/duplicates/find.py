@@ -12,6 +12,7 @@ from mngs_core.curation.duplicates.groups import Group, Matches, Member, Side, g
 from mngs_core.curation.duplicates.image_set import ImageSet
 from mngs_core.curation.duplicates.kinds import COMPANION, IDENTICAL, SIMILAR, VARIANT
 from mngs_core.curation.duplicates.matching import match_across, match_within
+from mngs_core.curation.duplicates.memo import Memo
 from mngs_core.curation.duplicates.rules import REDUNDANT, DropRules, Folders
 from mngs_core.executor import SerialExecutor
 from mngs_core.search.collection import Collection
@@ -115,7 +116,11 @@ def _within(
     image_set = ImageSet.of((own, rows)).with_preference(
         preference[rows], _tie_break(own, mask)[rows]
     )
-    for keep, copy, kind, score, loss in match_within(image_set, kinds, executor):
+    memo = Memo.read(own, kinds)
+    matches = match_within(image_set, kinds, executor, memo)
+    if mask.all():
+        memo.write(own, kinds)
+    for keep, copy, kind, score, loss in matches:
         kept, copied = int(rows[keep]), int(rows[copy])
         members.setdefault(kept, [_identical(kept)]).append(Member(copied, kind, score, loss))
         members.pop(copied, None)

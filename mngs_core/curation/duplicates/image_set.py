@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -75,6 +76,13 @@ class ImageSet:
 
     def __len__(self) -> int:
         return len(self.contents)
+
+    @cached_property
+    def identities(self) -> np.ndarray:
+        """uint8 (n, 24): each image's id and its thumbnail's checksum."""
+        ids = np.array(self.contents["id"].to_numpy(), "S16").view(np.uint8).reshape(-1, 16)
+        checksums = self.contents["thumbnail_checksum"].to_numpy().astype(np.uint64)
+        return np.hstack([ids, checksums.view(np.uint8).reshape(-1, 8)])
 
     def take(self, numbers: Sequence[int] | np.ndarray) -> Self:
         """Return these images, with only the segments that they lie in."""

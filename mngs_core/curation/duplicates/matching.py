@@ -1,14 +1,17 @@
 """Which images are copies of which: find candidates, link them, and verify against the kept."""
 
+import json
 from collections.abc import Iterator
+from itertools import starmap
 
 import numpy as np
 
 from mngs_core.curation.duplicates import thresholds as t
 from mngs_core.curation.duplicates.candidates import CandidatePairs, find_candidates, pair_keys
-from mngs_core.curation.duplicates.components import settle, verifier_of
+from mngs_core.curation.duplicates.components import ranking_facts, settle, verifier_of
 from mngs_core.curation.duplicates.image_set import ImageSet
 from mngs_core.curation.duplicates.kinds import SIMILAR, Match
+from mngs_core.curation.duplicates.memo import Memo, key_of
 from mngs_core.curation.duplicates.verify import PairResult, source_comparer
 from mngs_core.executor import SerialExecutor
 
@@ -20,23 +23,21 @@ _JOB, _PIXELS_A_PAIR = 256, 1_000_000
 
 
 def match_within(
-    image_set: ImageSet, kinds: frozenset[str], executor: SerialExecutor
-) -> Iterator[Match]:
-    """Yield the matches. No image is both kept and a copy, and none is a copy twice."""
+    image_set: ImageSet, kinds: frozenset[str], executor: SerialExecutor, memo: Memo
+) -> list[Match]:
+    """Return the matches. No image is both kept and a copy, and none is a copy twice."""
     if len(image_set) < 2:
-        return
-    image_set, listed = find_candidates(image_set, None, executor)
-    pairs, results, components = _link(image_set, listed, kinds, executor)
-    order = np.argsort(components[pairs[:, 0]], kind="stable")
-    starts = np.flatnonzero(np.diff(components[pairs[order, 0]], prepend=-1))
-    cuts = starts[np.unique(_job_numbers(image_set, pairs[order])[starts], return_index=True)[1]]
-    batches = np.split(order, cuts)[1:]
-    jobs = ((*_part(image_set, pairs[own]), [results[at] for at in own], kinds) for own in batches)
-    settled = executor.imap("choose", settle, jobs, [*map(len, batches)], "pairs")
-    for own, matches in zip(batches, settled, strict=True):
-        numbers = np.unique(pairs[own]).tolist()
-        yield from (one._replace(keep=numbers[one.keep], copy=numbers[one.copy]) for one in matches)
-    source_comparer().close()
+        return []
+    inputs = np.hstack([image_set.identities, ranking_facts(image_set).view(np.uint8)])
+    if text := memo.recall([key := key_of(inputs)])[0]:
+        memo.keep_all()
+    else:
+        image_set, listed = find_candidates(image_set, None, executor)
+        linked = _link(image_set, listed, kinds, executor, memo)
+        text = json.dumps(sorted(_choose(image_set, inputs, *linked, kinds, executor, memo)))
+        memo.add([key], [text], memo.is_complete)
+        source_comparer().close()
+    return [Match(*one) for one in json.loads(text)]
 
 
 def link_components(
@@ -45,7 +46,7 @@ def link_components(
     """Return for each image the number of its connected component of verified pairs."""
     if len(image_set) < 2:
         return np.arange(len(image_set))
-    components = _link(*find_candidates(image_set, None, executor), kinds, executor)[2]
+    components = _link(*find_candidates(image_set, None, executor), kinds, executor, Memo())[2]
     source_comparer().close()
     return components
 
@@ -64,7 +65,8 @@ def match_across(
         chosen = waiting[np.unique(new[waiting], return_index=True)[1]]
         untried[chosen] = False
         this_round = len(new) - len(waiting), len(new)
-        for at, result in _verify(image_set, listed, chosen, kinds, executor, *this_round):
+        for at, text in _verify(image_set, listed, chosen, kinds, executor, Memo(), *this_round):
+            result = PairResult.from_json(text)
             loss = result.standings[int(listed.pairs[at].argmax())].loss
             match = Match(int(held[at]), int(new[at]), result.kind, result.score, loss)
             if result.kind in kinds:
@@ -81,9 +83,13 @@ def _weakness(match: Match) -> tuple[bool, bool]:
 
 
 def _link(
-    image_set: ImageSet, listed: CandidatePairs, kinds: frozenset[str], executor: SerialExecutor
-) -> tuple[np.ndarray, list[PairResult], np.ndarray]:
-    """Return verified pairs that connect the images, and each image's component.
+    image_set: ImageSet,
+    listed: CandidatePairs,
+    kinds: frozenset[str],
+    executor: SerialExecutor,
+    memo: Memo,
+) -> tuple[np.ndarray, list[str], np.ndarray]:
+    """Return verified pairs that connect the images, their results, and each image's component.
 
     As in Borůvka's algorithm, each component tries its best pair with an outsider in every round.
     So a thousand copies take about a thousand comparisons, not half a million.
@@ -93,7 +99,7 @@ def _link(
 
     count, pairs = len(image_set), listed.pairs
     components, failures = np.arange(count), np.zeros(count)
-    waiting, linked = np.arange(len(pairs)), dict[int, PairResult]()
+    waiting, linked = np.arange(len(pairs)), dict[int, str]()
     # Pages or products with one layout all score high, and the true copy need not come first.
     costs = np.append(np.where(listed.scores > t.CROWDED_SCORE / 1000, t.CROWDED_COST, 1), 0)
     for _ in range(_ROUNDS):
@@ -107,7 +113,7 @@ def _link(
         if not len(chosen):
             break
         this_round = len(pairs) - len(waiting), len(pairs)
-        found = dict(_verify(image_set, listed, chosen, kinds, executor, *this_round))
+        found = dict(_verify(image_set, listed, chosen, kinds, executor, memo, *this_round))
         failures += costs[best]
         # Two components that have differed before are not compared through every other member.
         refused = components[pairs[np.setdiff1d(chosen, list(found))]]
@@ -130,9 +136,16 @@ def _verify(
     chosen: np.ndarray,
     kinds: frozenset[str],
     executor: SerialExecutor,
+    memo: Memo,
     done: int,
     total: int,
-) -> Iterator[tuple[int, PairResult]]:
+) -> Iterator[tuple[int, str]]:
+    """Yield each of the `chosen` pairs that matches, with its `PairResult` as JSON."""
+    inputs = zip(image_set.identities[listed.pairs[chosen]], listed.guesses(chosen), strict=True)
+    keys = dict(zip(chosen.tolist(), starmap(key_of, inputs), strict=True))
+    known = memo.recall([*keys.values()])
+    yield from ((at, text) for at, text in zip(keys, known, strict=True) if text)
+    chosen = chosen[np.array([text is None for text in known], bool)]
     # Pairs with an image in common come together, and decode it once.
     pairs = listed.pairs[chosen]
     busier = np.bincount(pairs.ravel())[pairs].argmax(axis=1)
@@ -143,8 +156,45 @@ def _verify(
     found = executor.imap(
         "verify", _compare, jobs, [*map(len, batches)], "pairs", done=done, total=total
     )
-    for own, results in zip(batches, found, strict=True):
-        yield from ((at, one) for at, one in zip(own.tolist(), results, strict=True) if one)
+    for own, (texts, is_complete) in zip(batches, found, strict=True):
+        memo.add([keys[at] for at in own.tolist()], texts, is_complete)
+        yield from ((at, text) for at, text in zip(own.tolist(), texts, strict=True) if text)
+
+
+def _choose(
+    image_set: ImageSet,
+    inputs: np.ndarray,
+    pairs: np.ndarray,
+    results: list[str],
+    components: np.ndarray,
+    kinds: frozenset[str],
+    executor: SerialExecutor,
+    memo: Memo,
+) -> Iterator[Match]:
+    """Settle each component. What it gives depends only on its pairs and its images' `inputs`."""
+    order = np.lexsort((*pairs.T, components[pairs[:, 0]]))
+    links = np.split(order, np.flatnonzero(np.diff(components[pairs[order, 0]], prepend=-1)))[1:]
+    keys = [key_of(inputs[pairs[own]], *(results[at].encode() for at in own)) for own in links]
+    texts = dict(enumerate(memo.recall(keys)))
+    if waiting := [number for number, text in texts.items() if text is None]:
+        sizes = np.array([len(links[number]) for number in waiting])
+        numbers = _job_numbers(image_set, pairs[np.concatenate([links[one] for one in waiting])])
+        cuts = np.unique(numbers[np.cumsum(sizes) - sizes], return_index=True)[1]
+        batches = np.split(waiting, cuts)[1:]
+        owned = (np.concatenate([links[one] for one in batch]) for batch in batches)
+        jobs = (
+            (*_part(image_set, pairs[own]), [results[at] for at in own], kinds) for own in owned
+        )
+        found = executor.imap(
+            "choose", settle, jobs, np.add.reduceat(sizes, cuts).tolist(), "pairs"
+        )
+        for batch, (settled, is_complete) in zip(batches, found, strict=True):
+            memo.add([keys[number] for number in batch], settled, is_complete)
+            texts.update(zip(batch.tolist(), settled, strict=True))
+    for own, text in zip(links, texts.values(), strict=True):
+        images = sorted(set(pairs[own].ravel().tolist()))
+        for keep, copy, *rest in json.loads(text or ""):
+            yield Match(images[keep], images[copy], *rest)
 
 
 def _job_numbers(image_set: ImageSet, pairs: np.ndarray) -> np.ndarray:
@@ -162,8 +212,8 @@ def _part(image_set: ImageSet, pairs: np.ndarray) -> tuple[ImageSet, np.ndarray]
 
 def _compare(
     image_set: ImageSet, pairs: np.ndarray, guesses: np.ndarray, kinds: frozenset[str]
-) -> list[PairResult | None]:
+) -> tuple[list[str], bool]:
+    """Return each result as JSON, empty for no match; and whether every source could be read."""
     verifier = verifier_of(image_set, kinds)
-    return [
-        verifier.compare(a, b, guess) for (a, b), guess in zip(pairs.tolist(), guesses, strict=True)
-    ]
+    results = map(verifier.compare, *pairs.T.tolist(), guesses, strict=True)
+    return [one.to_json() if one else "" for one in results], verifier.is_complete

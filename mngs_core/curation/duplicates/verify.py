@@ -3,6 +3,7 @@
 Thumbnails turn most pairs away. The source files decide the rest, and say what each one holds.
 """
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +16,12 @@ import pyarrow as pa
 from mngs_core.curation.duplicates import thresholds as t
 from mngs_core.curation.duplicates.align import align, area_of, inverse
 from mngs_core.curation.duplicates.kinds import COMPANION, SIMILAR, VARIANT
-from mngs_core.curation.duplicates.proof.compare import Comparison, Standing, compare_sources
+from mngs_core.curation.duplicates.proof.compare import (
+    OTHER_VIEW,
+    Comparison,
+    Standing,
+    compare_sources,
+)
 from mngs_core.curation.duplicates.proof.local_change import Change
 from mngs_core.curation.duplicates.proof.overlay import Alignment
 from mngs_core.curation.duplicates.pyramid import COARSE_SIDE, SIDE, GreyPyramid
@@ -64,6 +70,15 @@ class PairResult:
     def reversed(self) -> PairResult:
         return PairResult(self.kind, self.score, inverse(self.transform), self.standings[::-1])
 
+    def to_json(self) -> str:
+        fields = self.kind, self.score, self.transform.tolist(), *self.standings
+        return json.dumps(fields, separators=(",", ":"))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        kind, score, transform, first, second = json.loads(text)
+        return cls(kind, score, np.array(transform), (Standing(*first), Standing(*second)))
+
 
 class _Pair(NamedTuple):
     """Two aligned thumbnails."""
@@ -106,6 +121,8 @@ class PairVerifier:
             lambda n: GreyPyramid.of(thumbnails[n], coarse_levels[n] if coarse_levels else None)
         )
         self._read_source = lru_cache(2)(read_source)
+        self.is_complete = True
+        """False once a comparison lacked a source, so that it may yet give another result."""
 
     def compare(
         self, first: int, second: int, guess: np.ndarray, *, rough: bool = True
@@ -172,9 +189,12 @@ class PairVerifier:
         alignment = Alignment.of(pair.first, pair.second, pair.transform)
         if not (looks_same or alignment.is_upright):
             return SIMILAR, _OTHER_IMAGE
+        if alignment.turn is None and a.format == b.format == "JPEG" and _is_clean_photo(pair):
+            return VARIANT, (Standing(OTHER_VIEW),) * 2
         # Dates may end at the second, in which a camera takes several files of one size.
         may_be_frames = seconds == 0 and a[:3] == b[:3] and alignment.is_upright
         found = self._compare_sources(pair, alignment, plain_only=not looks_same)
+        self.is_complete &= isinstance(found, Comparison)
         if found is None:
             is_variant = looks_same and _thumbnails_suffice(pair, may_be_frames)
             return (
@@ -215,6 +235,15 @@ def _looks_like_an_edit(pair: _Pair) -> bool:
     ):
         return False
     return not (pair.side <= t.LEGIBLE_SIDE and flat_fraction >= t.PAGE and pair.stats.conflicts)
+
+
+def _is_clean_photo(pair: _Pair) -> bool:
+    """Whether the thumbnails show no sign of a mark or a change.
+
+    A crop is never redundant, so its sources are read only to explain such signs.
+    """
+    stats = pair.stats
+    return not (pair.is_paper or stats.first_marks or stats.second_marks or stats.two_sided)
 
 
 def _score_needed(pair: _Pair) -> float:

@@ -24,8 +24,9 @@ class IVFFlat:
 
     @classmethod
     def of(cls, points: np.ndarray) -> Self:
+        """List points that come in no meaningful order, such as that of their images' ids."""
         count = 1 if len(points) <= EXACT_UP_TO else round(math.sqrt(len(points)))
-        centres = fit_centres(points, count, np.random.default_rng(0))
+        centres = fit_centres(points, count, None)
         labels = nearest_centres(points, centres)
         # A long list of equal points is split: comparing it with itself would take quadratic time.
         order, most = np.argsort(labels, kind="stable"), max(1024, 2 * count)

@@ -163,7 +163,7 @@ def test_a_damaged_table_in_a_read_only_index_is_found_again(held, monkeypatch):
         raise MngsError("cannot write")
 
     expected = Index.open(held.index).audit().groups
-    [table] = (held.index / "derived").rglob("*.parquet")
+    [table] = (held.index / "derived").rglob("duplicates-*.parquet")
     table.write_bytes(table.read_bytes()[:-20])
     monkeypatch.setattr(LocalStorage, "replace", refuse)
     assert Index.open(held.index).audit().groups == expected

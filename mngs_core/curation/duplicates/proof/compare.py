@@ -15,6 +15,7 @@ from mngs_core.curation.duplicates.proof.prediction import Derivation
 from mngs_core.curation.duplicates.proof.source_image import Codec, SourceImage
 from mngs_core.errors import ImageError, MngsError
 
+OTHER_VIEW = "it is cropped, framed or tilted differently"
 _TONE_SAMPLES = 4096
 
 
@@ -147,7 +148,7 @@ def _edit_loss(copy: SourceImage, kept: SourceImage, alignment: Alignment, is_ma
     if is_marked:
         return "it has a mark or a caption that the kept file lacks"
     if alignment.turn is None:
-        return "it is cropped, framed or tilted differently"
+        return OTHER_VIEW
     if not alignment.is_upright:
         return "it is mirrored or turned"
     if not have_same_shape(copy, kept, alignment.turn):
