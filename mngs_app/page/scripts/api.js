@@ -48,7 +48,7 @@ export async function send(path, values, options) {
 
 /** Waits for work that the server does in the background. A read also waits out a lost connection. */
 export async function request(path, values, { onProgress, ...options } = {}) {
-  for (let failures = 0; ; ) {
+  for (let failures = 0; ;) {
     try {
       const response = await send(path, values, options);
       if (response.status !== 202) return response;
@@ -67,7 +67,7 @@ export const get = async (path, values, signal, onProgress) =>
 /** The results of every page of a list. */
 export async function getAll(path, values, signal) {
   const results = [];
-  for (let offset = 0; offset != null; ) {
+  for (let offset = 0; offset != null;) {
     const page = await get(path, { ...values, offset }, signal);
     results.push(...page.results);
     offset = page.next;

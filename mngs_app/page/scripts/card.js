@@ -33,7 +33,14 @@ export function card(item, { folder, controls } = {}) {
   }
   // Out of the tab order: each has a key, and Tab should go from image to image.
   const action = (symbol, label, key, run) => tool(symbol, label, run, { tabindex: -1, "data-key": key });
-  const box = { type: "checkbox", tabindex: -1, checked: selection.has(id), "aria-label": "Select", "data-key": " ", onclick: toggle };
+  const box = {
+    type: "checkbox",
+    tabindex: -1,
+    checked: selection.has(id),
+    "aria-label": "Select",
+    "data-key": " ",
+    onclick: toggle,
+  };
   const actions = [
     action("search", "Find similar", "s", () => go(freshSearch({ id }))),
     hasQuery(currentSearch()) && [
@@ -74,9 +81,17 @@ export function caption({ path, cluster, score, file_count, other_paths }, folde
 
 function marks({ label, tags = [] }) {
   const texts = [label, ...tags.map((tag) => `#${tag}`)].filter(Boolean);
-  return texts.length > 0 && h("p.marks", {}, texts.map((text) => h("span.clip", {}, text)));
+  return (
+    texts.length > 0 &&
+    h(
+      "p.marks",
+      {},
+      texts.map((text) => h("span.clip", {}, text)),
+    )
+  );
 }
 
 on("selection", () => {
-  for (const box of document.querySelectorAll(".pick input")) box.checked = selection.has(box.closest("[data-id]").dataset.id);
+  for (const box of document.querySelectorAll(".pick input"))
+    box.checked = selection.has(box.closest("[data-id]").dataset.id);
 });

@@ -13,7 +13,15 @@ import { attempt } from "./states.js";
 /** `about` is the server's answer; `item` and `controls` are those of the image's card, if it has one. */
 export function describeImage(about, { item, controls } = {}, signal) {
   const name = fileName(item?.path ?? about.files[0].path);
-  return [h("h2", {}, name), actions(about), controls?.(), marks(about), files(about), summary(about, signal), likeness(item?.view_scores)];
+  return [
+    h("h2", {}, name),
+    actions(about),
+    controls?.(),
+    marks(about),
+    files(about),
+    summary(about, signal),
+    likeness(item?.view_scores),
+  ];
 }
 
 function actions({ id }) {
@@ -35,19 +43,34 @@ function actions({ id }) {
 function marks({ id, label, tags }) {
   const chip = (text, kind, value) => {
     const remove = attempt(() => mark([id], kind, value, `Removed ${text}.`));
-    return h("span.chip.set", {}, h("span.clip", {}, text), !index.read_only && tool("close", `Remove ${text}`, remove));
+    return h(
+      "span.chip.set",
+      {},
+      h("span.clip", {}, text),
+      !index.read_only && tool("close", `Remove ${text}`, remove),
+    );
   };
   const adding = [
     button("tag", "Tag", () => askForTag([id]), { class: "chip", "data-key": "g" }),
     button("label", "Label", () => askForLabel([id]), { class: "chip", "data-key": "l" }),
   ];
-  return h("div.row", {}, label && chip(label, "clear", "label"), tags.map((tag) => chip(`#${tag}`, "untag", tag)), !index.read_only && adding);
+  return h(
+    "div.row",
+    {},
+    label && chip(label, "clear", "label"),
+    tags.map((tag) => chip(`#${tag}`, "untag", tag)),
+    !index.read_only && adding,
+  );
 }
 
 function files({ files, file_count: total }) {
   const file = ({ path, size, modified, metadata, verdict }) => [
     h("code.path", {}, path),
-    h("p.faint.small", {}, [bytes(size), modified && moment(modified), verdict && `marked ${verdict}`].filter(Boolean).join(" · ")),
+    h(
+      "p.faint.small",
+      {},
+      [bytes(size), modified && moment(modified), verdict && `marked ${verdict}`].filter(Boolean).join(" · "),
+    ),
     facts(asText(metadata)),
   ];
   const title = total === 1 ? "File" : count(total, "identical file");
@@ -57,7 +80,11 @@ function files({ files, file_count: total }) {
 
 function summary({ id, width, height, format, captured, cluster, cluster_name: name, properties }, signal) {
   const found = h("span");
-  const showIssues = ({ issues }) => fill(found, issues ? issues.map(issueName).join(", ") || "None" : h("a.link", { href: link("audit") }, "Run the audit"));
+  const showIssues = ({ issues }) =>
+    fill(
+      found,
+      issues ? issues.map(issueName).join(", ") || "None" : h("a.link", { href: link("audit") }, "Run the audit"),
+    );
   get(`images/${id}/issues`, {}, signal).then(showIssues, () => {});
   const list = facts([
     ["Size", `${width} × ${height}, ${format}`],
@@ -73,11 +100,20 @@ function summary({ id, width, height, format, captured, cluster, cluster_name: n
 function likeness(scores) {
   if (!scores) return null;
   const line = ([view, value]) =>
-    h("label.slider", {}, h("span.clip", {}, viewName(view)), h("progress", { value: Math.max(value, 0) }), h("span.number", {}, value.toFixed(2)));
+    h(
+      "label.slider",
+      {},
+      h("span.clip", {}, viewName(view)),
+      h("progress", { value: Math.max(value, 0) }),
+      h("span.number", {}, value.toFixed(2)),
+    );
   return h("div.stack.tight", {}, h("h3", {}, "Likeness to the query"), Object.entries(scores).map(line));
 }
 
 function asText(values) {
-  const text = (value) => (Array.isArray(value) ? value.map(text).join(", ") : typeof value === "string" ? value : JSON.stringify(value));
-  return Object.entries(values).filter(([, value]) => value != null && value.length !== 0).map(([key, value]) => [key, text(value)]);
+  const text = (value) =>
+    Array.isArray(value) ? value.map(text).join(", ") : typeof value === "string" ? value : JSON.stringify(value);
+  return Object.entries(values)
+    .filter(([, value]) => value != null && value.length !== 0)
+    .map(([key, value]) => [key, text(value)]);
 }

@@ -18,6 +18,12 @@ export function fill(element, ...children) {
   element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
 }
 
+/** A form's handler, in place of the browser's own submitting. */
+export const submit = (handler) => (event) => {
+  event.preventDefault();
+  handler(event);
+};
+
 export function heading(title, remark, ...controls) {
   const words = h("div.words", {}, h("h1", {}, title), h("p.faint", {}, remark));
   return h("div.heading", {}, words, h("div.row.controls", {}, controls));
@@ -29,7 +35,11 @@ export const chipLink = (href, chosen, ...content) =>
 /** A list of [name, value] pairs, without those that have no value. */
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value != null);
-  return h("dl.facts", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return h(
+    "dl.facts",
+    {},
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 }
 
 export function download(name, blob) {

@@ -29,7 +29,7 @@ export const showKeys = () => openDialog("Keyboard", facts(HELP.map(([key, text]
 export function listenToKeys(views) {
   const commands = {
     ...Object.fromEntries(views.map((view, at) => [at + 1, () => go(link(view))])),
-    "/": () => document.querySelector("#finder input").select(),
+    "/": startTyping,
     "?": showKeys,
     t: toggleTheme,
     u: chooseFile,
@@ -39,16 +39,26 @@ export function listenToKeys(views) {
     const { target } = event;
     const key = event.key === "=" ? "+" : event.key;
     const taken = event.defaultPrevented || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+    if (key === "ArrowDown" && target.matches(".search-box input") && moveFocus(null, key)) event.preventDefault();
     if (taken || target.matches(TYPING) || document.querySelector(":modal, :popover-open")) return;
     if (key === " " && target.matches("button, input, summary")) return;
     const viewer = document.querySelector(".viewer");
     const card = target.closest(".card");
-    const control = viewer ? controlFor(key, viewer) : controlFor(key, card) ?? controlFor(key, document, ".card *");
-    if (control) control.dispatchEvent(new MouseEvent("click", { bubbles: true, cancelable: true, shiftKey: key === " " && event.shiftKey }));
+    const control = viewer ? controlFor(key, viewer) : (controlFor(key, card) ?? controlFor(key, document, ".card *"));
+    if (control)
+      control.dispatchEvent(
+        new MouseEvent("click", { bubbles: true, cancelable: true, shiftKey: key === " " && event.shiftKey }),
+      );
     else if (commands[key]) commands[key]();
     else if (viewer || !key.startsWith("Arrow") || !moveFocus(card, key)) return;
     event.preventDefault();
   });
+}
+
+function startTyping() {
+  const box = document.querySelector("#finder input");
+  if (!box.checkVisibility()) go(link("search"));
+  box.select();
 }
 
 function controlFor(key, scope, excluded = ":disabled") {

@@ -8,7 +8,7 @@ import { capital, count } from "./format.js";
 import { icon, tool } from "./icons.js";
 import { listenToKeys, showKeys } from "./keys.js";
 import { showDecisions } from "./marks.js";
-import { TOP, arrive, currentPlace, headFor, switchEntry } from "./place.js";
+import { TOP, arrive, currentPlace, headFor, isUnderWay, switchEntry } from "./place.js";
 import { currentRoute, link, redraw } from "./route.js";
 import { showSelectionBar } from "./selection-bar.js";
 import { index, showNewest, watchServer } from "./served.js";
@@ -36,9 +36,11 @@ const root = document.getElementById("view");
 const tabs = Object.keys(TABS).map((name) => h("a", { href: link(name) }, icon(name), capital(name)));
 let visit = { stop: new AbortController() };
 
-function follow({ stay, replace, again }) {
+function follow({ stay, replace, again, browsed }) {
   const saved = switchEntry();
-  if (!index || (!again && currentRoute().content === visit.content)) return;
+  // Back from an open image needs no drawing, unless the view has yet to reach its place.
+  const isDrawn = currentRoute().content === visit.content && !again && !(browsed && isUnderWay());
+  if (!index || isDrawn) return;
   if (!stay) headFor(replace ? TOP : saved);
   if (!again) closeDialog();
   draw();
@@ -74,6 +76,12 @@ function showVersion() {
   follow({ stay: Boolean(visit.view), again: true });
 }
 
+async function followMarks() {
+  if (!visit.onMarks) return redraw();
+  await visit.onMarks();
+  announce("drawn");
+}
+
 const start = () => showNewest().catch((error) => fill(root, failure(error, start)));
 
 restoreTheme();
@@ -86,7 +94,7 @@ fill(
 );
 on("route", ({ detail }) => follow(detail));
 on("version", showVersion);
-on("marks", () => (visit.onMarks ?? redraw)());
+on("marks", followMarks);
 listenToKeys(Object.keys(TABS));
 showFinder();
 showSelectionBar();

@@ -1,8 +1,8 @@
 // Decisions. Each is a batch of marks on the server, which colleagues and the command line see.
 import { get, post } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { fill, h } from "./dom.js";
-import { count, moment } from "./format.js";
+import { fill, h, submit } from "./dom.js";
+import { count, moment, sentence } from "./format.js";
 import { index, noteMarks } from "./served.js";
 import { attempt, toast } from "./states.js";
 
@@ -51,17 +51,30 @@ export function askForLabel(ids) {
 /** A form with a button for each action. One that takes no value needs none to be typed. */
 function askForValue(field, title, actions) {
   const known = h("datalist", { id: "known" });
-  const input = h("input.field", { "aria-label": `The ${field}`, list: "known", required: true, maxlength: 1000, autofocus: true });
+  const input = h("input.field", {
+    "aria-label": `The ${field}`,
+    list: "known",
+    required: true,
+    maxlength: 1000,
+    autofocus: true,
+  });
   const problem = h("p.problem", { role: "alert" });
   const buttons = Object.entries(actions).map(([value, run], at) =>
     h(at ? "button.button" : "button.button.primary", { value, formnovalidate: !run.length }, value),
   );
-  function onsubmit(event) {
-    event.preventDefault();
-    actions[event.submitter.value](input.value.trim()).then(() => dialog.close(), (error) => fill(problem, error.message));
-  }
-  const dialog = openDialog(title, h("form.stack.tight", { onsubmit }, input, known, problem, h("div.row", {}, buttons)));
-  const suggest = ({ results }) => fill(known, results.map(({ value }) => h("option", { value })));
+  const refused = (error) => fill(problem, sentence(error.message));
+  const onsubmit = submit(({ submitter }) =>
+    actions[submitter.value](input.value.trim()).then(() => dialog.close(), refused),
+  );
+  const dialog = openDialog(
+    title,
+    h("form.stack.tight", { onsubmit }, input, known, problem, h("div.row", {}, buttons)),
+  );
+  const suggest = ({ results }) =>
+    fill(
+      known,
+      results.map(({ value }) => h("option", { value })),
+    );
   get(`facets/${field}`, { limit: 500 }).then(suggest, () => {});
 }
 
@@ -69,12 +82,29 @@ function askForValue(field, title, actions) {
 export async function showDecisions() {
   const { results, total } = await get("marks/batches", { limit: 50 });
   function row({ batch, time, counts, undoes, undone }) {
-    const words = undoes ? `Undo of ${undoes}` : Object.entries(counts).map(([kind, n]) => `${kind} × ${n}`).join(", ");
-    const onclick = attempt(async () => (dialog.close(), undo(batch)));
+    const words = undoes
+      ? `Undo of ${undoes}`
+      : Object.entries(counts)
+          .map(([kind, n]) => `${kind} × ${n}`)
+          .join(", ");
+    const onclick = attempt(() => undo(batch).finally(() => dialog.close()));
     const action = undone ? h("span.badge", {}, "undone") : !index.read_only && h("button.link", { onclick }, "Undo");
-    return h("li.row", {}, h("span.faint.number", {}, batch), h("span.grow", {}, words), h("span.faint.small", {}, moment(time)), action);
+    return h(
+      "li.row",
+      {},
+      h("span.faint.number", {}, batch),
+      h("span.grow", {}, words),
+      h("span.faint.small", {}, moment(time)),
+      action,
+    );
   }
-  const remark = total ? "Made here, by colleagues, or with mngs mark. The newest come first." : "Nothing has been marked yet.";
+  const remark = total
+    ? "Made here, by colleagues, or with mngs mark. The newest come first."
+    : "Nothing has been marked yet.";
   const rest = total > results.length && h("p.faint", {}, "mngs marks --history lists the earlier ones.");
-  const dialog = openDialog("Decisions", [h("p.faint", {}, remark), h("ul.stack.tight.plain", {}, results.map(row)), rest]);
+  const dialog = openDialog("Decisions", [
+    h("p.faint", {}, remark),
+    h("ul.stack.tight.plain", {}, results.map(row)),
+    rest,
+  ]);
 }

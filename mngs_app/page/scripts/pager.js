@@ -33,7 +33,9 @@ class List {
   #near = new Set();
   #column = h("div");
   #end = h("div.ending");
-  #watcher = new IntersectionObserver((entries) => entries.forEach((entry) => this.#seen(entry)), { rootMargin: REACH });
+  #watcher = new IntersectionObserver((entries) => entries.forEach((entry) => this.#seen(entry)), {
+    rootMargin: REACH,
+  });
   element = h("div.list", {}, this.#column, this.#end);
 
   constructor(signal, load, draw, { layout = "grid", size = PAGE_SIZE, ending } = {}) {
@@ -98,7 +100,10 @@ class List {
     const page = this.#pages[number];
     if (!answer || !page || page.hasChildNodes() || !this.#near.has(number) || this.signal.aborted) return;
     page.style.height = "";
-    fill(page, answer.results.map((item, at) => this.#drawItem(item, number * this.size + at)));
+    fill(
+      page,
+      answer.results.map((item, at) => this.#drawItem(item, number * this.size + at)),
+    );
     if (answer.next == null) {
       this.#truncate(number + 1);
       fill(this.#end, this.ending?.(answer));
@@ -117,7 +122,11 @@ class List {
   #fail(number, error) {
     const page = this.#pages[number];
     if (!page || this.signal.aborted) return;
+    const retry = () => {
+      fill(page);
+      this.#open(number);
+    };
     page.style.height = "";
-    fill(page, failure(error, () => (fill(page), this.#open(number))));
+    fill(page, failure(error, retry));
   }
 }

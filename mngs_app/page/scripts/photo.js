@@ -21,7 +21,10 @@ const watcher = new IntersectionObserver((entries) => {
     else waiting.delete(target);
   }
   clearTimeout(dwelling);
-  dwelling = setTimeout(() => ((dwelling = null), sharpenSome()), DWELL_MS);
+  dwelling = setTimeout(() => {
+    dwelling = null;
+    sharpenSome();
+  }, DWELL_MS);
 });
 
 /** The largest go first. */
@@ -39,7 +42,10 @@ function sharpenSome() {
 async function sharpen(image) {
   running++;
   const sharp = Object.assign(new Image(), { fetchPriority: "low", src: image.dataset.sharp });
-  await sharp.decode().then(() => sharpened.add((image.src = image.dataset.sharp)), () => {});
+  await sharp.decode().then(
+    () => sharpened.add((image.src = image.dataset.sharp)),
+    () => {},
+  );
   running--;
   sharpenSome();
 }

@@ -18,12 +18,13 @@ export const currentPlace = () => destination ?? { scroll: scrollY, focus: descr
 /** Leave the place with the entry that was on show, and return that of the present one. */
 export function switchEntry() {
   leave();
-  entry = history.state?.entry ?? Math.random().toString(36);
-  history.replaceState({ ...history.state, entry }, "");
+  if (!history.state?.entry) history.replaceState({ ...history.state, entry: Math.random().toString(36) }, "");
+  entry = history.state.entry;
   return places.get(entry) ?? TOP;
 }
 
 export const headFor = (place) => (destination = place);
+export const isUnderWay = () => Boolean(destination);
 
 /** Put new content in the view, at the current place. */
 export function arrive(replaceContent) {

@@ -2,8 +2,17 @@
 import { change, currentRoute, link } from "./route.js";
 
 /** The filters that are picked from a list, each with its field in the filter language. */
-export const FACETS = { folder: "folder", label: "label", tag: "tag", date: "captured", issue: "issue", cluster: "cluster" };
-export const NO_FILTERS = Object.fromEntries([...Object.keys(FACETS), "level", "q", "where", "min_score"].map((key) => [key, null]));
+export const FACETS = {
+  folder: "folder",
+  label: "label",
+  tag: "tag",
+  date: "captured",
+  issue: "issue",
+  cluster: "cluster",
+};
+export const NO_FILTERS = Object.fromEntries(
+  [...Object.keys(FACETS), "level", "q", "where", "min_score"].map((key) => [key, null]),
+);
 
 export const isFiltered = (params) => Object.keys(NO_FILTERS).some((key) => params[key]);
 export const hasQuery = (params) => Boolean(params.id || params.upload || params.text || params.like.length);

@@ -35,4 +35,4 @@ export const change = (changes, options) => go(linkWith(changes), options);
 /** Draw the view again, at the same place. */
 export const redraw = () => announce("route", { stay: true, again: true });
 
-addEventListener("popstate", () => announce("route", {}));
+addEventListener("popstate", () => announce("route", { browsed: true }));

@@ -20,7 +20,10 @@ export function showSelectionBar() {
   on("selection", refresh);
   on("version", () => {
     const action = (symbol, label, run, key) => button(symbol, label, attempt(run), { "data-key": key });
-    const marking = [action("tag", "Tag", () => askForTag([...selection]), "g"), action("label", "Label", () => askForLabel([...selection]), "l")];
+    const marking = [
+      action("tag", "Tag", () => askForTag([...selection]), "g"),
+      action("label", "Label", () => askForLabel([...selection]), "l"),
+    ];
     const actions = [
       !index.read_only && [offered, marking],
       action("search", "Find similar", searchByIt),
@@ -28,7 +31,12 @@ export function showSelectionBar() {
       action("list", "List", () => download("csv")),
       action("download", "Zip", () => download("zip")),
     ];
-    fill(bar, size, h("div.actions", {}, actions), tool("close", "Clear the selection", clear, { "data-key": "Escape" }));
+    fill(
+      bar,
+      size,
+      h("div.actions", {}, actions),
+      tool("close", "Clear the selection", clear, { "data-key": "Escape" }),
+    );
     refresh();
   });
 }
@@ -41,7 +49,12 @@ export function offer(signal, ...buttons) {
 
 /** A button that selects the ids that `load` gives. */
 export function selectAll(load, label = "Select all") {
-  return button("select", label, attempt(async () => select(await load())), { "data-key": "a" });
+  return button(
+    "select",
+    label,
+    attempt(async () => select(await load())),
+    { "data-key": "a" },
+  );
 }
 
 /** The ids of all the images that `/api/images` lists for these values. */
@@ -54,8 +67,12 @@ function refresh() {
 
 function clear() {
   const ids = [...selection];
+  function restore() {
+    select(ids);
+    toast();
+  }
   select(ids, false);
-  toast("The selection was cleared.", h("button.button", { onclick: () => (select(ids), toast()) }, "Undo"));
+  toast("The selection was cleared.", h("button.button", { onclick: restore }, "Undo"));
 }
 
 function searchByIt() {
@@ -69,7 +86,11 @@ const prepare = (format) => post("downloads", { selection: { ids: [...selection]
 async function download(format) {
   const { url, name, files, bytes: total } = await prepare(format);
   h("a", { href: url, download: name }).click();
-  toast(format === "zip" ? `Downloading ${count(files, "file")}, ${bytes(total)}.` : `Downloading a list of ${count(files, "file")}.`);
+  toast(
+    format === "zip"
+      ? `Downloading ${count(files, "file")}, ${bytes(total)}.`
+      : `Downloading a list of ${count(files, "file")}.`,
+  );
 }
 
 async function copyPaths() {

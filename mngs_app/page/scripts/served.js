@@ -20,7 +20,12 @@ export async function showNewest() {
   pinTo(index.pin);
   showNotice();
   announce("version");
-  if (former) toast(former.identity === index.identity ? `Version ${index.version} is on show.` : "The index was rebuilt, and the new one is on show.");
+  if (former)
+    toast(
+      former.identity === index.identity
+        ? `Version ${index.version} is on show.`
+        : "The index was rebuilt, and the new one is on show.",
+    );
 }
 
 /** Take note of the marks' revision, whoever made it. */
@@ -64,5 +69,9 @@ function showNotice() {
   const notice = document.getElementById("notice");
   if (connection === "offline") return fill(notice, "The server does not answer. The page will go on when it does.");
   if (!index || index.newest.pin === index.pin) return fill(notice);
-  fill(notice, `Version ${index.newest.version} has been published.`, h("button.button", { onclick: attempt(showNewest) }, "Show it"));
+  fill(
+    notice,
+    `Version ${index.newest.version} has been published.`,
+    h("button.button", { onclick: attempt(showNewest) }, "Show it"),
+  );
 }

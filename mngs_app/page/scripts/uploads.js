@@ -10,7 +10,8 @@ const chooser = document.getElementById("chooser");
 
 const searchWith = attempt(async (file) => {
   if (!file) return toast("That is not a file. Save the image first, or copy it and paste it here.");
-  if (file.size > index.limits.upload_bytes) return toast(`${file.name} is over the limit of ${bytes(index.limits.upload_bytes)}.`);
+  if (file.size > index.limits.upload_bytes)
+    return toast(`${file.name} is over the limit of ${bytes(index.limits.upload_bytes)}.`);
   const body = new FormData();
   body.append("image", file);
   toast(`Reading ${file.name}…`);

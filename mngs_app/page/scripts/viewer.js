@@ -6,7 +6,7 @@ import { describeImage } from "./details.js";
 import { fill, h } from "./dom.js";
 import { on } from "./events.js";
 import { tool } from "./icons.js";
-import { listOf } from "./pager.js";
+import { listOf, positionOf } from "./pager.js";
 import { LARGEST_SIDE, photo } from "./photo.js";
 import { change, currentRoute } from "./route.js";
 import { failure } from "./states.js";
@@ -30,11 +30,19 @@ function update() {
   viewer = null;
 }
 
+/** The second click of a double click lands on the viewer that the first one opened. */
+function skipSecond(event) {
+  if (event.detail < 2) return;
+  event.stopPropagation();
+  event.preventDefault();
+}
+
 class Viewer {
   #opener = document.activeElement;
   #loading;
   #zoom;
   #card;
+  #position;
   #picture = h("div.picture");
   #side = h("div.stack.side", { id: "side" });
   #steps = [-1, 1].map((step) => {
@@ -51,8 +59,6 @@ class Viewer {
     ];
     const stage = h("div.stage", {}, this.#picture, this.#steps, h("div.row.corner", {}, tools));
     this.element = h("dialog.viewer", { "aria-label": "Image", open: true, tabindex: -1 }, stage, this.#side);
-    // The second click of a double click lands on the viewer that the first one opened.
-    const skipSecond = (event) => event.detail > 1 && (event.stopPropagation(), event.preventDefault());
     this.element.addEventListener("click", skipSecond, { capture: true, once: true });
     app.inert = true;
     app.after(this.element);
@@ -63,11 +69,15 @@ class Viewer {
     // Identical files have one id, so the card at hand comes before the first with that id.
     const atHand = [this.#card, this.#opener.closest(".card")].filter((card) => card?.isConnected);
     this.#card = [...atHand, ...cards()].find((card) => card.dataset.id === id);
+    if (this.#card) this.#position = positionOf(this.#card);
     this.#steps.forEach((button, at) => (button.ariaDisabled = !this.#neighbour(at ? 1 : -1)));
     if (id !== this.element.dataset.id) {
       this.element.dataset.id = id;
       this.#zoom = new Zoom();
-      fill(this.#picture, this.#zoom.frame(photo(id, "The image", LARGEST_SIDE), (step) => this.#step(step)));
+      fill(
+        this.#picture,
+        this.#zoom.frame(photo(id, "The image", LARGEST_SIDE), (step) => this.#step(step)),
+      );
       // Until the next ones come, the last image's buttons must decide nothing.
       this.#side.inert = true;
     }
@@ -87,12 +97,14 @@ class Viewer {
     this.#loading.abort();
     this.element.remove();
     app.inert = false;
-    (this.#card?.querySelector("a") ?? this.#opener).focus({ preventScroll: true });
+    ((this.#card ?? this.#neighbour(1))?.querySelector("a") ?? this.#opener).focus({ preventScroll: true });
   }
 
   #neighbour(step) {
     const all = cards();
-    return this.#card && all[all.indexOf(this.#card) + step];
+    if (this.#card) return all[all.indexOf(this.#card) + step];
+    // A decision took the image off the list, and the next one has moved up.
+    return all.find((card) => positionOf(card) === this.#position + Math.min(step, 0));
   }
 
   /** The list scrolls along behind, which loads its pages and keeps the place. */

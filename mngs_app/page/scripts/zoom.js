@@ -18,7 +18,10 @@ export class Zoom {
   frame(image, swipe) {
     const frame = h("div.zoom-frame", {}, image);
     const shares = (x, y) => [x / frame.clientWidth, y / frame.clientHeight];
-    const camera = { pan: (x, y) => this.pan(...shares(x, y)), zoom: (factor, x, y) => this.zoom(factor, ...shares(x, y)) };
+    const camera = {
+      pan: (x, y) => this.pan(...shares(x, y)),
+      zoom: (factor, x, y) => this.zoom(factor, ...shares(x, y)),
+    };
     const end = ([from], [to]) => Math.abs(from - to) > SWIPE && swipe?.(Math.sign(from - to));
     followGestures(frame, camera, {
       pick: (x, y) => camera.zoom(this.scale > 1 ? 0 : CLICK_ZOOM, x, y),

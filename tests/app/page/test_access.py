@@ -56,7 +56,7 @@ def axe():
 def test_steering_on_a_phone_leaves_hits_and_errors_in_sight(phone, site, library):
     visit(phone, site.url, f"search?id={id_of(library.named)}")
     for examples, name in enumerate(["More like this", "Less like this"], 2):
-        button(item(phone, 1), name).tap()
+        button(item(phone, examples), name).tap()
         expect(phone.locator(".example")).to_have_count(examples)
     assert phone.evaluate("scrollY") == 0
     expect(item(phone, 1)).to_be_in_viewport(ratio=1)

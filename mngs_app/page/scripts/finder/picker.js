@@ -1,6 +1,6 @@
 // A filter that is picked from a list: a folder, a label, a tag, a date, an issue or a cluster.
 import { get, getAll } from "../api.js";
-import { fill, h } from "../dom.js";
+import { fill, h, submit } from "../dom.js";
 import { capital, clusterName, issueName, number, sentence } from "../format.js";
 import { icon, tool } from "../icons.js";
 import { filtersOf } from "../query.js";
@@ -10,17 +10,33 @@ const SHOWN = 200;
 
 export function picker(facet) {
   const title = capital(facet);
-  const narrow = h("input.field", { type: "search", placeholder: "Type to narrow", "aria-label": `Narrow the ${facet}s`, oninput: list });
+  const narrow = h("input.field", {
+    type: "search",
+    placeholder: "Type to narrow",
+    "aria-label": `Narrow the ${facet}s`,
+    oninput: list,
+  });
   const options = h("div.options");
-  const onsubmit = (event) => (event.preventDefault(), options.ariaBusy === "true" || options.querySelector("button")?.click());
-  const ontoggle = ({ newState }) => newState === "open" && ((narrow.value = ""), fill(options), list());
-  const panel = h("form.box.popover.stack.tight", { id: `pick-${facet}`, popover: true, onbeforetoggle: ontoggle, onsubmit }, narrow, options);
+  const onsubmit = submit(() => options.ariaBusy === "true" || options.querySelector("button")?.click());
+  const panel = h(
+    "form.box.popover.stack.tight",
+    { id: `pick-${facet}`, popover: true, onbeforetoggle, onsubmit },
+    narrow,
+    options,
+  );
   const words = h("span.clip");
   const opener = h("button", { popovertarget: panel.id }, words, icon("down"));
   const clear = tool("close", `Any ${facet}`, () => choose(null));
   const chip = h("span.chip.picker", {}, opener, clear);
   let loading;
   narrow.autofocus = matchMedia("(hover: hover)").matches;
+
+  function onbeforetoggle({ newState }) {
+    if (newState !== "open") return;
+    narrow.value = "";
+    fill(options);
+    list();
+  }
 
   function choose(value) {
     panel.hidePopover();
@@ -47,7 +63,13 @@ export function picker(facet) {
 
   function option({ value, count, meaning, name = facet === "issue" ? issueName(value) : value }) {
     const attributes = { type: "button", title: meaning ?? name, onclick: () => choose(value) };
-    return h("button.option", attributes, h("span.clip", {}, name), " ", count != null && h("span.faint.number", {}, number(count)));
+    return h(
+      "button.option",
+      attributes,
+      h("span.clip", {}, name),
+      " ",
+      count != null && h("span.faint.number", {}, number(count)),
+    );
   }
 
   function show({ [facet]: value }) {
@@ -65,7 +87,11 @@ async function valuesOf(facet, contains, signal) {
     const { q, where } = filtersOf({ ...currentRoute().params, [facet]: null });
     return get(`facets/${facet}`, { q, where, contains, limit: SHOWN }, signal);
   }
-  const all = (await getAll("clusters", {}, signal)).map((one) => ({ value: one.cluster, name: clusterName(one), count: one.size }));
+  const all = (await getAll("clusters", {}, signal)).map((one) => ({
+    value: one.cluster,
+    name: clusterName(one),
+    count: one.size,
+  }));
   const found = all.filter(({ name }) => name.toLowerCase().includes(contains.toLowerCase()));
   return { total: found.length, results: found.slice(0, SHOWN) };
 }

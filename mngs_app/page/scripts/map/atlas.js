@@ -48,7 +48,10 @@ export class Atlas {
   get centres() {
     if (this.#centres) return this.#centres;
     const district = (cell) => Math.floor((DISTRICTS * cell) / this.width);
-    const groups = Map.groupBy(this.ids.keys(), (at) => (this.clusters[at] * DISTRICTS + district(this.columns[at])) * DISTRICTS + district(this.lines[at]));
+    const groups = Map.groupBy(
+      this.ids.keys(),
+      (at) => (this.clusters[at] * DISTRICTS + district(this.columns[at])) * DISTRICTS + district(this.lines[at]),
+    );
     this.#centres = new Map();
     for (const group of [...groups.values()].sort((one, other) => other.length - one.length)) {
       const middle = (cells) => group.reduce((sum, at) => sum + cells[at], 0) / group.length + 0.5;

@@ -18,7 +18,8 @@ export function controlMap(painter, names, eligible) {
   const toggle = () => (selecting.ariaPressed = selecting.ariaPressed !== "true");
   const selecting = tool("region", "Select a region by dragging", toggle, { "aria-pressed": "false" });
   const selects = (event) => event.shiftKey || selecting.ariaPressed === "true";
-  const idsBetween = (...corners) => eligible(atlas.within(...corners.map(([x, y]) => camera.toMap(x, y)))).map((at) => atlas.ids[at]);
+  const idsBetween = (...corners) =>
+    eligible(atlas.within(...corners.map(([x, y]) => camera.toMap(x, y)))).map((at) => atlas.ids[at]);
 
   function hover(x, y) {
     const at = painter.imageAt(x, y);
@@ -26,7 +27,8 @@ export function controlMap(painter, names, eligible) {
     peek.hidden = at < 0;
     if (at < 0) return;
     const cluster = atlas.clusters[at];
-    if (peek.dataset.at !== `${at}`) fill(peek, photo(atlas.ids[at]), h("div.row.small", {}, dot(cluster), h("span.clip", {}, names.get(cluster))));
+    if (peek.dataset.at !== `${at}`)
+      fill(peek, photo(atlas.ids[at]), h("div.row.small", {}, dot(cluster), h("span.clip", {}, names.get(cluster))));
     peek.dataset.at = at;
     peek.style.left = `${x + 220 < canvas.clientWidth ? x + 18 : x - 208}px`;
     peek.style.top = `${y + 200 < canvas.clientHeight ? y + 18 : y - 190}px`;
@@ -40,7 +42,12 @@ export function controlMap(painter, names, eligible) {
 
   const region = {
     move([x0, y0], [x1, y1]) {
-      const box = { left: Math.min(x0, x1), top: Math.min(y0, y1), width: Math.abs(x1 - x0), height: Math.abs(y1 - y0) };
+      const box = {
+        left: Math.min(x0, x1),
+        top: Math.min(y0, y1),
+        width: Math.abs(x1 - x0),
+        height: Math.abs(y1 - y0),
+      };
       for (const [side, pixels] of Object.entries(box)) band.style[side] = `${pixels}px`;
       band.hidden = false;
     },

@@ -26,12 +26,18 @@ export class Painter {
     const colours = new Map([...new Set(atlas.clusters)].map((cluster) => [cluster, clusterColour(cluster)]));
     const paint = (positions) => atlas.paint(positions, (at) => colours.get(atlas.clusters[at]));
     this.#ground = atlas.ground ??= paint(atlas.ids.keys());
-    this.#lit = lit && { ground: paint(lit), levels: buildPyramid(atlas, lit), clusters: new Set(lit.map((at) => atlas.clusters[at])) };
+    this.#lit = lit && {
+      ground: paint(lit),
+      levels: buildPyramid(atlas, lit),
+      clusters: new Set(lit.map((at) => atlas.clusters[at])),
+    };
     tiles.onLoad = () => this.invalidate();
   }
 
   showSelected(positions) {
-    this.#selected = positions.length ? { ground: this.atlas.paint(positions, () => SELECTED), levels: buildPyramid(this.atlas, positions) } : null;
+    this.#selected = positions.length
+      ? { ground: this.atlas.paint(positions, () => SELECTED), levels: buildPyramid(this.atlas, positions) }
+      : null;
     this.invalidate();
   }
 
@@ -78,7 +84,10 @@ export class Painter {
   }
 
   #level() {
-    const smallest = Math.max(SMALLEST_TILE, Math.sqrt((this.canvas.clientWidth * this.canvas.clientHeight) / MOST_TILES));
+    const smallest = Math.max(
+      SMALLEST_TILE,
+      Math.sqrt((this.canvas.clientWidth * this.canvas.clientHeight) / MOST_TILES),
+    );
     const level = Math.ceil(Math.log2(smallest / this.camera.scale));
     return Math.min(Math.max(level, 0), this.atlas.levels.length - 1);
   }

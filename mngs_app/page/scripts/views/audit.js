@@ -35,18 +35,28 @@ function overview({ params: { labels }, ask }, { files, flagged, issues, notes, 
   const found = issues.filter(({ total }) => total);
   const clean = issues.filter(({ total }) => !total).map(({ issue }) => issueName(issue).toLowerCase());
   const tile = (one) =>
-    album(link("audit", { issue: one.issue, labels }), one.examples, [h("span.grow", {}, issueName(one.issue)), h("span.badge", {}, number(one.total))], sentence(one.meaning), progress(one));
-  const again = attempt(async () => (await ask("audit", { ...asked, refresh: true }), redraw()));
+    album(
+      link("audit", { issue: one.issue, labels }),
+      one.examples,
+      [h("span.grow", {}, issueName(one.issue)), h("span.badge", {}, number(one.total))],
+      sentence(one.meaning),
+      progress(one),
+    );
+  const again = attempt(() => ask("audit", { ...asked, refresh: true }).then(redraw));
   const passed = clean.map((name) => h("span.badge.keep", {}, name));
   return [
     heading(
       `${number(flagged)} of ${count(files, "file")} to look at`,
-      asked.duplicates ? "Open an issue to accept or dismiss its findings." : "Edited copies are still being looked for. The rest is ready.",
+      asked.duplicates
+        ? "Open an issue to accept or dismiss its findings."
+        : "Edited copies are still being looked for. The rest is ready.",
       labelColumns(labels),
       linkButton("search", "Oddest images", link("outliers")),
       button("undo", "Judge again", again, { title: "Take the labels that were marked since into account" }),
     ),
-    found.length ? h("div.list", {}, h("div.albums", {}, found.map(tile))) : empty("check", "No issues", "The audit found nothing to look at."),
+    found.length
+      ? h("div.list", {}, h("div.albums", {}, found.map(tile)))
+      : empty("check", "No issues", "The audit found nothing to look at."),
     clean.length > 0 && h("div.row", {}, h("span.faint", {}, "Not found"), passed),
     balance(Object.entries(classes), labels),
     h("p.faint", {}, notes.map(sentence).join(" ")),
@@ -55,41 +65,90 @@ function overview({ params: { labels }, ask }, { files, flagged, issues, notes, 
 
 function progress({ total, open }) {
   const words = `${number(total - open)} of ${number(total)} decided`;
-  return h("div.row.small.decided", {}, h("progress", { max: total, value: total - open, "aria-label": "Decided" }), h("span.faint.number", {}, words));
+  return h(
+    "div.row.small.decided",
+    {},
+    h("progress", { max: total, value: total - open, "aria-label": "Decided" }),
+    h("span.faint.number", {}, words),
+  );
 }
 
 function labelColumns(chosen = "") {
   const option = (value, words) => h("option", { value, selected: value === chosen }, words);
   const options = [option("", "Usual labels"), index.labels.map((name) => option(name, `Labels from ${name}`))];
-  return h("select.field", { "aria-label": "Labels", onchange: ({ target }) => change({ labels: target.value }, { stay: true }) }, options);
+  return h(
+    "select.field",
+    { "aria-label": "Labels", onchange: ({ target }) => change({ labels: target.value }, { stay: true }) },
+    options,
+  );
 }
 
 function balance(classes, labels) {
   const max = Math.max(...classes.map(([, size]) => size));
   const bar = ([name, size]) =>
-    h(labels ? "div.slider" : "a.slider", { href: !labels && link("search", { label: name }) }, h("span.clip", { title: name }, name), h("progress", { max, value: size, "aria-hidden": "true" }), h("span.number", {}, number(size)));
-  return classes.length > 1 && h("section.box.stack", {}, h("h2", {}, "The largest classes"), h("div.classes", {}, classes.map(bar)));
+    h(
+      labels ? "div.slider" : "a.slider",
+      { href: !labels && link("search", { label: name }) },
+      h("span.clip", { title: name }, name),
+      h("progress", { max, value: size, "aria-hidden": "true" }),
+      h("span.number", {}, number(size)),
+    );
+  return (
+    classes.length > 1 &&
+    h("section.box.stack", {}, h("h2", {}, "The largest classes"), h("div.classes", {}, classes.map(bar)))
+  );
 }
 
 async function findings(visit, { issues, asked }) {
-  const { params: { issue, undecided }, ask, signal } = visit;
-  const load = (offset, limit) => ask(`audit/${encodeURIComponent(issue)}`, { ...asked, open: undecided, offset, limit });
+  const {
+    params: { issue, undecided },
+    ask,
+    signal,
+  } = visit;
+  const load = (offset, limit) =>
+    ask(`audit/${encodeURIComponent(issue)}`, { ...asked, open: undecided, offset, limit });
   const { first, element } = await paged(visit, load, (item) => finding(item, issue, asked));
   const about = issues.find((one) => one.issue === issue);
   const openIds = () => matchingIds({ ...asked, issue }, signal);
-  const onSelected = (decide) => attempt(async () => {
-    const ids = (await openIds()).filter((id) => selection.has(id));
-    return ids.length ? decide(ids) : toast("None of the selected images has this issue open.");
-  });
+  const onSelected = (decide) =>
+    attempt(async () => {
+      const ids = (await openIds()).filter((id) => selection.has(id));
+      return ids.length ? decide(ids) : toast("None of the selected images has this issue open.");
+    });
   offer(
     signal,
-    issue === "wrong_label" && button("check", "Accept", onSelected((ids) => accept(ids, asked))),
-    button("close", "Dismiss", onSelected((ids) => dismiss(ids, issue))),
+    issue === "wrong_label" &&
+      button(
+        "check",
+        "Accept",
+        onSelected((ids) => accept(ids, asked)),
+      ),
+    button(
+      "close",
+      "Dismiss",
+      onSelected((ids) => dismiss(ids, issue)),
+    ),
   );
-  const chip = (one) => chipLink(linkWith({ issue: one.issue }), one === about, issueName(one.issue), " ", h("span.faint", {}, number(one.open)));
-  const controls = about.total > 0 && [progress(about), chipLink(linkWith({ undecided: undecided ? null : true }), undecided, "Undecided only"), selectAll(openIds)];
+  const chip = (one) =>
+    chipLink(
+      linkWith({ issue: one.issue }),
+      one === about,
+      issueName(one.issue),
+      " ",
+      h("span.faint", {}, number(one.open)),
+    );
+  const controls = about.total > 0 && [
+    progress(about),
+    chipLink(linkWith({ undecided: undecided ? null : true }), undecided, "Undecided only"),
+    selectAll(openIds),
+  ];
   return [
-    h("div.row.chips", {}, chipLink(link("audit", { labels: asked.labels }), false, icon("previous"), "All issues"), issues.filter((one) => one.total).map(chip)),
+    h(
+      "div.row.chips",
+      {},
+      chipLink(link("audit", { labels: asked.labels }), false, icon("previous"), "All issues"),
+      issues.filter((one) => one.total).map(chip),
+    ),
     heading(issueName(issue), `${sentence(about.meaning)} The worst come first.`, controls),
     first.total ? element : empty("check", "Nothing left to decide", "No file has this issue open."),
   ];
@@ -121,7 +180,8 @@ function finding(item, issue, asked) {
 /** Every image by its outlier score, also below the audit's threshold. */
 export async function outliers(visit) {
   const { column } = visit.params;
-  if (column) return queueMicrotask(() => go(link("audit", { issue: "wrong_label", labels: column }), { replace: true }));
+  if (column)
+    return queueMicrotask(() => go(link("audit", { issue: "wrong_label", labels: column }), { replace: true }));
   // The ranking is worked out again after any mark, which is too slow to follow each one.
   visit.onMarks = () => {};
   const { element } = await paged(visit, (offset, limit) => visit.ask("outliers", { offset, limit }), card);

@@ -17,26 +17,48 @@ const NAMED_BY = { label: "label", folder: "folder", keyword: "keyword", caption
 const levelParam = (level) => (level === index.level ? null : level);
 
 // Numbers mean something only under one fit of the model, so a link names that too.
-const linkTo = ({ cluster, level }, component) => link("clusters", { cluster, level: levelParam(level), component, fit: index.fit });
+const linkTo = ({ cluster, level }, component) =>
+  link("clusters", { cluster, level: levelParam(level), component, fit: index.fit });
 
 export const clusters = (visit) => (visit.params.cluster == null ? overview(visit) : oneCluster(visit));
 
 async function overview(visit) {
   const load = (offset, limit) => visit.ask("clusters", { level: visit.params.level, offset, limit });
-  const draw = (one) => album(linkTo(one), one.examples, [dot(one.cluster), h("span.clip", {}, clusterName(one))], count(one.size, "image"));
+  const draw = (one) =>
+    album(
+      linkTo(one),
+      one.examples,
+      [dot(one.cluster), h("span.clip", {}, clusterName(one))],
+      count(one.size, "image"),
+    );
   const { first, element } = await paged(visit, load, draw, { layout: "albums" });
   const level = (size, at) => chipLink(link("clusters", { level: levelParam(at) }), at === first.level, number(size));
-  const levels = index.levels.length > 1 && [h("span.faint", {}, "Coarse"), index.levels.map(level), h("span.faint", {}, "Fine")];
-  return [heading(count(first.total, "cluster"), "The groups that the collection falls into, each by typical images.", levels), element];
+  const levels = index.levels.length > 1 && [
+    h("span.faint", {}, "Coarse"),
+    index.levels.map(level),
+    h("span.faint", {}, "Fine"),
+  ];
+  return [
+    heading(
+      count(first.total, "cluster"),
+      "The groups that the collection falls into, each by typical images.",
+      levels,
+    ),
+    element,
+  ];
 }
 
 async function oneCluster(visit) {
   const { params, ask, signal } = visit;
   const { cluster, level, component, fit = index.fit } = params;
-  if (`${fit}` !== `${index.fit}`) return gone("The model has been fitted again since this link was made, and the clusters are new.");
-  const found = await ask(`clusters/${encodeURIComponent(cluster)}`, { level }).catch((error) => (error.status > 404 ? Promise.reject(error) : null));
+  if (`${fit}` !== `${index.fit}`)
+    return gone("The model has been fitted again since this link was made, and the clusters are new.");
+  const found = await ask(`clusters/${encodeURIComponent(cluster)}`, { level }).catch((error) =>
+    error.status > 404 ? Promise.reject(error) : null,
+  );
   if (!found) return gone(`This version has no cluster ${cluster}.`);
-  if (component != null && !found.components.some((one) => `${one.component}` === component)) return gone(`Cluster ${cluster} has no component ${component}.`);
+  if (component != null && !found.components.some((one) => `${one.component}` === component))
+    return gone(`Cluster ${cluster} has no component ${component}.`);
   const asked = { cluster, level, component };
   const finer = found.level != null && found.level + 1 < index.levels.length;
   const [{ first, element }, parent, children] = await Promise.all([
@@ -51,7 +73,10 @@ async function oneCluster(visit) {
     linkButton("map", "On the map", link("map", { cluster, level })),
     level == null && linkButton("search", "Search in it", link("search", { cluster })),
   );
-  const [above, words] = parent?.size > found.size ? [linkTo(parent), `Part of ${clusterName(parent)}`] : [link("clusters", { level }), "All clusters"];
+  const [above, words] =
+    parent?.size > found.size
+      ? [linkTo(parent), `Part of ${clusterName(parent)}`]
+      : [link("clusters", { level }), "All clusters"];
   const up = chipLink(above, false, icon("previous"), h("span.clip", {}, words));
   return [title, h("div.row.chips", {}, up, parts(found, children?.results ?? [], component)), element];
 }
@@ -64,10 +89,22 @@ function naming({ named_by, matching }) {
 /** The clusters of the next level, or where that does not divide it, the components. */
 function parts(cluster, children, chosen) {
   const chip = (href, current, id, name, size) =>
-    chipLink(href, current, h("img", { src: thumbnailUrl(id), alt: "", loading: "lazy" }), name, " ", h("span.faint", {}, number(size)));
-  if (children.length > 1 && chosen == null) return children.map((one) => chip(linkTo(one), false, one.examples[0], clusterName(one), one.size));
-  const one = ({ component, size, example }) => chip(linkTo(cluster, component), `${component}` === chosen, example, `Component ${component}`, size);
-  return cluster.components.length > 1 && [chipLink(linkTo(cluster), chosen == null, "All"), cluster.components.map(one)];
+    chipLink(
+      href,
+      current,
+      h("img", { src: thumbnailUrl(id), alt: "", loading: "lazy" }),
+      name,
+      " ",
+      h("span.faint", {}, number(size)),
+    );
+  if (children.length > 1 && chosen == null)
+    return children.map((one) => chip(linkTo(one), false, one.examples[0], clusterName(one), one.size));
+  const one = ({ component, size, example }) =>
+    chip(linkTo(cluster, component), `${component}` === chosen, example, `Component ${component}`, size);
+  return (
+    cluster.components.length > 1 && [chipLink(linkTo(cluster), chosen == null, "All"), cluster.components.map(one)]
+  );
 }
 
-const gone = (reason) => empty("clusters", "That group is gone", reason, h("a.button", { href: link("clusters") }, "See the clusters"));
+const gone = (reason) =>
+  empty("clusters", "That group is gone", reason, h("a.button", { href: link("clusters") }, "See the clusters"));

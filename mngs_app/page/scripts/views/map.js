@@ -1,6 +1,6 @@
 // The map, on which the filters highlight what passes them.
 import { getAll } from "../api.js";
-import { chipLink, h } from "../dom.js";
+import { h } from "../dom.js";
 import { on } from "../events.js";
 import { clusterName, count, number } from "../format.js";
 import { Atlas } from "../map/atlas.js";
@@ -9,7 +9,7 @@ import { controlMap } from "../map/controls.js";
 import { Painter } from "../map/painter.js";
 import { Tiles } from "../map/tiles.js";
 import { filtersOf, isFiltered } from "../query.js";
-import { change, currentRoute, linkWith } from "../route.js";
+import { change, currentRoute } from "../route.js";
 import { selectAll } from "../selection-bar.js";
 import { selection } from "../selection.js";
 import { index } from "../served.js";
@@ -36,15 +36,22 @@ export async function map(visit) {
   const [lit, marked] = [matching ? atlas.find(matching) : null, atlas.ids.indexOf(params.id)];
   const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": "Map of the collection" });
   const camera = new Camera(canvas, atlas, moved);
-  const painter = new Painter(canvas, atlas, camera, tiles, { lit, marked, names: params.show === "clusters" && names });
-  const { inSight, overlays } = controlMap(painter, names, (positions) => positions.filter((at) => !matching || matching.has(found.ids[at])));
+  const painter = new Painter(canvas, atlas, camera, tiles, {
+    lit,
+    marked,
+    names: params.show === "clusters" && names,
+  });
+  const { inSight, overlays } = controlMap(painter, names, (positions) =>
+    positions.filter((at) => !matching || matching.has(found.ids[at])),
+  );
   let settling;
   let placed = false;
 
   function moved() {
     painter.invalidate();
     clearTimeout(settling);
-    const note = () => signal.aborted || change({ at: describe(camera, found), open: currentRoute().params.open }, { replace: true });
+    const note = () =>
+      signal.aborted || change({ at: describe(camera, found), open: currentRoute().params.open }, { replace: true });
     if (placed) settling = setTimeout(note, SETTLE_MS);
   }
 
@@ -63,6 +70,7 @@ export async function map(visit) {
   signal.addEventListener("abort", () => watcher.disconnect());
   const showSelected = () => painter.showSelected(found.find(selection));
   on("selection", showSelected, signal);
+  on("route", ({ detail }) => detail.browsed && moveTo(currentRoute().params.at, camera, found), signal);
   showSelected();
   if (!matching) visit.onMarks = () => {};
   const all = matching ? selectAll(() => matching, "Select them") : inSight;
@@ -72,7 +80,9 @@ export async function map(visit) {
 // The address names an image, not a cell, so it shows the same subject after the map is laid out anew.
 function describe({ x, y, scale }, atlas) {
   const at = atlas.nearest(x, y);
-  return [atlas.ids[at], ...[x - atlas.columns[at], y - atlas.lines[at], scale].map((value) => value.toFixed(2))].join("_");
+  return [atlas.ids[at], ...[x - atlas.columns[at], y - atlas.lines[at], scale].map((value) => value.toFixed(2))].join(
+    "_",
+  );
 }
 
 /** Whether the text named a place on this map. */
@@ -87,14 +97,24 @@ function moveTo(text, camera, { ids, columns, lines }) {
 }
 
 function legend({ show }, matching, all) {
-  const mode = (value, words) => {
-    const chip = chipLink(linkWith({ show: value }), value == show, words);
-    // The camera has moved since the link was made.
-    chip.addEventListener("click", (event) => (event.preventDefault(), change({ show: value }, { stay: true })));
-    return chip;
-  };
+  const mode = (value, words) =>
+    h(
+      "button.chip",
+      { "aria-current": `${value == show}`, onclick: () => change({ show: value }, { stay: true }) },
+      words,
+    );
   const { ids, total } = atlas;
-  const whole = ids.length < total ? `a sample of ${number(ids.length)} of ${count(total, "image")}` : count(total, "image");
-  const words = matching ? `${number(matching.size)} of ${count(total, "image")} highlighted` : `Alike ones lie close: ${whole}`;
-  return h("div.box.row.modes", {}, mode(null, "Images"), mode("clusters", "Clusters"), h("span.faint.small", {}, words), all);
+  const whole =
+    ids.length < total ? `a sample of ${number(ids.length)} of ${count(total, "image")}` : count(total, "image");
+  const words = matching
+    ? `${number(matching.size)} of ${count(total, "image")} highlighted`
+    : `Alike ones lie close: ${whole}`;
+  return h(
+    "div.box.row.modes",
+    {},
+    mode(null, "Images"),
+    mode("clusters", "Clusters"),
+    h("span.faint.small", {}, words),
+    all,
+  );
 }

@@ -28,7 +28,15 @@ async function listed(visit) {
   if (!first.total) return [others, nothing(first, suggested?.problem)];
   const title = count(first.total, isFiltered(params) ? "matching image" : "image");
   const remark = [twins(first), "Open one, or drop an image here, to find those like it."].filter(Boolean).join(" ");
-  return [heading(title, remark, selectAll(() => matchingIds(filters, signal))), others, element];
+  return [
+    heading(
+      title,
+      remark,
+      selectAll(() => matchingIds(filters, signal)),
+    ),
+    others,
+    element,
+  ];
 }
 
 const twins = ({ total, files }) => files > total && `In ${count(files, "file")}: identical ones are shown once.`;
@@ -36,8 +44,16 @@ const twins = ({ total, files }) => files > total && `In ${count(files, "file")}
 /** Other ways to take what was typed. */
 function alternatives(q, { picks }) {
   const pick = ({ field, value, count: files }) =>
-    chipLink(linkWith({ q: null, [field]: value }), false, h("span.clip", {}, `${capital(field)}: ${value}`), files != null && h("span.faint", {}, number(files)));
-  const chips = [index.text && chipLink(linkWith({ q: null, text: q }), false, icon("search"), `Images that show “${q}”`), ...picks.map(pick)];
+    chipLink(
+      linkWith({ q: null, [field]: value }),
+      false,
+      h("span.clip", {}, `${capital(field)}: ${value}`),
+      files != null && h("span.faint", {}, number(files)),
+    );
+  const chips = [
+    index.text && chipLink(linkWith({ q: null, text: q }), false, icon("search"), `Images that show “${q}”`),
+    ...picks.map(pick),
+  ];
   return chips.some(Boolean) && h("div.row.chips", {}, chips);
 }
 
@@ -46,14 +62,24 @@ async function ranked(visit) {
   const { id, upload, text, like, unlike, weights, ranking, min_score, collapse } = params;
   const { q, where } = filtersOf(params);
   const asked = { id, upload, text, like, unlike, weights, ranking, min_score, collapse, q, where };
-  const own = upload && (await ask(`uploads/${encodeURIComponent(upload)}`).catch((error) => (error.status === 404 ? null : Promise.reject(error))));
-  const top = (remark, ...controls) => h("div.asking", {}, examples(params, own), heading("Most alike", remark, controls));
+  const own =
+    upload &&
+    (await ask(`uploads/${encodeURIComponent(upload)}`).catch((error) =>
+      error.status === 404 ? null : Promise.reject(error),
+    ));
+  const top = (remark, ...controls) =>
+    h("div.asking", {}, examples(params, own), heading("Most alike", remark, controls));
   if (upload && !own) {
     const again = button("upload", "Choose the image", chooseFile);
-    return [top(), empty("upload", "The server no longer has your image", "Drop it here again. The examples stay.", again)];
+    return [
+      top(),
+      empty("upload", "The server no longer has your image", "Drop it here again. The examples stay.", again),
+    ];
   }
   try {
-    const list = await paged(visit, (offset, k) => ask("search", { ...asked, offset, k, marks: true }), card, { ending });
+    const list = await paged(visit, (offset, k) => ask("search", { ...asked, offset, k, marks: true }), card, {
+      ending,
+    });
     if (!list.first.results.length) return [top(), nothing(list.first)];
     // With no filter, every image is a hit.
     const all = isFiltered(params)
@@ -66,14 +92,26 @@ async function ranked(visit) {
 }
 
 function ending({ truncated }) {
-  return truncated ? "These are the best hits that a search gives. Add a filter to reach others." : "That is every hit.";
+  return truncated
+    ? "These are the best hits that a search gives. Add a filter to reach others."
+    : "That is every hit.";
 }
 
 function examples(params, own) {
   const example = (image, tone, changes) =>
-    h(`div.example.${tone}`, {}, image, tone !== "query" && icon(tone === "like" ? "plus" : "minus"), tool("close", tone === "query" ? "Remove the query" : "Remove the example", () => change(changes, { stay: true })));
+    h(
+      `div.example.${tone}`,
+      {},
+      image,
+      tone !== "query" && icon(tone === "like" ? "plus" : "minus"),
+      tool("close", tone === "query" ? "Remove the query" : "Remove the example", () =>
+        change(changes, { stay: true }),
+      ),
+    );
   const some = (list, alt) => [
-    params[list].slice(-EXAMPLES_SHOWN).map((id) => example(photo(id, alt), list, { [list]: params[list].filter((other) => other !== id) })),
+    params[list]
+      .slice(-EXAMPLES_SHOWN)
+      .map((id) => example(photo(id, alt), list, { [list]: params[list].filter((other) => other !== id) })),
     params[list].length > EXAMPLES_SHOWN && h("span.badge", {}, `and ${params[list].length - EXAMPLES_SHOWN} more`),
   ];
   return h(

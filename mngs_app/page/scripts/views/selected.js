@@ -8,7 +8,8 @@ import { empty } from "../states.js";
 
 export async function selected(visit) {
   const ids = [...selection];
-  if (!ids.length) return empty("select", "Nothing is selected", "Tick images in any view, or drag across the map with Shift.");
+  if (!ids.length)
+    return empty("select", "Nothing is selected", "Tick images in any view, or drag across the map with Shift.");
   async function load(offset, limit) {
     const end = offset + limit;
     const { results } = await visit.ask("images", { id: ids.slice(offset, end), limit });
