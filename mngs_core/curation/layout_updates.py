@@ -67,7 +67,7 @@ def _place(index: Searcher, grid: GridLayout, is_new: np.ndarray) -> None:
     cell_of[grid.rows[~is_new]] = old_cells
     mapped = ivf.select(cell_of[:, 0] >= 0)
     points = read_codes(index.collection, grid.rows[is_new])
-    nearest = [ivf.candidates(point, mapped, _SCANNED, 1)[0] for point in points]
+    nearest = ivf.search(points, mapped, _SCANNED, 1)[:, 0]
     taken = np.zeros((grid.width, grid.height), bool)
     taken[*old_cells.T] = True
     cells = cell_of[nearest]

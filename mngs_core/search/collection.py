@@ -115,16 +115,16 @@ class Collection:
 
     def files_of(self, row: int) -> np.ndarray:
         """Return the positions of a content's files, by path."""
-        order, starts = self._files_by_row
+        order, starts = self.files_by_row
         return order[starts[row] : starts[row + 1]]
 
     def path_of(self, file: int) -> str:
-        ends, data = self._address_bytes
+        ends, data = self.address_bytes
         return str(data[ends[file] : ends[file + 1]], *_FILE_NAMES)
 
     def paths_of(self, rows: np.ndarray, mask: np.ndarray | None = None) -> list[list[str]]:
         """Return the paths of each content's files, of those that the mask flags."""
-        order, starts = (values.data for values in self._files_by_row)
+        order, starts = (values.data for values in self.files_by_row)
         groups = (order[starts[row] : starts[row + 1]] for row in rows.tolist())
         return [[self.path_of(f) for f in files if mask is None or mask[f]] for files in groups]
 
@@ -148,14 +148,15 @@ class Collection:
         return row
 
     @cached_property
-    def _files_by_row(self) -> tuple[np.ndarray, np.ndarray]:
+    def files_by_row(self) -> tuple[np.ndarray, np.ndarray]:
+        """The files in the order of their rows, and where each row's start among those."""
         # Sorting one integer is several times quicker than a stable sort by row.
         keys = (self.rows_of_files.astype(np.int64) << 32) | np.arange(len(self.rows_of_files))
         return np.sort(keys) & 0xFFFFFFFF, np.concatenate([[0], np.cumsum(self.file_counts)])
 
     @cached_property
-    def _address_bytes(self) -> tuple[memoryview, memoryview]:
-        """Arrow's own buffers: a scalar for each path would cost a search a tenth of its time."""
+    def address_bytes(self) -> tuple[memoryview, memoryview]:
+        """Where each of `addresses` starts, and their bytes. Arrow's scalars are slow to make."""
         _, ends, data = self.addresses.buffers()
         return memoryview(ends).cast("B").cast("q")[self.addresses.offset :], memoryview(data)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,12 +30,14 @@ class TextEmbedding:
     offset: float = 0.0
 
 
-@dataclass(frozen=True, eq=False)
-class QueryVector:
-    """A query as the kernels take it. Its arrays are writable, or Numba would compile again."""
+class QueryVector(NamedTuple):
+    """Queries as the kernels take them. They differ only in `values`, and are usually one.
+
+    The arrays are writable, or Numba would compile again.
+    """
 
     values: np.ndarray
-    """The example images, (n, n_features); the positive ones come first."""
+    """The example images, (n_queries, n, n_features); the positive ones come first."""
     shares: np.ndarray
     """Each one's part in the score, (n,); below 0 for a negative one."""
     weights: np.ndarray
@@ -43,7 +46,7 @@ class QueryVector:
 
     @property
     def single(self) -> bool:
-        return len(self.values) == 1 and self.text is None
+        return len(self.shares) == 1 and self.text is None
 
 
 def make_query_vector(
@@ -56,7 +59,7 @@ def make_query_vector(
 ) -> QueryVector:
     """Combine examples. Text counts as a positive one, and beside images it needs a `sample`."""
     if len(like) == 1 and not (unlike or text):
-        return QueryVector(_values(like[0])[None], _WHOLE, _usable(weights, like[0])[None].copy())
+        return make_batch(fusion, weights, like)
     positives = len(like) + (text is not None)
     shares = [1 / positives] * len(like) + [-UNLIKE_SHARE / max(len(unlike), 1)] * len(unlike)
     examples = [*like, *unlike]
@@ -65,19 +68,26 @@ def make_query_vector(
         factor = TEXT_DEVIATION / max(float(cosines.std()), 1e-3) / positives
         text = TextEmbedding(text.view, text.vector, factor, -factor * float(cosines.mean()))
     return QueryVector(
-        np.array([_values(one) for one in examples], np.float32).reshape(-1, len(fusion.mean)),
+        _values(examples, (1, len(examples), len(fusion.mean))),
         np.array(shares, np.float32),
         np.array([_usable(weights, one) for one in examples], np.float32).reshape(-1, len(weights)),
         text,
     )
 
 
-def _values(features: Features) -> np.ndarray:
+def make_batch(fusion: Fusion, weights: np.ndarray, queries: Sequence[Features]) -> QueryVector:
+    """Return queries of one example each, which all hold the same views."""
+    values = _values(queries, (len(queries), 1, len(fusion.mean)))
+    return QueryVector(values, _WHOLE, _usable(weights, queries[0])[None].copy())
+
+
+def _values(examples: Sequence[Features], shape: tuple[int, int, int]) -> np.ndarray:
     """Check and copy the values: users can make `Features`, and kernels check no bounds."""
-    values = np.array(features.values, np.float32)
-    if values.shape != (sum([view.width for view in features.views]),):
-        raise UsageError("these features are not as long as their views")
-    if not math.isfinite(values @ values):
+    for one in examples:
+        if np.shape(one.values) != shape[2:]:
+            raise UsageError("these features are not as long as their views")
+    values = np.array([one.values for one in examples], np.float32).reshape(shape)
+    if not math.isfinite(np.vdot(values, values)):
         raise UsageError("features must be finite numbers")
     return values
 

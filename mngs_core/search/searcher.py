@@ -1,10 +1,10 @@
 """Search one published version. `mngs_core.index.Index` adds curation to it."""
 
+import itertools
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Self
@@ -14,17 +14,19 @@ import numpy as np
 from mngs_core.errors import UsageError
 from mngs_core.models.mngs.weights import reweigh
 from mngs_core.search.collection import Collection
-from mngs_core.search.gallery import Gallery, Row, Tile
+from mngs_core.search.gallery import Gallery
+from mngs_core.search.hits import Hit, gallery_rows
 from mngs_core.search.query import Decoder, Features, Query, describe, describe_text
 from mngs_core.search.query_vector import (
     MAX_EXAMPLES,
     QueryVector,
     TextEmbedding,
+    make_batch,
     make_query_vector,
 )
 from mngs_core.settings import Settings, parse_weights
 from mngs_core.store.manifest import Manifest
-from mngs_core.store.storage import locate_index, open_storage
+from mngs_core.store.storage import open_storage
 from mngs_core.store.storage.base import Location, Storage
 from mngs_core.store.versions import read_version
 
@@ -41,18 +43,9 @@ ONE_EXAMPLE_RANKINGS = ("cluster", "paper")
 SCORE_ROUNDING = 1e-6
 # Two decodings of one image, whole and at a reduced scale, score at least this.
 SAME_IMAGE_SCORE = 0.97
-
-
-@dataclass(frozen=True)
-class Hit:
-    path: str
-    id: str
-    score: float
-    """1 for the same image; about 0 for two that have nothing in common."""
-    cluster: int
-    view_scores: dict[str, float]
-    other_paths: tuple[str, ...]
-    """Further files with the same bytes."""
+# So many spread Python's time for a call of the kernels, and still share the work out evenly.
+HITS_PER_BATCH = 500
+_BATCH_OPTIONS = {"ranking", "where", "mask", "min_score"}
 
 
 class Searcher(ABC):
@@ -150,12 +143,13 @@ class Searcher(ABC):
         query_vector = self._query_vector(shares, like, unlike, text)
         if ranking in ONE_EXAMPLE_RANKINGS and not query_vector.single:
             raise UsageError(f"the {ranking} ranking takes one example image and nothing else")
-        own = self._row(like[0]) if query_vector.single else None
+        own = self._own_rows(like) if query_vector.single else np.full(1, -1, np.int32)
         refused = {self._same_image(one) for one in unlike} - {None}
-        count, floor = int(k) + len(refused), -math.inf if min_score is None else min_score
+        count, asked = int(k) + len(refused), [like[0].path if like else None]
         while True:
             ranked = self.ranker.rank(ranking, query_vector, passing.row_filter, count, own, exact)
-            hits = self._hits(ranked, floor, refused, passing.files, like[0].path if like else None)
+            hits = _at_least(self.ranker.hits.make(ranked, passing.files, asked)[0], min_score)
+            hits = [hit for hit in hits if hit.id not in refused] if refused else hits
             if not collapse:
                 break
             exhausted = count >= passing.row_filter.count or len(hits) + len(refused) < count
@@ -164,7 +158,7 @@ class Searcher(ABC):
             if len(hits) > k or exhausted:
                 break
             count = 2 * count + 4
-        return Gallery(hits[:k], _hit_rows, self.thumbnail)
+        return Gallery(hits[:k], gallery_rows, self.thumbnail)
 
     def rank(
         self,
@@ -179,20 +173,33 @@ class Searcher(ABC):
         _check_numbers(k, None)
         features, row_filter = self.describe(query), self._filters.apply(None, mask).row_filter
         query_vector = self._query_vector(self.ranker.fusion.weights, [features], [], None)
-        own = self._row(features)
-        return self.ranker.rank(
-            self._ranking(ranking), query_vector, row_filter, int(k), own, exact
-        )
+        name, own = self._ranking(ranking), self._own_rows([features])
+        ranked = self.ranker.rank(name, query_vector, row_filter, int(k), own, exact)
+        return ranked._replace(rows=ranked.rows[0], table=ranked.table[0])
 
     def search_by_id(self, id: str, k: int = 10, **options: Any) -> list[Hit]:
         """Search for an indexed image. Nothing is decoded, and its source may be offline."""
         return self.search(self.describe_id(id), k, **options)
 
-    def search_many(self, queries: Iterable[Query], k: int = 10, **options: Any) -> list[list[Hit]]:
-        """Search for each query, in order and with the same options."""
+    def search_many(
+        self, queries: Iterable[Query], k: int = 10, *, threads: int | None = None, **options: Any
+    ) -> list[list[Hit]]:
+        """Search for each query, in order and with the same options, by default on all cores."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        _check_numbers(k, options.get("min_score"))
+        if threads is not None and not (isinstance(threads, Integral) and threads > 0):
+            raise UsageError(f"threads must be a whole number of 1 or more, not {threads!r}")
         for name in ("like", "unlike"):
-            options[name] = self._examples(_listed(options.get(name, ())))
-        return [self.search(query, k, **options) for query in _listed(queries)]
+            if examples := _listed(options.pop(name, ())):
+                options[name] = self._examples(examples)
+        queries, threads = _listed(queries), threads or os.process_cpu_count() or 1
+        size = max(min(math.ceil(len(queries) / threads), HITS_PER_BATCH // k), 1)
+        batches = itertools.batched(queries, size, strict=False)
+        self.ranker  # noqa: B018 (made once, before the threads ask for it)
+        with ThreadPoolExecutor(threads) as pool:
+            found = pool.map(lambda batch: self._search_batch(batch, k, options), batches)
+            return [hits for batch in found for hits in batch]
 
     def matches(self, where: str) -> np.ndarray:
         """Return whether each of `paths()` passes a filter."""
@@ -241,6 +248,32 @@ class Searcher(ABC):
             self.collection, self.ranker.ivf, self.ranker.everything, self._issue_finder
         )
 
+    def _search_batch(
+        self, queries: Iterable[Query], k: int, options: dict[str, Any]
+    ) -> list[list[Hit]]:
+        """Answer queries in one call of each kernel, or one by one if their options need that."""
+        examples = [None if query is None else self.describe(query) for query in queries]
+        whole = [one for one in examples if one and not one.only]
+        ranking = self._ranking(options.get("ranking"))
+        if (
+            len(whole) < len(examples)
+            or options.keys() - _BATCH_OPTIONS
+            or ranking in ONE_EXAMPLE_RANKINGS
+        ):
+            return [self.search(one, k, **options) for one in examples]
+        ranker, passing = (
+            self.ranker,
+            self._filters.apply(options.get("where"), options.get("mask")),
+        )
+        batch = make_batch(ranker.fusion, ranker.fusion.weights, whole)
+        ranked = ranker.rank(
+            ranking, batch, passing.row_filter, int(k), self._own_rows(whole), False
+        )
+        return [
+            Gallery(_at_least(hits, options.get("min_score")), gallery_rows, self.thumbnail)
+            for hits in ranker.hits.make(ranked, passing.files, [one.path for one in whole])
+        ]
+
     def _ranking(self, name: str | None) -> str:
         if name and name not in RANKINGS:
             raise UsageError(f"unknown ranking {name!r}; choose from {', '.join(RANKINGS)}")
@@ -258,15 +291,19 @@ class Searcher(ABC):
             raise UsageError(f"a search takes at most {MAX_EXAMPLES} examples of each kind")
         return [self.describe(query) for query in queries]
 
-    def _row(self, features: Features) -> int | None:
-        return self.collection.find_row(features.id) if features.id else None
+    def _own_rows(self, examples: list[Features]) -> np.ndarray:
+        """Return the row of the content with each example's bytes, or -1."""
+        rows = [self.collection.find_row(one.id) if one.id else None for one in examples]
+        return np.array([-1 if row is None else row for row in rows], np.int32)
 
-    def _same_image(self, features: Features) -> int | None:
-        """Return the row of an example, even if it was given as pixels or saved again."""
-        if (row := self._row(features)) is not None:
-            return row
-        best = self.rank(features, 1, ranking="fused")
-        return int(best.rows[0]) if len(best.rows) and best.scores[0] >= SAME_IMAGE_SCORE else None
+    def _same_image(self, features: Features) -> str | None:
+        """Return the id of an example, even if it was given as pixels or saved again."""
+        if (row := self._own_rows([features])[0]) < 0:
+            best = self.rank(features, 1, ranking="fused")
+            if not (len(best.rows) and best.scores[0] >= SAME_IMAGE_SCORE):
+                return None
+            row = best.rows[0]
+        return self.collection.id_of(row)
 
     def _stored(self, id: str) -> np.ndarray | None:
         row = self.collection.find_row(id)
@@ -288,31 +325,9 @@ class Searcher(ABC):
         embedding = TextEmbedding(self.views.index(view), described[view])
         return make_query_vector(self.ranker.fusion, weights, like, unlike, embedding, sample)
 
-    def _hits(
-        self,
-        ranked: Ranked,
-        floor: float,
-        refused: Container[int | None],
-        mask: np.ndarray | None,
-        asked: str | None,
-    ) -> list[Hit]:
-        collection, rows, hits = self.collection, ranked.rows, []
-        ids, clusters = collection.ids[rows].tobytes().hex(), collection.clusters[rows].tolist()
-        columns = rows.tolist(), ranked.table.tolist(), clusters, collection.paths_of(rows, mask)
-        for at, (row, scores, cluster, paths) in enumerate(zip(*columns, strict=True)):
-            if scores[0] < floor - SCORE_ROUNDING or row in refused:
-                continue
-            if len(paths) > 1:
-                first = asked and locate_index(asked)
-                paths.sort(key=lambda path: (path != first, path))
-            id = ids[32 * at : 32 * at + 32]
-            by_view = dict(zip(self.views, scores[1:], strict=True))
-            hits.append(Hit(paths[0], id, scores[0], cluster, by_view, tuple(paths[1:])))
-        return hits
 
-
-def _hit_rows(hits: list[Hit]) -> list[Row]:
-    return [("", [Tile(hit.id, hit.path, f"{hit.score:.3f}") for hit in hits])] if hits else []
+def _at_least(hits: list[Hit], score: float | None) -> list[Hit]:
+    return hits if score is None else [hit for hit in hits if hit.score >= score - SCORE_ROUNDING]
 
 
 def _listed(queries: Any) -> list[Query]:

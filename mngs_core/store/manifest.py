@@ -91,6 +91,8 @@ class Effort(Record):
     """PCA codes that are compared with the query."""
     scored: int
     """Candidates scored exactly, for ten hits."""
+    scanned_with_graph: int | None = None
+    """The codes that are enough if the candidates' neighbours are compared too, where that pays."""
 
 
 class Tuning(Record):

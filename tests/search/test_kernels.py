@@ -25,11 +25,11 @@ def stored():
 
 def test_rows_of_every_packing_are_scored_in_place(stored):
     _, addresses, features, fusion = stored
-    found = np.zeros((40, 5), np.float32)
-    query = features[:1], np.ones(1, np.float32), fusion.weights[None]
-    model = fusion.bounds, fusion.mean, fusion.constants, np.empty((1, 4))
-    kernels.score_rows(addresses, PACKING.table, *query, *model, found)
-    assert found[:, 0] == pytest.approx(fusion.scores(features[:1], features)[0], abs=1e-5)
+    found, rows = np.zeros((2, 40, 5), np.float32), np.int32([range(40)] * 2)
+    queries = features[:2, None], np.ones(1, np.float32), fusion.weights[None]
+    model = PACKING.table, fusion.bounds, fusion.mean, fusion.constants
+    assert kernels.score_rows(rows, addresses, *queries, *model, found)
+    assert found[..., 0] == pytest.approx(fusion.scores(features[:2], features), abs=1e-5)
 
 
 def test_distances_are_summed_over_the_views(stored):

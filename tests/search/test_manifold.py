@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from mngs_core import Index, build_index
-from mngs_core.search.ann import knn_graph, quantizer
+from mngs_core.search.ann import ivf, knn_graph, quantizer
 from mngs_core.search.ranking import diffusion, manifold
 from mngs_core.store.manifest import Effort
 from tests.photos import photo_bytes, write_photos
@@ -43,19 +43,19 @@ def neighbour_ids(index):
 @pytest.mark.parametrize(("inside", "everywhere"), [(200, 200), (150, 400), (1, 30), (5, 13)])
 def test_diffusion_solves_its_equation(inside, everywhere):
     rng = np.random.default_rng(inside)
-    # Keys that differ only in their high bits all want the same slot of the hash table.
     keys = rng.permutation(everywhere).astype(np.uint32) << rng.choice([0, 20]).astype(np.uint32)
     points = rng.normal(size=(everywhere, 4))
     order = np.square(points[:inside, None] - points).sum(axis=2).argsort(axis=1)
-    neighbours, seeds = keys[order[:, 1:13]], np.zeros(inside, np.float32)
+    neighbours, seeds = keys[order[:, 1:13].copy()], np.zeros(inside, np.float32)
     neighbours[0, -1], seeds[:3] = keys[0], 1
-    found = diffusion.diffuse(keys[:inside], np.ascontiguousarray(neighbours), seeds, steps=200)
+    ids, layout = keys.astype(np.uint64)[:, None], np.array([[0, neighbours.ctypes.data]])
+    found = diffusion.diffuse(np.arange(inside, dtype=np.int32), ids, layout, seeds, 200)
     expected = dense_diffusion(keys[:inside], neighbours, seeds)
     assert found == pytest.approx(expected, abs=1e-3 * expected.max())
 
 
 def test_the_ranking_follows_its_formula(index, monkeypatch):
-    monkeypatch.setattr(manifold, "diffuse", lambda *given: diffusion.diffuse(*given, steps=200))
+    monkeypatch.setattr(manifold, "STEPS", 200)
     query, rows = index.describe(photo_bytes(999, 1)), np.arange(len(index))
     fused = index.ranker.fusion.scores(query.values[None], index.collection.features(rows))[0]
     best, seeds = np.argsort(-fused)[:10], np.zeros(len(rows))
@@ -83,6 +83,7 @@ def test_the_graph_holds_the_nearest_contents(index):
 def test_a_longer_answer_starts_with_the_shorter(index, monkeypatch, where):
     # So little effort and so small a region that shortlists do miss something.
     monkeypatch.setattr(manifold, "REGION", 20)
+    monkeypatch.setattr(manifold, "FIRST_REGION", 14)
     tuning = index.manifest.tuning.model_copy(update={"effort": Effort(scanned=1, scored=10)})
     hasty = Index(index.collection.storage, index.manifest.model_copy(update={"tuning": tuning}))
     for seed in range(900, 904):
@@ -163,7 +164,7 @@ def test_diffusion_beats_the_fused_ranking_on_corel(corel, tmp_path, monkeypatch
     from mngs_core.evaluation.retrieval import evaluate
 
     monkeypatch.setattr(quantizer, "LISTS_FROM", lists_from)
-    monkeypatch.setattr(knn_graph, "SCANNED", 200)
+    monkeypatch.setattr(ivf, "SCANNED_FOR_GRAPH", 200)
     monkeypatch.setattr("mngs_core.pipeline.execution.executor.WORTH_A_CLUSTER_S", np.inf)
     build_index(corel, tmp_path / "index")
     found = evaluate(Index.open(tmp_path / "index"), rankings=["manifold", "fused"], sample=500)

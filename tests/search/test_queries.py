@@ -177,7 +177,7 @@ def test_words_rank_by_their_cosine(tiny, small_index, tmp_path, mngs):  # noqa:
     point = 1000 * index.ranker.ivf.project_direction(
         1, describe_text("a red bus", index.manifest)[index.views[1]]
     )
-    shortlisted = index.ranker.ivf.candidates(point, index.ranker.everything, 120, 30)
+    shortlisted = index.ranker.ivf.search(point[None], index.ranker.everything, 120, 30)
     assert np.isin(np.argsort(-cosines)[:10], shortlisted).mean() >= 0.9
 
 

@@ -63,11 +63,9 @@ def encode(run: Modelled, executor: Executor) -> Encoded:
         "encode", run.workspace, _find_live_rows, [job], unit=None
     )
     answers = [one.answers for one in encoded]
-    return Encoded(
-        **vars(run),
-        parts=link_parts(run, executor, parts, live_rows),
-        tuning=calibration.tune(run, executor, parts, live_rows, answers),
-    )
+    parts = link_parts(run, executor, parts, live_rows)
+    tuning = calibration.tune(run, executor, parts, live_rows, answers)
+    return Encoded(**vars(run), parts=parts, tuning=tuning)
 
 
 def _find_live_rows(workspace: Workspace, parts: tuple[Part, ...], tables: Bundle) -> Bundle:

@@ -21,6 +21,8 @@ MIN_SCANNED = 4096
 SCORED = np.array([32, 40, 48, 56, 64, 80, 96, 128, 192, 256, 384, 512, 1024])
 # Scoring one candidate takes as long as scanning this many int8 codes.
 SCANS_PER_SCORE = 150
+# And comparing a candidate's neighbours in the graph, as long as this many.
+SCANS_PER_EXPANSION = 100
 TIE = 1e-5
 
 
@@ -61,17 +63,19 @@ def _tune(
     earlier: Tuning | None,
 ) -> Tuning:
     storage = workspace.storage
-    keys, live = live_rows.array(storage, "ids")[:, 0], live_rows.array(storage, "live")
-    answers = _merge_answers(storage, fresh, earlier, keys[live])
-    validation = _Validation(storage, model, parts, live, keys, answers)
+    ids, live = live_rows.array(storage, "ids"), live_rows.array(storage, "live")
+    answers = _merge_answers(storage, fresh, earlier, ids[live, 0])
+    validation = _Validation(storage, model, parts, live, ids, answers)
     choosing, checking = validation.queries[::2], validation.queries[1::2]
     effort = earlier.effort if earlier else validation.cheapest(choosing)
-    recall = validation.recalls(checking, effort.scanned, np.array([effort.scored]))[0]
+    if not effort.scanned_with_graph:
+        effort = validation.with_graph(choosing, effort)
+    recall = validation.recall(checking, effort)
     if recall < PROMISED_RECALL and earlier:
-        effort = validation.cheapest(choosing)
-        recall = validation.recalls(checking, effort.scanned, np.array([effort.scored]))[0]
+        effort = validation.with_graph(choosing, validation.cheapest(choosing))
+        recall = validation.recall(checking, effort)
     stored = workspace.write("parts", answers)
-    return Tuning(effort=effort, recall=round(float(recall), 4), probes=stored)
+    return Tuning(effort=effort, recall=round(recall, 4), probes=stored)
 
 
 def _merge_answers(
@@ -106,16 +110,18 @@ class _Validation:
         model: Model,
         parts: tuple[Part, ...],
         live: np.ndarray,
-        keys: np.ndarray,
+        ids: np.ndarray,
         answers: dict[str, np.ndarray],
     ) -> None:
         from mngs_core.search.ann.ivf import IVFIndex
+        from mngs_core.search.ann.knn_graph import KnnGraph
 
         self._ivf = ivf = IVFIndex(storage, model, parts)
-        self._selection, self._keys = ivf.select(live), keys
+        self._selection, self._keys = ivf.select(live), ids[:, 0]
+        self._graph = KnnGraph(storage, parts, ids)
         weights = ivf.fusion.weights[None].copy()
         queries = read_queries(storage, model).astype(np.float32)
-        self._points = [ivf.project(query[None], weights) for query in queries]
+        self._points = ivf.project(queries[:, None], np.ones(1, np.float32), weights)
         own = model.pieces["probes"].array(storage, "ids")[:, 0]
         self._wanted = []
         for key, scores, found in zip(own, answers["scores"], answers["keys"], strict=True):
@@ -126,15 +132,21 @@ class _Validation:
             self._wanted.append(found[:10][clear])
         self.queries = np.flatnonzero(own)  # an erased query has the id 0
 
-    def recalls(self, queries: np.ndarray, scanned: int, scored: np.ndarray) -> np.ndarray:
+    def recall(self, queries: np.ndarray, effort: Effort) -> float:
+        """Return the recall of a search without a filter."""
+        scanned, scored = effort.scanned_with_graph or effort.scanned, np.array([effort.scored])
+        return float(self._recalls(queries, scanned, scored, bool(effort.scanned_with_graph))[0])
+
+    def _recalls(
+        self, queries: np.ndarray, scanned: int, scored: np.ndarray, with_graph: bool = False
+    ) -> np.ndarray:
         """The share of the queries' answers among the best `scored` of `scanned` codes."""
         ranks: list[int] = []
         count = min(int(scored[-1]), scanned)
-        for query in queries:
-            rows = self._ivf.candidates(
-                self._points[query], self._selection, scanned, count, ordered=True
-            )
-            matches = self._keys[rows] == self._wanted[query][:, None]
+        points, graph = self._points[queries], self._graph if with_graph else None
+        found = self._ivf.search(points, self._selection, scanned, count, None, graph, count)
+        for query, rows in zip(queries, found, strict=True):
+            matches = self._keys[rows[rows >= 0]] == self._wanted[query][:, None]
             ranks.extend(np.where(matches.any(axis=1), matches.argmax(axis=1), scored[-1]))
         if not ranks:
             return np.ones(len(scored))
@@ -145,10 +157,20 @@ class _Validation:
         best, least = None, np.inf
         scanned, total = MIN_SCANNED, self._selection.count
         while scanned < least:
-            enough = SCORED[self.recalls(queries, scanned, SCORED) >= AIMED_RECALL]
+            enough = SCORED[self._recalls(queries, scanned, SCORED) >= AIMED_RECALL]
             if len(enough) and (cost := scanned + SCANS_PER_SCORE * enough[0]) < least:
                 best, least = Effort(scanned=scanned, scored=int(enough[0])), cost
             if scanned >= total or len(self._selection.list_sizes) == 1:
                 break
             scanned = scanned * 4 // 3
         return best or Effort(scanned=scanned, scored=int(SCORED[-1]))
+
+    def with_graph(self, queries: np.ndarray, effort: Effort) -> Effort:
+        """Add the shortest scan that the graph brings to the aimed recall, if that is cheaper."""
+        scanned = MIN_SCANNED // 2
+        while scanned + SCANS_PER_EXPANSION * effort.scored < effort.scanned:
+            trial = effort.model_copy(update={"scanned_with_graph": scanned})
+            if len(self._selection.list_sizes) > 1 and self.recall(queries, trial) >= AIMED_RECALL:
+                return trial
+            scanned = scanned * 5 // 4
+        return effort

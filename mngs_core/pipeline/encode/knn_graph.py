@@ -48,13 +48,13 @@ def _link(
     stop: int,
 ) -> Bundle:
     from mngs_core.search.ann.ivf import IVFIndex
-    from mngs_core.search.ann.knn_graph import keys_of, nearest_rows
+    from mngs_core.search.ann.knn_graph import keys_of
 
     storage = workspace.storage
     ivf, known = IVFIndex(storage, model, parts), live_rows.arrays(storage)
     first_row = sum(part.rows for part in parts[:number]) + start
     points = ivf.points(number, slice(start, stop))
-    rows = nearest_rows(ivf, ivf.select(known["live"]), points, first_row)
+    rows = ivf.nearest_rows(points, first_row, ivf.select(known["live"]))
     return workspace.scratch({"neighbours": keys_of(known["ids"])[rows]})
 
 

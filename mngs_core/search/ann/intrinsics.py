@@ -1,4 +1,4 @@
-"""Operations for the search kernels that Numba lacks. They are plain LLVM, for any processor."""
+"""Operations for the search kernels that Numba lacks. They are LLVM, for any processor."""
 
 from typing import Any
 
@@ -6,13 +6,18 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from mngs_core.search.ann.quantizer import WIDTH
-
 CACHE_LINE_BYTES = 64
+SHORTS = 16
+"""The int16 values that `find_short` compares at once."""
 # A float16's bits, moved into a float32's positions, are short by this power of two.
 _HALF_TO_SINGLE = 2.0**112
 _SIGN_AND_MAGNITUDE = 0x8FFFE000 - 2**32
 _WORD, _SINGLE = ir.IntType(32), ir.FloatType()
+
+
+def has_feature(context: Any, name: str) -> bool:
+    """Return whether the processor that Numba compiles for has an LLVM feature."""
+    return f"+{name}" in context.codegen().magic_tuple()[2].split(",")
 
 
 @intrinsic
@@ -52,7 +57,7 @@ def from_half(typing: Any, bits: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # Elsewhere, LLVM's own conversion may call a library that Numba does not link.
-        if "+f16c" in context.codegen().magic_tuple()[2]:
+        if has_feature(context, "f16c"):
             return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), _SINGLE)
         moved = builder.shl(builder.sext(arguments[0], _WORD), _WORD(13))
         value = builder.bitcast(builder.and_(moved, _WORD(_SIGN_AND_MAGNITUDE)), _SINGLE)
@@ -67,32 +72,37 @@ def add_product(typing: Any, total: Any, left: Any, right: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         total, left, right = arguments
-        function = builder.module.declare_intrinsic("llvm.fmuladd", [_SINGLE], _FUSED)
+        kind = ir.FunctionType(_SINGLE, [_SINGLE] * 3)
+        function = builder.module.declare_intrinsic("llvm.fmuladd", [_SINGLE], kind)
         return builder.call(function, [left, right, total], fastmath=("reassoc",))
 
     return types.float32(types.float32, types.float32, types.float32), generate
 
 
-_FUSED = ir.FunctionType(_SINGLE, [_SINGLE] * 3)
+@intrinsic
+def find_short(typing: Any, address: Any, value: Any) -> Any:
+    """Return the first place of a value among the `SHORTS` int16 at an address, or `SHORTS`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags, vector = ir.IntType(SHORTS), ir.VectorType(ir.IntType(16), SHORTS)
+        values = builder.load(builder.inttoptr(arguments[0], vector.as_pointer()), align=2)
+        wanted = builder.insert_element(vector(None), arguments[1], _WORD(0))
+        wanted = builder.shuffle_vector(wanted, wanted, ir.VectorType(_WORD, SHORTS)(None))
+        equal = builder.bitcast(builder.icmp_signed("==", values, wanted), flags)
+        return builder.zext(builder.cttz(equal, ir.IntType(1)(0)), ir.IntType(64))
+
+    return types.int64(types.int64, types.int16), generate
 
 
 @intrinsic
-def dot_codes(typing: Any, code: Any, query: Any) -> Any:
-    """Multiply the `WIDTH` int8 values at one address by the int16 values at another.
+def keep_alive(typing: Any, arrays: Any) -> Any:
+    """Use arrays. Numba frees one after its last use, though its address may still be read."""
+    return types.void(arrays), lambda *_: None
 
-    A loop takes twice as long.
-    """
 
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        wide = ir.VectorType(_WORD, WIDTH)
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
 
-        def load(address: Any, bits: int) -> Any:
-            place = builder.inttoptr(address, ir.VectorType(ir.IntType(bits), WIDTH).as_pointer())
-            return builder.sext(builder.load(place, align=1), wide)
-
-        products = builder.mul(load(arguments[0], 8), load(arguments[1], 16))
-        name, kind = f"llvm.vector.reduce.add.v{WIDTH}i32", ir.FunctionType(_WORD, [wide])
-        total = builder.call(builder.module.declare_intrinsic(name, fnty=kind), [products])
-        return builder.sitofp(total, _SINGLE)
-
-    return types.float32(types.int64, types.int64), generate
+    return types.int64(types.int64), generate

@@ -1,4 +1,4 @@
-"""The compiled inner loops of a search: scanning int8 codes, and scoring float16 features."""
+"""The compiled loops over stored features: exact scores and distances, and the order of hits."""
 
 import math
 from typing import Any
@@ -10,16 +10,23 @@ from mngs_core.search.ann.intrinsics import (
     CACHE_LINE_BYTES,
     add_product,
     address_of,
-    dot_codes,
     from_half,
+    keep_alive,
     pointer,
     prefetch,
 )
-from mngs_core.search.ann.quantizer import WIDTH
+from mngs_core.search.ann.selection import (
+    ROW_BITS,
+    loss_of,
+    make_entry,
+    row_of,
+    shell_sort,
+    sort_least,
+)
 from mngs_core.store.packing import STEP_BYTES
 
-# Prefetching an int8 code this many rows ahead hides the wait for memory.
-_PREFETCH_ROWS = 48
+# Less than the negative of any score.
+_OWN_LOSS = np.float32(-1.01)
 
 
 @jit_routine
@@ -43,84 +50,143 @@ def _unpack(row: int, packing: np.ndarray, view: int, width: int, out: np.ndarra
 
 
 @jit_routine
-def _closeness(x: np.ndarray, mean: np.ndarray, exponent: float) -> float:
-    """Return e(x) of `Fusion`."""
-    total = np.float32(0)
-    for j in range(len(x)):
-        total = add_product(total, x[j] - mean[j], x[j] - mean[j])
-    return math.exp(total * exponent)
+def _two_distances(first: int, bits: int, zero: int, width: int, one: int, other: int) -> Any:
+    """Return the squared distances from a stored view to the float32 vectors at two addresses.
 
-
-@jit_entry
-def project_examples(
-    examples: np.ndarray,
-    weights: np.ndarray,
-    bounds: np.ndarray,
-    mean: np.ndarray,
-    constants: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """Add to `out` the row whose products with `Fusion.linearise`'s rows are the examples' scores.
-
-    `weights` is (n_examples, n_views), and `constants` is `Fusion.constants`.
+    Going through `_unpack` would take twice as long.
     """
-    for view in range(len(constants)):
-        bandwidth, c, usual = constants[view, 0], constants[view, 1], constants[view, 2]
-        start, stop = bounds[view], bounds[view + 1]
-        centre, own = mean[start:stop], out[start:stop]
-        for i in range(len(examples) if usual else 0):
-            x = examples[i, start:stop]
-            e = _closeness(x, centre, -0.5 / bandwidth**2)
-            scale = weights[i, view] / math.sqrt(usual * (1 + c * (c - 2 * e)))
-            factor = np.float32(scale * e / bandwidth)
-            for j in range(len(x)):
-                own[j] += factor * (x[j] - centre[j])
-            out[len(mean) + view] += scale * (e - c)
+    y, z = pointer(one, np.float32), pointer(other, np.float32)
+    to_y = to_z = np.float32(0)
+    if bits == 16:
+        for j in range(width):
+            x = from_half(pointer(first, np.int16)[j])
+            to_y, to_z = (
+                add_product(to_y, x - y[j], x - y[j]),
+                add_product(to_z, x - z[j], x - z[j]),
+            )
+        return to_y, to_z
+    codes, step = pointer(first, np.uint8), pointer(first - STEP_BYTES, np.float32)[0]
+    length, offset = width * bits // 8, -step * np.float32(zero)
+    for piece in range(8 // bits):
+        # A high nibble is masked where it lies, and its step is so much smaller.
+        mask, at = np.uint8((1 << bits) - 1 << 4 * piece), piece * length
+        scale = step / np.float32(1 << 4 * piece)
+        for j in range(length):
+            x = add_product(offset, scale, np.float32(np.int32(codes[j] & mask)))
+            gap_y, gap_z = x - y[at + j], x - z[at + j]
+            to_y, to_z = add_product(to_y, gap_y, gap_y), add_product(to_z, gap_z, gap_z)
+    return to_y, to_z
+
+
+@jit_routine
+def closeness_to_mean(x: Any, mean: Any, width: int, bandwidth: float) -> float:
+    """Return e(x) of `Fusion`, for a view at a pointer."""
+    total = np.float32(0)
+    for j in range(width):
+        total = add_product(total, x[j] - mean[j], x[j] - mean[j])
+    return math.exp(-0.5 * total / bandwidth**2)
 
 
 @jit_entry
 def score_rows(
+    rows: np.ndarray,
     addresses: np.ndarray,
-    packing: np.ndarray,
     examples: np.ndarray,
     shares: np.ndarray,
     weights: np.ndarray,
+    packing: np.ndarray,
     bounds: np.ndarray,
     mean: np.ndarray,
     constants: np.ndarray,
-    closeness: np.ndarray,
     out: np.ndarray,
-) -> None:
-    """Add to `out` the fused score of the features at each address, then their score in each view.
+) -> bool:
+    """Add to `out` the fused score of each query's rows, then their score in each view.
 
-    `closeness` is a buffer for the examples' e(x), (n_examples, n_views).
+    `rows` is (n_queries, n_rows), with -1 for none, and indexes `addresses`. If the address of any
+    is 0, this does nothing and returns false.
     """
-    for view in range(len(constants)):
-        start, stop, exponent = bounds[view], bounds[view + 1], -0.5 / constants[view, 0] ** 2
-        for n in range(len(examples)):
-            closeness[n, view] = _closeness(examples[n, start:stop], mean[start:stop], exponent)
-    x = np.empty(len(mean), np.float32)
-    for i in range(len(addresses)):
-        following = addresses[min(i + 1, len(addresses) - 1)]
+    for row in rows.ravel():
+        if row >= 0 and not addresses[row]:
+            return False
+    closeness = np.empty(weights.shape)
+    for query in range(len(rows)):
         for view in range(len(constants)):
-            start, stop, c = bounds[view], bounds[view + 1], constants[view, 1]
-            for line in range(0, (stop - start) * packing[view, 1] // 8, CACHE_LINE_BYTES):
-                prefetch(following + packing[view, 0] + line)
-            _unpack(addresses[i], packing, view, stop - start, x)
-            centre = mean[start:stop]
-            exponent = -0.5 / constants[view, 0] ** 2
-            for n in range(len(examples)):
-                y, own = examples[n, start:stop], closeness[n, view]
-                to_query = to_mean = np.float32(0)
-                for j in range(len(y)):
-                    to_query = add_product(to_query, x[j] - y[j], x[j] - y[j])
-                    to_mean = add_product(to_mean, x[j] - centre[j], x[j] - centre[j])
-                other = math.exp(to_mean * exponent)
-                centred = math.exp(to_query * exponent) - c * (own + other - c)
-                squares = (1 + c * (c - 2 * own)) * (1 + c * (c - 2 * other))
-                score = shares[n] * min(centred / math.sqrt(squares), 1.0)
-                out[i, 0] += weights[n, view] * score
-                out[i, 1 + view] += score
+            start, width = bounds[view], bounds[view + 1] - bounds[view]
+            centre = pointer(address_of(mean) + 4 * start, np.float32)
+            for n in range(len(shares)):
+                y = pointer(address_of(examples[query, n]) + 4 * start, np.float32)
+                closeness[n, view] = closeness_to_mean(y, centre, width, constants[view, 0])
+        for i in range(rows.shape[1]):
+            if rows[query, i] < 0:
+                continue
+            address = addresses[rows[query, i]]
+            following = addresses[max(rows[query, min(i + 1, rows.shape[1] - 1)], 0)]
+            for view in range(len(constants)):
+                start, width, c = bounds[view], bounds[view + 1] - bounds[view], constants[view, 1]
+                first, bits, zero = packing[view, 0], packing[view, 1], packing[view, 2]
+                for line in range(first, first + width * bits // 8, CACHE_LINE_BYTES):
+                    prefetch(following + line)
+                centre = address_of(mean) + 4 * start
+                exponent = np.float32(-0.5 / constants[view, 0] ** 2)
+                for n in range(len(shares)):
+                    y = address_of(examples) + 4 * ((query * len(shares) + n) * len(mean) + start)
+                    to_query, to_mean = _two_distances(
+                        address + first, bits, zero, width, y, centre
+                    )
+                    own, other = closeness[n, view], math.exp(to_mean * exponent)
+                    centred = math.exp(to_query * exponent) - c * (own + other - c)
+                    squares = (1 + c * (c - 2 * own)) * (1 + c * (c - 2 * other))
+                    score = shares[n] * min(centred / math.sqrt(squares), 1.0)
+                    out[query, i, 0] += weights[n, view] * score
+                    out[query, i, 1 + view] += score
+            for column in range(out.shape[2]):
+                out[query, i, column] = min(out[query, i, column], np.float32(1))
+    return True
+
+
+@jit_routine
+def _entry_by_id(id: int, place: int) -> Any:
+    """Return an entry that sorts by the high half of a uint64, as positive floats sort by bits."""
+    bits = 1 << 62 | np.int64(id >> np.uint64(32)) << ROW_BITS | place
+    return np.int64(bits).view(np.float64)
+
+
+@jit_entry
+def best_rows(
+    rows: np.ndarray, table: np.ndarray, own_rows: np.ndarray, ids: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each query's `count` best rows, with their lines of `table`; its own row is first.
+
+    Equal scores go by id, so that no order of files or shards shows in the result.
+    """
+    best = np.full((len(rows), count), -1, np.int32)
+    lines = np.zeros((len(rows), count, table.shape[2]), np.float32)
+    memory = np.empty(rows.shape[1])
+    entries = pointer(address_of(memory), np.float64)
+    for query in range(len(rows)):
+        length = 0
+        for i in range(rows.shape[1]):
+            loss = _OWN_LOSS if rows[query, i] == own_rows[query] else -table[query, i, 0]
+            entries[length] = make_entry(loss, i)
+            length += rows[query, i] >= 0
+        length, first = sort_least(entries, length, count), 0
+        while first < min(count, length):
+            stop = first + 1
+            while stop < length and loss_of(entries[stop]) == loss_of(entries[first]):
+                stop += 1
+            if stop > first + 1:
+                for i in range(first, stop):
+                    place = row_of(entries[i])
+                    entries[i] = _entry_by_id(ids[rows[query, place], 0], place)
+                tied = pointer(address_of(memory) + 8 * first, np.float64)
+                shell_sort(tied, stop - first, stop - first)
+            first = stop
+        for i in range(min(count, length)):
+            best[query, i] = rows[query, row_of(entries[i])]
+            for column in range(table.shape[2]):
+                lines[query, i, column] = table[query, row_of(entries[i]), column]
+    keep_alive(memory)
+    return best, lines
 
 
 @jit_entry
@@ -142,66 +208,3 @@ def add_distances(
             for j in range(width):
                 total = add_product(total, x[j] - y[j], x[j] - y[j])
             out[i] += factors[view] * math.sqrt(total)
-
-
-@jit_entry
-def plan_scan(
-    point: np.ndarray, lists: np.ndarray, list_sizes: np.ndarray, wanted: int, query: np.ndarray
-) -> Any:
-    """Return how many of the `lists` hold `wanted` rows, their rows, and the step of `query`.
-
-    `query` is filled with the point as int16.
-    """
-    largest = np.float32(1e-20)
-    for value in point:
-        largest = max(largest, abs(value))
-    step = largest / np.float32(32000)
-    for j in range(len(point)):
-        query[j] = point[j] / step
-    taken = total = 0
-    while taken < len(lists) and total < wanted:
-        total += list_sizes[lists[taken]]
-        taken += 1
-    return taken, total, step
-
-
-@jit_entry
-def scan_lists(
-    codes: np.ndarray,
-    terms: np.ndarray,
-    first_row: int,
-    rows: np.ndarray,
-    starts: np.ndarray,
-    lists: np.ndarray,
-    query: np.ndarray,
-    step: float,
-    out: np.ndarray,
-    filled: int,
-) -> Any:
-    """Compare the query with a part's `rows` in some lists; return how far `out` is filled then.
-
-    An entry of `out` sorts best first: its high half is the negated score, its low half the row.
-    """
-    first = filled
-    for number in lists:
-        listed = rows[starts[number] : starts[number + 1]]
-        entries = out[filled : filled + len(listed)]
-        for i in range(len(listed)):
-            entries[i] = listed[i] - first_row
-        filled += len(listed)
-    entries, factor = out[first:filled], np.float32(step)
-    for i in range(len(entries)):
-        ahead = entries[np.uint64(min(i + _PREFETCH_ROWS, len(entries) - 1))]
-        for line in range(0, WIDTH, CACHE_LINE_BYTES):
-            prefetch(np.int64(codes.ctypes.data) + WIDTH * ahead + line)
-        prefetch(np.int64(terms.ctypes.data) + terms.strides[0] * ahead)
-        row = np.uint64(entries[i])
-        loss = (
-            terms[row, 1]
-            - dot_codes(address_of(codes) + WIDTH * entries[i], address_of(query))
-            * factor
-            * terms[row, 0]
-        )
-        bits = np.int64(np.float32(loss).view(np.int32))
-        entries[i] += ((bits ^ (bits >> 31) & 0x7FFFFFFF) << 32) + first_row
-    return filled

@@ -15,13 +15,14 @@ class FeatureRows:
             collection.manifest.packing.size,
             collection.manifest.packing.table,
         )
-        self._addresses = np.zeros(len(collection.live), np.int64)
+        self.addresses = np.zeros(len(collection.live), np.int64)
+        """Each row's address, or 0 until `locate` has verified it. On S3 all stay 0."""
         self._starts = np.zeros(len(self._segments), np.int64)
         self._mapped: dict[int, np.ndarray] = {}
 
     def locate(self, rows: np.ndarray) -> tuple[np.ndarray, object]:
         """Return each row's address, and an object to keep alive while reading there."""
-        addresses, collection = self._addresses[rows], self.collection
+        addresses, collection = self.addresses[rows], self.collection
         if addresses.all():
             return addresses, self
         fresh = rows[addresses == 0]
@@ -35,5 +36,5 @@ class FeatureRows:
             # Of two threads that map a segment at once, both must use the mapping that is kept.
             kept = self._mapped.setdefault(number, np.frombuffer(data, np.uint8))
             self._starts[number] = kept.ctypes.data
-        self._addresses[fresh] = self._starts[segments] + places["row"] * np.int64(self._size)
-        return self._addresses[rows], self
+        self.addresses[fresh] = self._starts[segments] + places["row"] * np.int64(self._size)
+        return self.addresses[rows], self

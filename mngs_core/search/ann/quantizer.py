@@ -34,13 +34,19 @@ class PCAQuantizer:
     def quantize(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Return the int8 codes, their scales and penalties, and their lists, by stored name."""
         points = rows @ self.axes
-        steps = np.maximum(np.abs(points).max(axis=1), 1e-20) / 127
+        codes, steps = to_int8(points)
         penalties = LENGTH_PENALTY * np.vecdot(points, points)
         return {
-            "sketches": np.rint(points / steps[:, None]).astype(np.int8),
+            "sketches": codes,
             "terms": np.stack([steps, penalties], axis=1),
             "cells": nearest_centres(points, self.centres).astype(np.int32),
         }
+
+
+def to_int8(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the int8 codes of points (..., WIDTH), and what one unit of each code is worth."""
+    steps = np.maximum(np.abs(points).max(axis=-1), 1e-20) / 127
+    return np.rint(points / steps[..., None]).astype(np.int8, order="C"), steps
 
 
 def count_lists(population: int) -> int:

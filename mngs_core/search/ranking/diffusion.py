@@ -11,109 +11,125 @@ which keeps the hubs of the graph from answering every query.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from mngs_core._jit import jit_entry
-from mngs_core.search.ann.knn_graph import NEIGHBOURS
+from mngs_core._jit import jit_routine
+from mngs_core.search.ann.hash_table import get, new_table, put, slots
+from mngs_core.search.ann.intrinsics import (
+    SHORTS,
+    add_product,
+    address_of,
+    find_short,
+    keep_alive,
+    pointer,
+    prefetch,
+)
+from mngs_core.search.ann.knn_graph import NEIGHBOURS, list_address
 
 FADING = 4.0
 ONE_WAY = 0.1
 DAMPING = 0.99
-# Conjugate gradients, stopped early: each step reaches one edge further.
-STEPS = 10
-# By rank from 1, after a 0 for no edge.
-_STRENGTHS = np.append(0, 1 / (1 + np.arange(NEIGHBOURS) / FADING)).astype(np.float32)
+# By rank, and 0 for no edge.
+_STRENGTHS = np.pad(1 / (1 + np.arange(NEIGHBOURS) / FADING), (0, SHORTS + 1 - NEIGHBOURS))
+_STRENGTHS = _STRENGTHS.astype(np.float32)
+# The degree that a content's own edges give it if none is returned.
+_OWN_DEGREE = np.float32(ONE_WAY * _STRENGTHS.sum())
+# Slots for each key. In so empty a table, a lookup seldom has to try a second one.
+_SPARSENESS = 7
 
 
+@jit_routine
 def diffuse(
-    keys: np.ndarray, neighbours: np.ndarray, seeds: np.ndarray, steps: int = STEPS
+    region: np.ndarray, ids: np.ndarray, graph: np.ndarray, seeds: np.ndarray, steps: int
 ) -> np.ndarray:
-    """Solve for u in a region, from its contents' `keys`, their neighbours' keys, and float32 y."""
-    positions = np.empty(neighbours.shape, np.int32)
-    _locate(keys, neighbours, np.full(8 << len(keys).bit_length(), -1, np.int32), positions)
-    vectors = np.zeros((5, len(keys)), np.float32)
-    ends, weights = np.empty((neighbours.size, 2), np.uint32), np.empty(neighbours.size, np.float32)
-    count = _list_edges(positions, ends, weights, vectors[1])
-    _solve(ends[:count], weights[:count], seeds, steps, vectors)
-    return vectors[0]
+    """Solve for u among fewer than 2^15 rows. `graph` is `KnnGraph.layout`; `seeds` is float32."""
+    positions = np.empty((len(region), SHORTS), np.int16)
+    ends, weights = np.empty((positions.size, 2), np.uint16), np.empty(positions.size, np.float32)
+    degrees = np.full(len(region), _OWN_DEGREE)
+    count = _locate(region, ids, graph, positions, ends)
+    count = _weigh(positions, ends, count, weights, degrees)
+    return _solve(ends, weights, count, degrees, seeds, steps)
 
 
-@jit_entry
+@jit_routine
 def _locate(
-    keys: np.ndarray, neighbours: np.ndarray, table: np.ndarray, positions: np.ndarray
-) -> None:
-    """Find each neighbour's position among the `keys`, or -1. Keys are hashes already."""
-    mask = np.uint64(len(table) - 1)
-    for i in range(len(keys)):
-        slot = np.uint64(keys[i]) & mask
-        while table[slot] >= 0:
-            slot = (slot + np.uint64(1)) & mask
-        table[slot] = i
-    for i in range(len(keys)):
-        for rank in range(NEIGHBOURS):
-            key = neighbours[i, rank]
-            slot = np.uint64(key) & mask
-            # One branch, and rarely taken: whether a key is there cannot be predicted.
-            while (table[slot] >= 0) & (keys[np.uint64(max(table[slot], 0))] != key):
-                slot = (slot + np.uint64(1)) & mask
-            positions[i, rank] = table[slot]
-
-
-@jit_entry
-def _list_edges(
-    positions: np.ndarray, ends: np.ndarray, weights: np.ndarray, degrees: np.ndarray
+    region: np.ndarray, ids: np.ndarray, graph: np.ndarray, positions: np.ndarray, edges: np.ndarray
 ) -> int:
-    """Fill in each edge once, and the degrees; return the number of edges."""
-    count = 0
+    """Find each neighbour's position in the region, or -1.
+
+    The edges that stay inside are listed as a position and a rank, and their number is returned.
+    """
+    lists, table = np.empty(len(region), np.int64), new_table(_SPARSENESS * len(region))
+    by_key, count = slots(table), np.uint64(0)
+    for i in range(len(region)):
+        prefetch(address_of(ids) + ids.strides[0] * region[i])
+    for i in range(len(region)):
+        lists[i] = list_address(graph, np.int64(region[i]))
+        key = pointer(address_of(ids) + ids.strides[0] * region[i], np.uint32)[0]
+        put(by_key, np.int64(key), i)
+        for rank in range(SHORTS):
+            positions[i, rank] = -1
+    # With the rank outermost, successive edges have different ends, and do not wait in turn.
     for rank in range(NEIGHBOURS):
-        strength = _STRENGTHS[rank + 1]
-        # With the rank outermost, successive edges have different ends, and do not wait in turn.
-        for i in range(len(positions)):
-            j = positions[i, rank]
-            other, answer = np.uint64(max(j, 0)), np.int32(0)
-            for back in range(NEIGHBOURS):
-                answer = np.int32(answer + (back + 1) * (positions[other, back] == np.int32(i)))
-            inside = (j >= 0) & (j != i)
-            returned = _STRENGTHS[np.uint64(inside * answer)]
-            weight = strength * returned + np.float32(ONE_WAY) * (strength + returned)
-            degrees[i] += weight
-            degrees[other] += weight * np.float32(inside & (answer == 0))
-            ends[count, 0], ends[count, 1], weights[count] = i, other, weight
-            count += inside & ((answer == 0) | (i < j))
-    return count
+        for i in range(len(region)):
+            positions[i, rank] = j = get(by_key, np.int64(pointer(lists[i], np.uint32)[rank]))
+            edges[count, 0], edges[count, 1] = i, rank
+            count += np.uint64((j >= 0) & (j != i))
+    keep_alive(table)
+    return np.int64(count)
 
 
-@jit_entry
+@jit_routine
+def _weigh(
+    positions: np.ndarray, edges: np.ndarray, count: int, weights: np.ndarray, degrees: np.ndarray
+) -> int:
+    """Replace `_locate`'s edges by their two ends, each edge once; return their number."""
+    kept = np.uint64(0)
+    for edge in range(count):
+        i, rank = edges[edge, 0], edges[edge, 1]
+        j = np.uint16(positions[i, rank])
+        back = np.uint64(find_short(address_of(positions) + 2 * SHORTS * np.int64(j), np.int16(i)))
+        strength, returned = _STRENGTHS[rank], _STRENGTHS[back]
+        weights[kept] = strength * returned + np.float32(ONE_WAY) * (strength + returned)
+        degrees[j] += strength * (returned + np.float32(ONE_WAY))
+        edges[kept, 0], edges[kept, 1] = i, j
+        kept += np.uint64((back == SHORTS) | (i < j))
+    return np.int64(kept)
+
+
+@jit_routine
 def _solve(
-    ends: np.ndarray, weights: np.ndarray, seeds: np.ndarray, steps: int, vectors: np.ndarray
-) -> None:
+    ends: np.ndarray, weights: np.ndarray, count: int, degrees: np.ndarray, seeds: Any, steps: int
+) -> np.ndarray:
     """Run conjugate gradients with D as the preconditioner."""
-    u, degrees, residual = vectors[0], vectors[1], vectors[2]
-    direction, spread, size = vectors[3], vectors[4], np.float32(0)
-    for i in range(len(u)):
+    length, size = len(degrees), np.float32(0)
+    u, spread = np.zeros(length, np.float32), np.zeros(length, np.float32)
+    residual, direction = np.empty(length, np.float32), np.empty(length, np.float32)
+    for i in range(length):
         residual[i] = math.sqrt(degrees[i]) * seeds[i]
         direction[i] = residual[i] / degrees[i]
-        size += residual[i] * direction[i]
+        size = add_product(size, residual[i], direction[i])
     for _ in range(steps):
         if size < 1e-14:
             break
-        for i in range(len(u)):
-            spread[i] = 0
-        for edge in range(len(weights)):
-            one, other = ends[edge, 0], ends[edge, 1]
-            spread[one] += weights[edge] * direction[other]
-            spread[other] += weights[edge] * direction[one]
+        for edge in range(count):
+            one, other, weight = ends[edge, 0], ends[edge, 1], weights[edge]
+            forth, back = weight * direction[other], weight * direction[one]
+            spread[one] += forth
+            spread[other] += back
         curvature = np.float32(0)
-        for i in range(len(u)):
+        for i in range(length):
             spread[i] = degrees[i] * direction[i] - np.float32(DAMPING) * spread[i]
-            curvature += spread[i] * direction[i]
-        length, earlier, size = size / curvature, size, np.float32(0)
-        for i in range(len(u)):
-            u[i] += length * direction[i]
-            residual[i] -= length * spread[i]
+            curvature = add_product(curvature, spread[i], direction[i])
+        stride, earlier, size = size / curvature, size, np.float32(0)
+        for i in range(length):
+            u[i] += stride * direction[i]
+            residual[i] -= stride * spread[i]
             spread[i] = residual[i] / degrees[i]
-            size += residual[i] * spread[i]
+            size = add_product(size, residual[i], spread[i])
         turn = size / earlier
-        for i in range(len(u)):
-            direction[i] = spread[i] + turn * direction[i]
+        for i in range(length):
+            direction[i], spread[i] = spread[i] + turn * direction[i], 0
+    return u

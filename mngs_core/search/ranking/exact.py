@@ -1,14 +1,18 @@
-"""Choose candidates from the IVF index, and re-rank them by their exact scores."""
+"""Choose candidates from the IVF index, and re-rank them by their exact scores.
 
-import operator
-from dataclasses import dataclass
+Rows are int32, (n_queries, n_rows). Where a query has fewer than the others, -1 follows them.
+"""
+
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from mngs_core.search.ann import kernels
 from mngs_core.search.ann.ivf import IVFIndex, RowFilter
+from mngs_core.search.ann.knn_graph import KnnGraph
 from mngs_core.search.ann.mapped_rows import FeatureRows
+from mngs_core.search.collection import Collection
 from mngs_core.search.query_vector import QueryVector
 
 # A search for k hits compares at least this many int8 codes for each candidate that it scores.
@@ -20,110 +24,123 @@ TEXT_EFFORT = 32
 TEXT_STRETCH = 1000
 
 
-@dataclass(frozen=True, eq=False)
-class Ranked:
+class Ranked(NamedTuple):
     rows: np.ndarray
     table: np.ndarray
     """Each row's score, then its score in each view."""
 
     @property
     def scores(self) -> np.ndarray:
-        return self.table[:, 0]
-
-    def take(self, positions: np.ndarray | slice) -> Ranked:
-        return Ranked(self.rows[positions], self.table[positions])
+        return self.table[..., 0]
 
     @classmethod
     def join(cls, some: list[Ranked]) -> Ranked:
-        rows, tables = [one.rows for one in some], [one.table for one in some]
-        return cls(np.concatenate(rows), np.concatenate(tables))
+        if len(some) == 1:
+            return some[0]
+        rows, tables = zip(*some, strict=True)
+        return cls(np.concatenate(rows, axis=1), np.concatenate(tables, axis=1))
+
+
+class SearchData:
+    """What the searches of one version share."""
+
+    def __init__(self, collection: Collection) -> None:
+        self.collection, manifest = collection, collection.manifest
+        self.ivf = IVFIndex(collection.storage, manifest.model, manifest.parts)
+        self.fusion = fusion = self.ivf.fusion
+        self.effort = manifest.tuning.effort
+        self.features = FeatureRows(collection)
+        self.everything = self.ivf.select(collection.live)
+        self.model = self.features.packing, fusion.bounds, fusion.mean, fusion.constants
+        """The arguments of `kernels.score_rows` that follow the query."""
+
+    @cached_property
+    def graph(self) -> KnnGraph:
+        collection = self.collection
+        return KnnGraph(collection.storage, collection.manifest.parts, collection.ids)
 
 
 class Scorer:
-    """Finds and scores the candidates for one query."""
+    """Finds and scores the candidates for a `QueryVector`."""
 
     def __init__(
-        self,
-        features: FeatureRows,
-        ivf: IVFIndex,
-        query: QueryVector,
-        own_row: int | None = None,
-        exact: bool = False,
+        self, data: SearchData, query: QueryVector, own_rows: np.ndarray, exact: bool
     ) -> None:
-        """`own_row` is the content with the query's bytes; `exact` skips the IVF index."""
-        self.query, self.own_row = query, own_row
-        self._features, self._collection, self._ivf = features, features.collection, ivf
-        usual, weights = ivf.fusion.weights.tolist(), query.weights.tolist()
-        gaps = [sum(map(abs, map(operator.sub, usual, own, strict=True))) for own in weights]
-        self.shift = max(gaps, default=0.0) / 2
+        """`own_rows` holds the content with each query's bytes, or -1; `exact` skips the IVF."""
+        self.data, self.query, self.own_rows, self.exact = data, query, own_rows, exact
+        self.shift = 0.0
         """How much of the weight lies on other views than in the index, from 0 to 1."""
         # The search parameters were tuned for one image, under the index's own weights.
-        self._effort = TEXT_EFFORT if query.text else (1 + 12 * self.shift) * min(len(weights), 4)
-        self.exact = exact or (0 in usual and self._needs_unindexed_view())
+        self._effort, self._points = 1.0, None
+        usual, weights = data.fusion.weights, query.weights
+        if query.text or weights.tobytes() != usual.tobytes():
+            self.shift = float(np.abs(weights - usual).sum(axis=1).max(initial=0)) / 2
+            self._effort = (
+                TEXT_EFFORT if query.text else (1 + 12 * self.shift) * min(len(weights), 4)
+            )
+            unindexed = (query.text and not usual[query.text.view]) or weights[:, usual == 0].any()
+            self.exact = exact or bool(unindexed)
 
     def for_example(self, number: int) -> Scorer:
         """Return the scorer of one of the query's example images, as if it were the whole query."""
-        one = slice(number, number + 1)
-        alone = QueryVector(self.query.values[one], np.ones(1, np.float32), self.query.weights[one])
-        return Scorer(self._features, self._ivf, alone, exact=self.exact)
+        one, query = slice(number, number + 1), self.query
+        alone = QueryVector(query.values[:, one], np.ones(1, np.float32), query.weights[one])
+        return Scorer(self.data, alone, self.own_rows, self.exact)
 
     def candidates(self, row_filter: RowFilter, hits: int) -> np.ndarray:
         """Return rows among which the best `hits` very likely are."""
         count = self.count_candidates(row_filter, hits)
-        return self.nearest(row_filter, count, SCANNED_PER_CANDIDATE * count)
+        if count == row_filter.count:
+            return self.all_of(row_filter)
+        return self.nearest(row_filter, count, count)
 
     def count_candidates(self, row_filter: RowFilter, hits: int) -> int:
-        count = round(self._effort * self._collection.manifest.tuning.effort.scored * hits / 10)
+        count = round(self._effort * self.data.effort.scored * hits / 10)
         return row_filter.count if self.exact else min(count, row_filter.count)
 
-    def nearest(
-        self, row_filter: RowFilter, count: int, scanned: int = 0, *, ordered: bool = False
-    ) -> np.ndarray:
-        """Return the `count` rows with the best int8 codes, and the query's own row."""
-        if count >= row_filter.count and not ordered:
-            return row_filter.rows.astype(np.int64)
-        scanned = max(
-            scanned, round(self._effort * self._collection.manifest.tuning.effort.scanned)
-        )
-        rows = self._ivf.candidates(self._point, row_filter, scanned, count, ordered=ordered)
-        own = self.own_row
-        if own is not None and row_filter.allowed[own]:
-            rows = np.concatenate([[own], rows[rows != own]])
-        return rows
+    def all_of(self, row_filter: RowFilter) -> np.ndarray:
+        return row_filter.rows[None].repeat(len(self.own_rows), axis=0)
+
+    def nearest(self, row_filter: RowFilter, count: int, candidates: int) -> np.ndarray:
+        """Return the own row and the best int8 codes: `count` rows, the first `candidates` sure."""
+        data, own, graph = self.data, self.own_rows, None
+        scanned = data.effort.scanned
+        if row_filter.count < len(row_filter.allowed):
+            own = np.where(row_filter.allowed[own], own, np.int32(-1))
+        elif data.effort.scanned_with_graph and self._effort == 1:
+            scanned, graph = data.effort.scanned_with_graph, data.graph
+        scanned = max(round(self._effort * scanned), SCANNED_PER_CANDIDATE * candidates)
+        if self._points is None:
+            self._points = self._project()
+        return data.ivf.search(self._points, row_filter, scanned, count, own, graph, candidates)
 
     def score(self, rows: np.ndarray) -> Ranked:
         """Compute the exact scores of some rows, in their order."""
-        query, fusion = self.query, self._ivf.fusion
-        table = np.zeros((len(rows), 1 + len(fusion.widths)), np.float32)
-        examples = query.values, query.shares, query.weights
-        model = fusion.bounds, fusion.mean, fusion.constants, np.empty(query.weights.shape)
-        for start in range(0, len(rows), SCORED_AT_ONCE):
-            some, out = rows[start : start + SCORED_AT_ONCE], table[start : start + SCORED_AT_ONCE]
-            addresses, _held = self._features.locate(some)
-            kernels.score_rows(addresses, self._features.packing, *examples, *model, out)
-            if text := query.text:
-                vectors = self._collection.features(some)[:, fusion.columns[text.view]]
-                cosines = np.vecdot(vectors, text.vector)
-                out[:, [0, 1 + text.view]] += (text.factor * cosines + text.offset)[:, None]
-        return Ranked(rows, np.minimum(table, 1, out=table))
+        (values, shares, weights, text), data = self.query, self.data
+        table = np.zeros((*rows.shape, 1 + weights.shape[1]), np.float32)
+        others = shares, weights, *data.model
+        if not text and kernels.score_rows(rows, data.features.addresses, values, *others, table):
+            return Ranked(rows, table)
+        for number, count in enumerate((rows >= 0).sum(axis=1).tolist()):
+            for start in range(0, count, SCORED_AT_ONCE):
+                span = slice(start, min(start + SCORED_AT_ONCE, count))
+                some, out = rows[number, span], table[number : number + 1, span]
+                if text:
+                    vectors = data.collection.features(some)[:, data.fusion.columns[text.view]]
+                    cosines = np.vecdot(vectors, text.vector)
+                    out[..., [0, 1 + text.view]] = (text.factor * cosines + text.offset)[:, None]
+                addresses, _held = data.features.locate(some)
+                places = np.arange(len(some), dtype=np.int32)[None]
+                kernels.score_rows(places, addresses, values[number : number + 1], *others, out)
+        return Ranked(rows, table)
 
     def best(self, found: Ranked, count: int) -> Ranked:
-        # Equal scores go by id, so that no order of files or shards shows in the result.
-        keys = [self._collection.ids[found.rows, 0], -found.scores]
-        if self.own_row is not None:
-            keys.append(found.rows != self.own_row)
-        return found.take(np.lexsort(keys)[:count])
+        return Ranked(*kernels.best_rows(*found, self.own_rows, self.data.collection.ids, count))
 
-    def _needs_unindexed_view(self) -> bool:
-        query, unindexed = self.query, self._ivf.fusion.weights == 0
-        text = query.text and unindexed[query.text.view]
-        return bool(text or query.weights[:, unindexed].any())
-
-    @cached_property
-    def _point(self) -> np.ndarray:
-        query = self.query
-        point = self._ivf.project(query.values, query.weights * query.shares[:, None])
-        if text := query.text:
-            factor = text.factor if len(query.values) else TEXT_STRETCH
-            point += factor * self._ivf.project_direction(text.view, text.vector)
-        return point
+    def _project(self) -> np.ndarray:
+        (values, shares, weights, text), ivf = self.query, self.data.ivf
+        points = ivf.project(values, shares, weights)
+        if text:
+            factor = text.factor if len(shares) else TEXT_STRETCH
+            points += factor * ivf.project_direction(text.view, text.vector)
+        return points
