@@ -1,51 +1,39 @@
-"""Query speed on an index, beside FAISS on the full vectors. One thread each.
+"""Query speed on an index, beside a FAISS that is tuned to the same recall.
 
-    python -m benchmarks.search INDEX ORIGINALS... [--no-faiss]
+    python -m benchmarks.search INDEX ORIGINALS... --cache DIR
 
-The queries are new crops of the photos in ORIGINALS. `Index.search` is timed whole, hits and all.
-Times are medians of the process's CPU time, after a pass that brings the data into memory; the
-first pass is shown too. Recall is against each side's own exact top ten.
+The queries are new crops of the photos in ORIGINALS, or with `--whole` those photos themselves.
+`Index.search` is timed whole, hits and all. Recall is against each side's own exact top ten.
+The first run builds and tunes FAISS, which takes minutes, and keeps the result in DIR.
 """
 
 import argparse
-import itertools
-import tempfile
+import json
+import math
+import os
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import faiss
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import median_run, show_table
-from benchmarks.photos import find_photos, variant
+from benchmarks.measure import show_table
+from benchmarks.photos import SIDE, find_photos, variant
+from benchmarks.tuned_faiss import KINDS, WIDTHS, K, Setting, TunedFaiss
 from mngs_core import Index
-from mngs_core.pipeline.encode.calibration import N_QUERIES
-from mngs_core.search.ann import knn_graph, quantizer
 from mngs_core.search.query import Features
-from mngs_core.store.manifest import Effort
 
 QUERY_SEED = 987_654
-TARGET_RECALL = 0.98
-HNSW_LINKS = 32
-EFFORTS = (10, 12, 14, 16, 20, 24, 28, 32, 40, 48, 56, 64, 80, 96, 128, 160, 192, 256, 384, 512)
-SHARES_OF_EFFORT = (0.3, 0.4, 0.5, 0.6, 0.8, 1)
-BLOCK = 2048
-
-Row = tuple[str, float, float | None]
-
-
-def one_pass(search: Callable[[Any], object], queries: Sequence[Any]) -> float:
-    started = time.process_time()
-    for query in queries:
-        search(query)
-    return (time.process_time() - started) / len(queries)
-
-
-def seconds(search: Callable[[Any], object], queries: Sequence[Any]) -> float:
-    return float(np.median([one_pass(search, queries) for _ in range(6)][1:]))
+FILTERED_SHARES = (0.5, 0.01)
+# FAISS's fastest settings, alone and in a batch, that are timed again beside `Index`.
+FINALISTS = 2
+ROUNDS = 5
+# Queries for the slow cases. So few also leave most rows unread in a newly opened index.
+FEW = 20
 
 
 def overlap(found: Sequence[Any], wanted: Sequence[Any]) -> float:
@@ -73,140 +61,145 @@ def size_filter(index: Index, share: float) -> str:
     return f"size in ({', '.join(map(str, sizes[: max(round(share * len(sizes)), 1)]))})"
 
 
-def least_effort(index: Index, queries: list[Features], wanted: list[Any]) -> Row:
-    """`fused` tuned on these queries to the target recall, as HNSW is. It is not the default."""
-    tuning, best = index.manifest.tuning, (float("inf"), 0.0)
-    for scanned, scored in itertools.product(SHARES_OF_EFFORT, repeat=2):
-        effort = Effort(
-            scanned=round(scanned * tuning.effort.scanned),
-            scored=round(scored * tuning.effort.scored),
-        )
-        lowered = tuning.model_copy(update={"effort": effort})
-        index.collection.manifest = index.manifest.model_copy(update={"tuning": lowered})
-        recall = overlap([index.rank(one, 10, ranking="fused").rows for one in queries], wanted)
-        if recall >= TARGET_RECALL:
-            best = min(best, (seconds(partial(index.search, ranking="fused"), queries), recall))
-    index.collection.manifest = index.manifest
-    return f"fused, effort lowered to {TARGET_RECALL}", *best
-
-
-def time_ours(index: Index, queries: list[Features]) -> list[Row]:
-    collection = index.collection
-    filters = {"fused": None}
-    for share in (0.5, 0.01):
-        where = size_filter(index, share)
-        filters[f"fused, filter matches {index.matches(where).mean():.1%}"] = where
-    files = [index.matches(where or "") for where in filters.values()]
-    among = [np.bincount(collection.rows_of_files, one, len(collection.live)) > 0 for one in files]
-    index.search(queries[0])
-    first = one_pass(lambda query: index.search(query, ranking="fused"), queries)
-    table: list[Row] = []
-    answers = exact_answers(index, queries, among)
-    for (title, where), wanted in zip(filters.items(), answers, strict=True):
-
-        def search(query: Features, where: str | None = where) -> list[Any]:
-            return index.search(query, ranking="fused", where=where)
-
-        found = [[collection.row_of(hit.id) for hit in search(query)] for query in queries]
-        table.append((title, seconds(search, queries), overlap(found, wanted)))
-    return [
-        *table,
-        least_effort(index, queries, answers[0]),
-        ("fused, first pass", first, None),
-        ("manifold", seconds(index.search, queries), None),
-    ]
-
-
-def time_faiss(index: Index, queries: list[Features], recall: float) -> tuple[list[Row], float]:
-    """FAISS on the views over their bandwidths, and the time to build its HNSW."""
-    import faiss
-
-    faiss.omp_set_num_threads(1)
-    fusion, width = index.ranker.fusion, index.manifest.width
-    scale = np.repeat(np.sqrt(fusion.weights), fusion.widths)
-    points = fusion.place(np.array([query.values for query in queries]))[0][:, None] * scale
-    hnsw = faiss.IndexHNSWFlat(width, HNSW_LINKS)
-    live = np.flatnonzero(index.collection.live)
-    vectors = np.empty((len(live), width), np.float32)
-    for positions, features in index.collection.feature_blocks(live):
-        vectors[positions] = fusion.place(features)[0] * scale
-    np.random.default_rng(0).shuffle(vectors)
-    started = time.process_time()
-    hnsw.add(vectors)
-    building, flat = time.process_time() - started, hnsw.storage
-    wanted = flat.search(points[:, 0], 10)[1]
-    table: list[Row] = []
-    efforts = iter(EFFORTS)
-    reached = 0.0
-    for aim in sorted({TARGET_RECALL, max(recall, TARGET_RECALL)}):
-        while reached < aim and (effort := next(efforts, None)):
-            hnsw.hnsw.efSearch = effort
-            reached = overlap(hnsw.search(points[:, 0], 10)[1], wanted)
-        title = f"FAISS HNSW tuned to {aim:.3f} (efSearch {hnsw.hnsw.efSearch})"
-        table.append((title, seconds(lambda point: hnsw.search(point, 10), points), reached))
-    return [
-        *table,
-        ("FAISS flat", seconds(lambda one: flat.search(one, 10), points[:10]), 1),
-    ], building
-
-
-def time_structures(index: Index) -> tuple[float, float]:
-    """Fitting and filling the IVF index, with the exact answers that tune it; and the graph."""
-    collection, fusion, ivf = index.collection, index.ranker.fusion, index.ranker.ivf
-    live = np.random.default_rng(0).permutation(np.flatnonzero(collection.live))
-    started, sample = time.process_time(), live[: quantizer.sample_size(len(live))]
-    blocks = (
-        fusion.linearise(*fusion.place(collection.features(sample[at : at + quantizer.MIN_SAMPLE])))
-        for at in range(0, len(sample), quantizer.MIN_SAMPLE)
+def query_values(index: Index, given: argparse.Namespace) -> np.ndarray:
+    photos, numbers = find_photos(given.originals), range(given.queries)
+    images = (
+        photos[: len(numbers)]
+        if given.whole
+        else (variant(photos, n, QUERY_SEED, given.side) for n in numbers)
     )
-    pca = quantizer.fit_quantizer(blocks, quantizer.count_lists(len(live)), 0)
-    probes = fusion.place(collection.features(live[:N_QUERIES]))
-    for _, features in collection.feature_blocks(live):
-        placed = fusion.place(features)
-        pca.quantize(fusion.linearise(*placed))
-        fusion.placed_scores(probes, placed)
-    quantized, points = time.process_time(), ivf.points(0, slice(BLOCK))
-    knn_graph.nearest_rows(ivf, index.ranker.everything, points, 0)
-    return quantized - started, (time.process_time() - quantized) / len(points)
+    return np.array([index.describe(image).values for image in images])
+
+
+def tuned_settings(
+    peer: TunedFaiss, setups: list[Setting], vectors: np.ndarray, recall: float
+) -> list[Setting]:
+    """Every setting that reaches the recall with the least effort for its depth of refinement."""
+    wanted, found = peer.cached("exact", peer.exact, vectors), []
+    for setup in setups:
+        name = f"{setup.width}-{setup.kind}-{setup.graph_of_lists}-{setup.preselected}-{recall}"
+        if not (path := peer.cache / f"tuned-{name}.json").exists():
+            path.write_text(json.dumps([*map(asdict, peer.tune(setup, vectors, wanted, recall))]))
+        found += [Setting(**one) for one in json.loads(path.read_text())]
+    return found
+
+
+def each(search: Callable[[Any], object], queries: Sequence[Any]) -> None:
+    for query in queries:
+        search(query)
+
+
+def race(
+    entrants: dict[str, Callable[[], Callable[[], object]]], clock: Callable[[], float]
+) -> dict[str, float]:
+    """The median seconds of the run that each entrant sets up. They take turns."""
+    times: dict[str, list[float]] = {name: [] for name in entrants}
+    for _ in range(1 + ROUNDS):
+        for name, set_up in entrants.items():
+            run, started = set_up(), clock()
+            run()
+            times[name].append(clock() - started)
+    return {name: float(np.median(own[1:])) for name, own in times.items()}
+
+
+def measure(index: Index, given: argparse.Namespace) -> None:
+    manifest, collection = index.manifest, index.collection
+    stamp = f"{manifest.created:%Y%m%dT%H%M%S}-{given.queries}-{given.whole or given.side}"
+    peer = TunedFaiss(index, given.cache / stamp)
+    values = np.array(peer.cached("queries", query_values, index, given))
+    queries = [Features(manifest.views, one, distillation=manifest.distillation) for one in values]
+    filters = ["", *(size_filter(index, share) for share in FILTERED_SHARES)]
+    rows = (collection.rows_of_files[index.matches(where)] for where in filters)
+    among = [np.bincount(own, minlength=len(collection.live)) > 0 for own in rows]
+    answers = peer.cached("answers", lambda: np.array(exact_answers(index, queries, among)))
+    fused = [partial(index.search, ranking="fused", where=where) for where in filters]
+    recalls = [
+        overlap([[collection.row_of(hit.id) for hit in search(one)] for one in queries], wanted)
+        for search, wanted in zip(fused, answers, strict=True)
+    ]
+    vectors, setups = peer.vectors(values), list(peer.setups(given.widths, given.kinds))
+    settings = tuned_settings(peer, setups, vectors, math.floor(1000 * recalls[0]) / 1000)
+
+    def fastest(seconds: str) -> list[Setting]:
+        return sorted(settings, key=lambda one: getattr(one, seconds))[:FINALISTS]
+
+    def ours(search: Callable[[Any], object], count: int | None = None) -> Callable[[], Any]:
+        return lambda: partial(each, search, queries[:count])
+
+    def first_reads() -> Callable[[], object]:
+        fresh = Index.open(given.index)
+        fresh.search(queries[-1])
+        return partial(each, fresh.search, queries[:FEW])
+
+    def theirs(setting: Setting, threads: int | None) -> Callable[[], object]:
+        faiss.omp_set_num_threads(threads or 1)
+        search = partial(peer.assemble(setting).search, k=K)
+        return partial(search, vectors) if threads else partial(each, search, vectors[:, None])
+
+    def compare(entrants: dict[str, tuple[Any, int, Any]], threads: int | None) -> None:
+        """Print a table. An entrant is its set-up, its number of queries, and its recall."""
+        rivals = {
+            f"FAISS {peer.describe(one)}": (partial(theirs, one, threads), len(queries), one.recall)
+            for one in fastest("in_batch_s" if threads else "alone_s")
+        }
+        entrants = rivals | entrants
+        clock = time.perf_counter if (threads or 1) > 1 else time.process_time
+        times = race({name: one[0] for name, one in entrants.items()}, clock)
+        times = {name: times[name] / one[1] for name, one in entrants.items()}
+        best = min(times[name] for name in rivals)
+        title = f"a batch, threads: {threads}" if threads else f"{len(index):,} images"
+        table = (
+            (
+                name,
+                f"{1000 * times[name]:.3f}",
+                f"{best / times[name]:.2f}",
+                f"{recall:.3f}" if recall else "",
+            )
+            for name, (_, _, recall) in entrants.items()
+        )
+        show_table((title, "ms a query", "FAISS's time over this", "recall"), table)
+        print()
+
+    count, names = (
+        len(queries),
+        ["`fused`", *(f"`fused`, a filter passes {share:.0%}" for share in FILTERED_SHARES)],
+    )
+    entrants = {
+        name: (ours(search), count, recall)
+        for name, search, recall in zip(names, fused, recalls, strict=True)
+    }
+    entrants["`manifold`"] = ours(index.search), count, None
+    entrants["`manifold`, k = 100"] = ours(partial(index.search, k=100), FEW), FEW, None
+    entrants["`manifold`, k = 1000"] = ours(partial(index.search, k=1000), FEW), FEW, None
+    entrants["`manifold`, rows read for the first time"] = first_reads, FEW, None
+    compare(entrants, None)
+    for threads in sorted({1, os.process_cpu_count() or 1}):
+        batch = partial(index.search_many, queries, threads=threads)
+        compare(
+            {
+                "`search_many`, `fused`": (
+                    lambda batch=batch: partial(batch, ranking="fused"),
+                    count,
+                    recalls[0],
+                ),
+                "`search_many`, `manifold`": (lambda batch=batch: batch, count, None),
+            },
+            threads,
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("index")
     parser.add_argument("originals", nargs="+", type=Path)
-    parser.add_argument("--queries", type=int, default=300)
-    parser.add_argument("--no-faiss", action="store_true", help="HNSW takes minutes on 100,000")
+    parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("--queries", type=int, default=500)
+    parser.add_argument("--whole", action="store_true")
+    parser.add_argument("--side", type=int, default=SIDE, help="of the crops, in pixels")
+    parser.add_argument("--widths", type=int, nargs="+", choices=WIDTHS, default=WIDTHS)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     given = parser.parse_args()
-    index, photos = Index.open(given.index), find_photos(given.originals)
-    images = [variant(photos, number, QUERY_SEED) for number in range(given.queries)]
-    with tempfile.NamedTemporaryFile(suffix=".jpg") as file:
-        Path(file.name).write_bytes(images[0])
-        whole = median_run("search", file.name, "--index", given.index)
-    queries = [index.describe(image) for image in images]
-    with threadpool_limits(1):
-        table, notes = time_ours(index, queries), []
-        if not given.no_faiss:
-            theirs, building = time_faiss(index, queries, table[0][2] or 0)
-            quantizing, linking = time_structures(index)
-            table += theirs
-            notes.append(
-                f"Building: IVF {quantizing:.1f} s, HNSW {building:.1f} s "
-                f"({building / quantizing:.1f}x); the graph, {linking * 1e3:.3f} ms an image."
-            )
-    show_table(
-        (f"{len(index):,} images", "ms a query", "times fused", "recall"),
-        (
-            (
-                title,
-                f"{time * 1e3:.3f}",
-                f"{time / table[0][1]:.1f}",
-                f"{recall:.3f}" if recall else "",
-            )
-            for title, time, recall in table
-        ),
-    )
-    notes.append(f"`mngs search`: {whole.seconds:.2f} s, {whole.peak_bytes / 1e6:.0f} MB.")
-    print("", *notes, sep="\n")
+    measure(Index.open(given.index), given)
 
 
 if __name__ == "__main__":
