@@ -22,6 +22,7 @@ from mngs_app.server.routes import (
     duplicates,
     images,
     marks,
+    review,
     search,
     selection,
     status,
@@ -32,7 +33,19 @@ from mngs_app.server.service import Service
 from mngs_core import __version__
 
 PAGE = Path(__file__).parents[1] / "page"
-ROUTES = (search, images, choices, selection, marks, clusters, duplicates, audit, versions, status)
+ROUTES = (
+    search,
+    images,
+    choices,
+    selection,
+    marks,
+    clusters,
+    duplicates,
+    review,
+    audit,
+    versions,
+    status,
+)
 
 
 def create_app(location: str, name: str, access: Access) -> FastAPI:

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from mngs_app.server import tasks
 from mngs_app.server.audit import Audit
+from mngs_app.server.review import Review, review_groups
 from mngs_app.server.schemas import Scope
 from mngs_app.server.served_index import ServedIndex
 from mngs_core.curation.browse import ImageList
@@ -48,13 +49,14 @@ class IndexSnapshot:
         self.duplicates = lru_cache(4)(self._duplicates)
         self.marked_drop = lru_cache(1)(self._marked_drop)
         self.component_examples = lru_cache(1)(index.component_examples)
-        self.details = lru_cache(4096)(index.details)
         self.searches: Callable[..., dict] = lru_cache(8)(lambda *_search: {})
         self.changes = lru_cache(2)(self._changes)
         self.left_out = lru_cache(2)(self._left_out)
         self.other_version = lru_cache(2)(lambda version: Index.open(index.location, version))
         self._stored_map = lru_cache(1)(self._read_map)
-        self.opening, self._mapping = threading.Lock(), threading.Lock()
+        self._reviews: dict[tuple[bool, bool], Review] = {}
+        # A page asks for several things at once, and each is to be worked out only once.
+        self.opening, self._mapping, self._reviewing = (threading.Lock() for _ in range(3))
         # A first search loads what all others need, and shows that the version can be read.
         for image in self.images(Scope())[:1]:
             index.search_by_id(image.id)
@@ -88,6 +90,17 @@ class IndexSnapshot:
         with self._mapping:
             stored = self._stored_map()
         return stored or self.jobs.result(tasks.layout)
+
+    def review(self, similar: bool, companions: bool) -> Review:
+        with self._reviewing:
+            revision, former = self.index.marks_revision, self._reviews.get((similar, companions))
+            if former and former.revision == revision:
+                return former
+            cleaned = self.duplicates(revision, False, False)
+            groups = self.duplicates(revision, similar, companions)
+            review = review_groups(self.index.collection, revision, groups, cleaned, former)
+            self._reviews[similar, companions] = review
+            return review
 
     def audit(self, labels: str | None, duplicates: bool, refresh: bool = False) -> Audit:
         if labels is not None:

@@ -87,18 +87,8 @@ def image_details(collection: Collection, row: int, max_files: int) -> ImageDeta
     names = ("width", "height", "format", "cluster", "component")
     values = {name: collection.contents[name][row].as_py() for name in names}
     positions = collection.files_of(row)
-    files = [_file(collection, position) for position in positions[:max_files].tolist()]
-    if collection not in _described:
-        _described[collection] = file_properties(collection, (*DESCRIPTIVE, "captured"))
-    # Of identical files, one that has a sidecar says more than one that has none.
-    some = positions[:_MAX_DESCRIBED].tolist()
-    some.sort(key=lambda position: not collection.files["metadata"][position].is_valid)
-    described = _described[collection]
-    found = {
-        name: known[0]
-        for name in described.column_names
-        if (known := [v for at in some if (v := described[name][at].as_py()) not in (None, [])])
-    }
+    files = [file_details(collection, position) for position in positions[:max_files].tolist()]
+    found = properties_of(collection, positions[:_MAX_DESCRIBED].tolist())
     return ImageDetails(
         collection.id_of(row),
         **values,
@@ -109,7 +99,21 @@ def image_details(collection: Collection, row: int, max_files: int) -> ImageDeta
     )
 
 
-def _file(collection: Collection, position: int) -> File:
+def properties_of(collection: Collection, files: Sequence[int]) -> dict[str, Any]:
+    """Return the descriptive properties that any of some identical files has, with ``captured``."""
+    if collection not in _described:
+        _described[collection] = file_properties(collection, (*DESCRIPTIVE, "captured"))
+    described = _described[collection]
+    # One that has a sidecar says more than one that has none.
+    files = sorted(files, key=lambda file: not collection.files["metadata"][file].is_valid)
+    return {
+        name: known[0]
+        for name in described.column_names
+        if (known := [v for at in files if (v := described[name][at].as_py()) not in (None, [])])
+    }
+
+
+def file_details(collection: Collection, position: int) -> File:
     size, modified, metadata = (
         collection.files[name][position].as_py() for name in ("size", "modified", "metadata")
     )

@@ -1,4 +1,5 @@
 // The keyboard. A key presses the nearest control that names it as its `data-key`.
+// Those in a card, or in an element with `data-keys`, answer only while the focus is there.
 import { openDialog } from "./dialog.js";
 import { facts, h } from "./dom.js";
 import { undoLast } from "./marks.js";
@@ -15,8 +16,8 @@ const HELP = [
   ["Space", "Select it; with Shift, all up to it"],
   ["a", "Select all"],
   ["g l c", "Tag, label, or copy the paths of the selection"],
-  ["y n", "Accept a suggested label; dismiss a finding"],
-  ["x", "Keep or drop a duplicate"],
+  ["y n", "Accept a label, or a group of copies; dismiss a finding, or say “not duplicates”"],
+  ["x k", "Keep or drop a copy; keep all of its group"],
   ["z", "Undo your last decision"],
   ["Esc", "Close the viewer, or clear the selection"],
   ["/ u", "Type in the search box; choose a file to search with"],
@@ -44,7 +45,11 @@ export function listenToKeys(views) {
     if (key === " " && target.matches("button, input, summary")) return;
     const viewer = document.querySelector(".viewer");
     const card = target.closest(".card");
-    const control = viewer ? controlFor(key, viewer) : (controlFor(key, card) ?? controlFor(key, document, ".card *"));
+    const control = viewer
+      ? controlFor(key, viewer)
+      : (controlFor(key, card) ??
+        controlFor(key, target.closest("[data-keys]"), ".card *") ??
+        controlFor(key, document, ".card *, [data-keys] *"));
     if (control)
       control.dispatchEvent(
         new MouseEvent("click", { bubbles: true, cancelable: true, shiftKey: key === " " && event.shiftKey }),

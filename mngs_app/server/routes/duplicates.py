@@ -1,4 +1,4 @@
-"""The groups of copies, and their review."""
+"""The groups of copies as `mngs duplicates` lists them, and the keep-list."""
 
 import os
 import tempfile
@@ -151,5 +151,7 @@ def _member(snapshot: IndexSnapshot, copy: Copy) -> dict[str, object]:
 
 
 def _sizes(snapshot: IndexSnapshot, id: str) -> dict[str, object]:
-    image = snapshot.details(id, max_files=1)
-    return {"width": image.width, "height": image.height, "size": image.files[0].size}
+    collection = snapshot.index.collection
+    row = collection.row_of(id)
+    sides = {name: collection.contents[name][row].as_py() for name in ("width", "height")}
+    return sides | {"size": collection.files["size"][collection.files_of(row)[0]].as_py()}

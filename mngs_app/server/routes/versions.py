@@ -75,7 +75,7 @@ def get_earlier_thumbnail(request: Request, version: Number, id: Id) -> Jpeg:
     """The thumbnail of an image that another kept version holds."""
     snapshot = snapshot_of(request, strict=False)
     _previous(snapshot, version)
-    with snapshot.opening:  # a page asks for many at once
+    with snapshot.opening:
         index = snapshot.other_version(version)
     return Jpeg(index.thumbnail(id), headers=IMMUTABLE)
 

@@ -5,6 +5,7 @@ import shutil
 from mngs_app.server.auth import Access
 from mngs_app.server.routes import marks as routes
 from mngs_core import Index, list_marks, mark
+from mngs_core.curation.cleaning import clean
 from tests.app.server.conftest import client_of
 from tests.app.server.gallery import COPIES, MARKUP, finished, id_of, post
 
@@ -68,7 +69,8 @@ def test_a_read_only_server_writes_nothing_and_a_filter_waits_for_a_job(gallery,
     with client_of(copy, Access(read_only=True)) as client:
         assert client.get("/api/index").json()["read_only"]
         assert decide(client, "keep", ids=[id_of(gallery.noted)]).status_code == 403
-        assert post(client, "/api/marks/undo", {"batch": 1}).status_code == 403
+        for path in ("marks/undo", "review/ticks", f"review/{id_of(gallery.latin)}"):
+            assert post(client, f"/api/{path}", {}).status_code == 403
         assert client.get("/api/images?where=issue = duplicate").status_code == 202
         copies = finished(client, "/api/images", where="issue = duplicate").json()
     assert copies["files"] == gallery.index.matches("issue = duplicate").sum() >= COPIES + 2
@@ -105,3 +107,38 @@ def test_findings_keep_their_places_while_they_are_decided(gallery, copy):
         assert counts == totals | {"duplicate": None, "label_conflict": None}
         finished(client, "/api/audit", refresh=True, **quick)
         assert states("duplicate") == {}
+
+
+def test_a_review_keeps_its_order_and_never_drops_a_groups_last_file(gallery, copy):
+    id, paths = id_of(gallery.latin), [str(gallery.latin), str(gallery.latin_twin)]
+
+    def decided(decision, path=None):
+        return post(client, f"/api/review/{id}", {"decision": decision, "path": path}).status_code
+
+    def listed(**params):
+        groups = finished(client, "/api/review", **params).json()["results"]
+        return [[file["path"] for file in group["files"]] for group in groups]
+
+    with client_of(copy) as client:
+        before = listed()
+        assert [decided("drop", paths[0]), decided("distinct"), decided("keep", "x")] == [
+            409,
+            400,
+            400,
+        ]
+        assert [decided("keep", paths[1]), decided("drop", paths[0]), decided("reviewed")] == [
+            200
+        ] * 3
+        assert listed() == listed(open_at=2) == before
+        assert listed(open_at=3) == [files for files in before if files != paths]
+        compared = client.get(f"/api/review/{id}").json()
+        assert [(one["keep"], one["best_because"][:1]) for one in compared["results"]] == [
+            (False, ["is marked keep"]),
+            (True, []),
+        ]
+        review, plan = client.get("/api/review").json(), client.get("/api/cleaning").json()
+        assert (decided("reopen"), listed(open_at=4)) == (200, before)
+        assert client.get(f"/api/review/{id_of(gallery.noted)}").status_code == 404
+    cleaned = clean(Index.open(copy))
+    assert review["dropped"] == plan["files"] == len(cleaned.moved)
+    assert review["dropped_bytes"] == plan["bytes"] == cleaned.bytes
