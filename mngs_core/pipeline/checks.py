@@ -10,6 +10,8 @@ from mngs_core.store.arrow_ops import index_in, texts, to_mask
 from mngs_core.store.cleanups import were_cleaned
 from mngs_core.store.files import having, source_name
 
+_COLUMNS = ("source", "address", "id", "status")
+
 
 def check_losses(run: Listed, earlier: pa.Table, files: pa.Table, unread: int = 0) -> None:
     """A source that lost most of its files is more often out of reach than deleted.
@@ -19,11 +21,12 @@ def check_losses(run: Listed, earlier: pa.Table, files: pa.Table, unread: int = 
     """
     if run.request.allow_removal or not run.baseline.base:
         return
-    before, now = having(earlier, "indexed"), having(files, "indexed")
-    arrivals = now["id"].filter(index_in(now["address"], before["address"]) < 0)
-    lost = (index_in(before["address"], now["address"]) < 0) & (
-        index_in(before["id"], arrivals) < 0
-    )
+    before, now = (having(one.select(_COLUMNS), "indexed") for one in (earlier, files))
+    rows = index_in(before["address"], now["address"])
+    if (lost := rows < 0).any():
+        arrived = np.ones(len(now), bool)
+        arrived[rows[~lost]] = False
+        lost &= index_in(before["id"], now["id"].filter(arrived)) < 0
     cleaned = np.zeros(len(before), bool)
     cleaned[lost] = were_cleaned(run.storage, before["address"].filter(lost))
     for source in run.baseline.base.sources:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 # From this many rows on, the joins of one update repay importing Numba.
 COMPILED_JOIN_ROWS = 250_000
+FLIPPED_JOIN_RATIO = 16
 
 
 def to_mask(column: pa.ChunkedArray) -> np.ndarray:
@@ -21,6 +22,11 @@ def index_in(values: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
     """Return the first row of `among` that holds each value, or -1. Null matches nothing."""
     if values.null_count == len(values) or among.null_count == len(among):
         return np.full(len(values), -1, np.int32)
+    if len(among) > FLIPPED_JOIN_RATIO * len(values) and values.type == among.type:
+        # The table that is hashed should be the short one.
+        held = np.flatnonzero(to_mask(pc.is_in(among, values, skip_nulls=True)))
+        if len(held) < len(among) // 2:
+            return np.append(held, -1)[index_in(values, among.take(held))].astype(np.int32)
     is_bytes = among.type == pa.large_binary() or pa.types.is_fixed_size_binary(among.type)
     if len(among) >= COMPILED_JOIN_ROWS and is_bytes and values.type == among.type:
         from mngs_core.store.hash_join import first_rows
@@ -56,14 +62,21 @@ def same_rows(
     table: pa.Table, other: pa.Table, rows: np.ndarray, columns: Sequence[str]
 ) -> np.ndarray:
     """Return whether each row equals its row of `other` in these columns; null equals null."""
-    matched = take_or_null(other.select(columns), rows)
-    same = rows >= 0
-    for name in columns:
-        left, right = table[name], matched[name]
-        same &= to_mask(
-            pc.coalesce(pc.equal(left, right), pc.and_(left.is_null(), right.is_null()))
-        )
-    return same
+    found = rows >= 0
+    table, other, rows = (
+        rows_where(table.select(columns), found),
+        other.select(columns),
+        rows[found],
+    )
+    # Most often the rows are a run, which takes no copy.
+    is_run = len(rows) > 0 and (np.diff(rows) == 1).all()
+    matched = other.slice(rows[0], len(rows)) if is_run else other.take(rows)
+    same = np.ones(len(rows), bool)
+    for left, right in zip(table.columns, matched.columns, strict=True):
+        both_null = pc.and_(left.is_null(), right.is_null())
+        same &= to_mask(pc.coalesce(pc.equal(left, right), both_null))
+    found[found] = same
+    return found
 
 
 def set_where(table: pa.Table, where: np.ndarray, values: Mapping[str, Any]) -> pa.Table:

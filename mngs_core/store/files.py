@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any, Final, Literal
 
 import numpy as np
@@ -82,11 +83,18 @@ def with_addresses(table: pa.Table, sources: Sequence[Source]) -> pa.Table:
     """Add each file's full name, which identifies it whatever source found it."""
     roots = [source.root.rstrip("/").encode(errors="surrogateescape") for source in sources]
     names = pa.array([source_name(source.location) for source in sources], pa.string())
-    prefixes = pa.array(roots, pa.large_binary()).take(pc.index_in(table["source"], names))
-    paths = table["path"]
-    joined = pc.binary_join_element_wise(prefixes, paths, pa.scalar(b"/", pa.large_binary()))
+    numbers, paths = pc.index_in(table["source"], names), table["path"]
+    runs = pc.run_end_encode(numbers.combine_chunks())
+    # A source's rows lie together, and one prefix for all of them is several times as fast.
+    bounds = pairwise([0, *runs.run_ends.to_pylist()])
+    pieces = [
+        pc.binary_replace_slice(paths[start:stop], 0, 0, roots[number] + b"/")
+        for number, (start, stop) in zip(runs.values.to_pylist(), bounds, strict=True)
+    ]
+    joined = pa.chunked_array([chunk for piece in pieces for chunk in piece.chunks], paths.type)
     # A source that is its own root is a folder, whose paths never lead out of it.
     if any(source.location != source.root for source in sources):
+        prefixes = pa.array(roots, pa.large_binary()).take(numbers)
         whole = pc.or_(pc.starts_with(paths, "/"), pc.match_substring(paths, "://"))
         joined = _resolve_parents(pc.if_else(whole, paths, joined), paths, prefixes)
     return table.append_column("address", joined)

@@ -1,7 +1,7 @@
 """A compiled hash join on byte strings, for tables too long for the processor's cache.
 
-Arrow's `index_in` grows its table as it goes, and copies every key into it. This one sizes a table
-of row numbers once, and hashes each column in a pass of its own, so that cache misses overlap.
+Arrow's `index_in` waits for memory at every row. This one hashes a column first, so that it can
+fetch the slots of the rows ahead, and a slot holds half a hash, so that few keys are compared.
 """
 
 from typing import Any
@@ -12,35 +12,40 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from mngs_core._jit import jit_entry, jit_routine
+from mngs_core._jit import jit_entry, jit_routine, prefetch
 
 _WORD = 8
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_HALF = np.uint64(32)
+_HALF, _LOW_HALF = np.uint64(32), np.uint64(0xFFFFFFFF)
 _NULL = np.uint64(0)
+_ROWS_AHEAD = 16
+
+Strings = tuple[int, int, int]
+"""The address of a column's bytes, that of its offsets, and its width if it has no offsets."""
 
 
 def first_rows(values: pa.Array, among: pa.Array) -> np.ndarray:
     """Return the first row of `among` that holds each value, or -1. Null matches nothing."""
-    slots = np.zeros(1 << (2 * len(among)).bit_length(), np.uint32)
-    rows = np.empty(len(values), np.int32)
-    known = _hashed(among)
-    _join(*(known if values is among else _hashed(values)), *known, slots, rows)
-    return rows
+    slots, known = np.zeros(1 << (3 * len(among) // 2).bit_length(), np.uint64), _strings(among)
+
+    def look_up(column: pa.Array, *, insert: bool) -> np.ndarray:
+        hashes, rows = np.empty(len(column), np.uint64), np.empty(len(column), np.int32)
+        _hash(_strings(column), hashes)
+        if column.null_count:
+            hashes[np.asarray(column.is_null())] = _NULL
+        _look_up(_strings(column), hashes, known, slots, insert, rows)
+        return rows
+
+    own_rows = look_up(among, insert=True)
+    return own_rows if values is among else look_up(values, insert=False)
 
 
-def _hashed(column: pa.Array) -> tuple[int, np.ndarray, np.ndarray]:
-    """Return the address of a column's bytes, where each value starts, and their hashes."""
-    span = slice(column.offset, column.offset + len(column) + 1)
+def _strings(column: pa.Array) -> Strings:
+    buffers = column.buffers()
     if pa.types.is_fixed_size_binary(column.type):
-        starts = np.arange(span.start, span.stop) * column.type.byte_width
-    else:
-        starts = np.frombuffer(column.buffers()[1], np.int64, span.stop)[span].copy()
-    address, hashes = column.buffers()[-1].address, np.empty(len(column), np.uint64)
-    _hash(address, starts, hashes)
-    if column.null_count:
-        hashes[np.asarray(column.is_null())] = _NULL
-    return address, starts, hashes
+        width = column.type.byte_width
+        return buffers[1].address + width * column.offset, 0, width
+    return buffers[2].address, buffers[1].address + _WORD * column.offset, 0
 
 
 @intrinsic
@@ -55,7 +60,17 @@ def _load(context: Any, address: Any, kind: Any) -> Any:
 
 
 @jit_routine
-def _word(start: int, at: int, size: int) -> Any:
+def _string(column: Strings, row: int) -> tuple[Any, Any]:
+    """Return the address and the size of a value."""
+    data, offsets, width = column
+    if width:
+        return data + width * row, width
+    start = np.int64(_load(offsets + _WORD * row, np.uint64))
+    return data + start, np.int64(_load(offsets + _WORD * (row + 1), np.uint64)) - start
+
+
+@jit_routine
+def _word(start: int, size: int, at: int) -> Any:
     """Return a value's word at `at`. The last overlaps the one before, so as to stay inside."""
     if size >= _WORD:
         return _load(start + min(at, size - _WORD), np.uint64)
@@ -65,67 +80,54 @@ def _word(start: int, at: int, size: int) -> Any:
     return word
 
 
-@jit_entry
-def _hash(address: int, starts: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(out)):
-        size = starts[row + 1] - starts[row]
-        state = np.uint64(size)
-        for at in range(0, size, _WORD):
-            state = (state ^ _word(address + starts[row], at, size)) * _GOLDEN
-            state ^= state >> _HALF
-        out[row] = state * _GOLDEN | np.uint64(1)  # never _NULL
-
-
 @jit_routine
-def _are_equal(left: int, size: int, right: int, right_size: int) -> bool:
-    if size != right_size:
+def _are_equal(left: tuple[int, int], right: tuple[int, int]) -> bool:
+    if left[1] != right[1]:
         return False
     difference = np.uint64(0)
-    for at in range(0, size, _WORD):
-        difference |= _word(left, at, size) ^ _word(right, at, size)
-    return difference == 0
-
-
-@jit_routine
-def _find_slot(
-    start: int,
-    size: int,
-    hash: Any,
-    address: int,
-    starts: np.ndarray,
-    hashes: np.ndarray,
-    slots: np.ndarray,
-) -> int:
-    """Return the slot that holds a value's row plus one, or else the empty one where it belongs."""
-    slot = np.int64(hash >> _HALF) & len(slots) - 1
-    while slots[slot]:
-        row = np.int64(slots[slot]) - 1
-        if hashes[row] == hash and _are_equal(
-            start, size, address + starts[row], starts[row + 1] - starts[row]
-        ):
-            break
-        slot = slot + 1 & len(slots) - 1
-    return slot
+    for at in range(0, left[1], _WORD):
+        difference |= _word(*left, at) ^ _word(*right, at)
+    return bool(difference == 0)
 
 
 @jit_entry
-def _join(
-    own_address: int,
-    own_starts: np.ndarray,
-    own_hashes: np.ndarray,
-    address: int,
-    starts: np.ndarray,
+def _hash(column: Strings, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        start, size = _string(column, row)
+        state = np.uint64(size)
+        for at in range(0, size, _WORD):
+            state = (state ^ _word(start, size, at)) * _GOLDEN
+            state ^= state >> _HALF
+        state *= _GOLDEN
+        out[row] = state ^ state >> _HALF | np.uint64(1) << np.uint64(63)  # never _NULL
+
+
+@jit_entry
+def _look_up(
+    column: Strings,
     hashes: np.ndarray,
+    known: Strings,
     slots: np.ndarray,
+    insert: bool,
     out: np.ndarray,
 ) -> None:
-    for row in range(len(hashes)):
-        start, size = address + starts[row], starts[row + 1] - starts[row]
-        if hashes[row] != _NULL:
-            slot = _find_slot(start, size, hashes[row], address, starts, hashes, slots)
-            if not slots[slot]:
-                slots[slot] = row + 1
+    """Probe linearly. A slot that is not 0 is the high half of a hash, and a row of `known`."""
+    last, mask = len(out) - 1, np.uint64(len(slots) - 1)
     for row in range(len(out)):
-        start, size = own_address + own_starts[row], own_starts[row + 1] - own_starts[row]
-        slot = _find_slot(start, size, own_hashes[row], address, starts, hashes, slots)
-        out[row] = np.int64(slots[slot]) - 1
+        far = hashes[min(row + 2 * _ROWS_AHEAD, last)] & mask
+        prefetch(np.int64(slots.ctypes.data) + _WORD * np.int64(far))
+        if not insert:
+            near = slots[hashes[min(row + _ROWS_AHEAD, last)] & mask] & _LOW_HALF
+            prefetch(known[0] + known[2] * np.int64(near))
+        tag, slot, found = hashes[row] >> _HALF, hashes[row] & mask, -1
+        while tag and slots[slot]:
+            other = np.int64(slots[slot] & _LOW_HALF)
+            if slots[slot] >> _HALF == tag and _are_equal(
+                _string(column, row), _string(known, other)
+            ):
+                found = other
+                break
+            slot = slot + np.uint64(1) & mask
+        if insert and tag and found < 0:
+            slots[slot], found = tag << _HALF | np.uint64(row), row
+        out[row] = found

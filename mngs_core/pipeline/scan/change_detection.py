@@ -1,5 +1,7 @@
 """Compare the sources with the last version, and leave the files that must be read pending."""
 
+from itertools import pairwise
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -32,6 +34,7 @@ from mngs_core.store.manifest import Source
 from mngs_core.store.relocation import relative_to_index
 
 OUTCOME = ("id", "status", "reason", "retry")
+_LONGEST_ENDING = 8
 
 
 def detect_changes(
@@ -80,10 +83,9 @@ def is_unsupported(files: pa.Table) -> np.ndarray:
 
 def take_outcomes(files: pa.Table, known: pa.Table, key: str) -> pa.Table:
     """Settle the pending files that `known` has under the same `key`, size and stamp."""
-    if not len(known):
+    rows = _pending_in(files, known, key)
+    if not (same := same_rows(files, known, rows, ("size", "stamp"))).any():
         return files
-    rows = index_in(files[key], known[key])
-    same = is_status(files, PENDING) & same_rows(files, known, rows, ("size", "stamp"))
     outcomes = take_or_null(known.select(OUTCOME), rows)
     return set_where(files, same, {name: outcomes[name] for name in OUTCOME})
 
@@ -93,11 +95,20 @@ def with_earlier_ids(files: pa.Table, earlier: pa.Table, stored: pa.Table) -> pa
 
     They are read to be hashed or for their properties, and are not expected to need new features.
     """
-    if not (len(stored) and is_status(files, PENDING).any()):
+    rows = _pending_in(files, earlier, "address")
+    if not (len(stored) and (rows >= 0).any()):
         return files
+    earlier = earlier.take(rows[rows >= 0])
     with_features = without_change(earlier.filter(index_in(earlier["id"], stored["id"]) >= 0))
     ids = take_outcomes(without_change(files), with_features, "address")["id"]
     return files.set_column(files.schema.get_field_index("id"), "id", ids)
+
+
+def _pending_in(files: pa.Table, known: pa.Table, key: str) -> np.ndarray:
+    """Return the row of `known` with each pending file's `key`; -1 for none or another file."""
+    pending, rows = is_status(files, PENDING), np.full(len(files), -1)
+    rows[pending] = index_in(rows_where(files.select([key]), pending)[key], known[key])
+    return rows
 
 
 def _list_files(
@@ -149,6 +160,10 @@ def _once_each(files: pa.Table, sources: list[Source]) -> pa.Table:
 
     What a file list says outranks what sidecars say.
     """
+    roots = [f"{source.root.rstrip('/')}/" for source in sources]
+    is_nested = any(after.startswith(root) for root, after in pairwise(sorted(roots)))
+    if not is_nested and all(source.location == source.root for source in sources):
+        return files
     tables = pa.array([source_name(one.location) for one in sources if _is_table(one)], pa.string())
     is_bare = to_mask(files["metadata"].is_null())
     is_listed = (index_in(files["source"], tables) >= 0) & ~is_bare
@@ -162,14 +177,17 @@ def _skip_unsupported(files: pa.Table, observer: Observer) -> pa.Table:
     waiting = is_status(files, PENDING) & to_mask(files["id"].is_null())
     if not waiting.any():
         return files
-    endings = pc.extract_regex(files["path"], r"(?P<end>\.[A-Za-z0-9]+)$")
-    endings = pc.struct_field(endings, "end")
+    paths = rows_where(files.select(["path"]), waiting)["path"]
+    # A pattern is slow, so it sees only the distinct ends of the names.
+    ends = pc.binary_slice(paths, -_LONGEST_ENDING).combine_chunks().dictionary_encode()
+    endings = pc.struct_field(pc.extract_regex(ends.dictionary, r"(?P<end>\.[A-Za-z0-9]+)$"), "end")
     reasons: dict[str, list[bytes]] = {}
-    for ending in endings.filter(waiting).drop_null().unique().to_pylist():
+    for ending in endings.drop_null().unique().to_pylist():
         if error := missing_extra(ending.decode()):
             reasons.setdefault(str(error), []).append(ending)
     for reason, group in reasons.items():
-        these = waiting & (index_in(endings, pa.array(group, endings.type)) >= 0)
+        these = waiting.copy()
+        these[waiting] = (index_in(endings, pa.array(group, endings.type)) >= 0)[ends.indices]
         files = set_where(files, these, {"status": "skipped", "reason": reason, "retry": True})
         observer(Notice(f"{np.count_nonzero(these):,} files skipped: {reason}"))
     return files
