@@ -28,7 +28,7 @@ from mngs_core import Index
 from mngs_core.search.query import Features
 
 QUERY_SEED = 987_654
-FILTERED_SHARES = (0.5, 0.01)
+FILTERS = ("path glob *0.*", "path glob *00.*")
 # FAISS's fastest settings, alone and in a batch, that are timed again beside `Index`.
 FINALISTS = 2
 ROUNDS = 5
@@ -53,12 +53,6 @@ def exact_answers(index: Index, queries: list[Features], among: list[np.ndarray]
             kept = np.argpartition(-own, min(10, own.shape[1]) - 1, axis=1)[:, :10]
             best[number] = np.take_along_axis(own, kept, 1), np.take_along_axis(names, kept, 1)
     return [rows for _, rows in best]
-
-
-def size_filter(index: Index, share: float) -> str:
-    """A filter that about this share of the files passes, spread evenly over the collection."""
-    sizes = np.random.default_rng(0).permutation(np.unique(index.collection.files["size"]))
-    return f"size in ({', '.join(map(str, sizes[: max(round(share * len(sizes)), 1)]))})"
 
 
 def query_values(index: Index, given: argparse.Namespace) -> np.ndarray:
@@ -108,7 +102,7 @@ def measure(index: Index, given: argparse.Namespace) -> None:
     peer = TunedFaiss(index, given.cache / stamp)
     values = np.array(peer.cached("queries", query_values, index, given))
     queries = [Features(manifest.views, one, distillation=manifest.distillation) for one in values]
-    filters = ["", *(size_filter(index, share) for share in FILTERED_SHARES)]
+    filters = ["", *FILTERS]
     rows = (collection.rows_of_files[index.matches(where)] for where in filters)
     among = [np.bincount(own, minlength=len(collection.live)) > 0 for own in rows]
     answers = peer.cached("answers", lambda: np.array(exact_answers(index, queries, among)))
@@ -162,7 +156,10 @@ def measure(index: Index, given: argparse.Namespace) -> None:
 
     count, names = (
         len(queries),
-        ["`fused`", *(f"`fused`, a filter passes {share:.0%}" for share in FILTERED_SHARES)],
+        [
+            "`fused`",
+            *(f"`fused`, a filter passes {index.matches(one).mean():.0%}" for one in FILTERS),
+        ],
     )
     entrants = {
         name: (ours(search), count, recall)

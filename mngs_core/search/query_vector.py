@@ -83,11 +83,13 @@ def make_batch(fusion: Fusion, weights: np.ndarray, queries: Sequence[Features])
 
 def _values(examples: Sequence[Features], shape: tuple[int, int, int]) -> np.ndarray:
     """Check and copy the values: users can make `Features`, and kernels check no bounds."""
-    for one in examples:
-        if np.shape(one.values) != shape[2:]:
+    values = np.empty(shape, np.float32)
+    lines, flat = values.reshape(-1, shape[2]), values.ravel()
+    for number, one in enumerate(examples):
+        if (own := np.asarray(one.values)).shape != shape[2:]:
             raise UsageError("these features are not as long as their views")
-    values = np.array([one.values for one in examples], np.float32).reshape(shape)
-    if not math.isfinite(np.vdot(values, values)):
+        lines[number] = own
+    if not math.isfinite(flat.dot(flat)):
         raise UsageError("features must be finite numbers")
     return values
 

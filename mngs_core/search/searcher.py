@@ -31,7 +31,7 @@ from mngs_core.store.storage.base import Location, Storage
 from mngs_core.store.versions import read_version
 
 if TYPE_CHECKING:
-    from mngs_core.search.filters.cache import FilterCache
+    from mngs_core.search.filters.cache import FilterCache, FilterResult
     from mngs_core.search.issues import IssueFinder
     from mngs_core.search.ranking import Ranker
     from mngs_core.search.ranking.exact import Ranked
@@ -45,6 +45,7 @@ SCORE_ROUNDING = 1e-6
 SAME_IMAGE_SCORE = 0.97
 # So many spread Python's time for a call of the kernels, and still share the work out evenly.
 HITS_PER_BATCH = 500
+_NONE = ()
 _BATCH_OPTIONS = {"ranking", "where", "mask", "min_score"}
 
 
@@ -118,8 +119,8 @@ class Searcher(ABC):
         k: int = 10,
         *,
         text: str | None = None,
-        like: Iterable[Query] = (),
-        unlike: Iterable[Query] = (),
+        like: Iterable[Query] = _NONE,
+        unlike: Iterable[Query] = _NONE,
         ranking: str | None = None,
         weights: Mapping[str, float] | str | None = None,
         where: str | None = None,
@@ -136,8 +137,17 @@ class Searcher(ABC):
         copies into their best hit. `exact` scores every image, without the IVF index.
         """
         _check_numbers(k, min_score)
-        ranking = self._ranking(ranking)
-        shares, passing = self._weights(weights), self._filters.apply(where, mask)
+        ranking, passing = self._ranking(ranking), self._filters.apply(where, mask)
+        if (
+            like is unlike is _NONE
+            and text is weights is None
+            and not collapse
+            and query is not None
+        ):
+            return self._search_alike(
+                [self.describe(query)], k, ranking, passing, min_score, exact
+            )[0]
+        shares = self._weights(weights)
         like = self._examples(_listed(like) if query is None else [query, *_listed(like)])
         unlike = self._examples(_listed(unlike))
         query_vector = self._query_vector(shares, like, unlike, text)
@@ -261,18 +271,24 @@ class Searcher(ABC):
             or ranking in ONE_EXAMPLE_RANKINGS
         ):
             return [self.search(one, k, **options) for one in examples]
-        ranker, passing = (
-            self.ranker,
-            self._filters.apply(options.get("where"), options.get("mask")),
-        )
-        batch = make_batch(ranker.fusion, ranker.fusion.weights, whole)
-        ranked = ranker.rank(
-            ranking, batch, passing.row_filter, int(k), self._own_rows(whole), False
-        )
-        return [
-            Gallery(_at_least(hits, options.get("min_score")), gallery_rows, self.thumbnail)
-            for hits in ranker.hits.make(ranked, passing.files, [one.path for one in whole])
-        ]
+        passing = self._filters.apply(options.get("where"), options.get("mask"))
+        return self._search_alike(whole, k, ranking, passing, options.get("min_score"), False)
+
+    def _search_alike(
+        self,
+        examples: list[Features],
+        k: int,
+        ranking: str,
+        passing: FilterResult,
+        min_score: float | None,
+        exact: bool,
+    ) -> list[list[Hit]]:
+        """Answer queries of one example each, which hold the same views."""
+        ranker, own = self.ranker, self._own_rows(examples)
+        batch = make_batch(ranker.fusion, ranker.fusion.weights, examples)
+        ranked = ranker.rank(ranking, batch, passing.row_filter, int(k), own, exact)
+        found = ranker.hits.make(ranked, passing.files, [one.path for one in examples])
+        return [Gallery(_at_least(hits, min_score), gallery_rows, self.thumbnail) for hits in found]
 
     def _ranking(self, name: str | None) -> str:
         if name and name not in RANKINGS:
@@ -342,7 +358,7 @@ def _listed(queries: Any) -> list[Query]:
 
 
 def _check_numbers(k: object, min_score: object) -> None:
-    if isinstance(k, bool) or not isinstance(k, int | Integral) or k < 1:
+    if isinstance(k, bool) or not isinstance(k, (int, Integral)) or k < 1:
         raise UsageError(f"k must be a whole number of 1 or more, not {k!r}")
     if min_score is not None and not (isinstance(min_score, Real) and -2 <= float(min_score) <= 1):
         raise UsageError(f"the minimum score must be a number from -2 to 1, not {min_score!r}")

@@ -5,9 +5,11 @@ Candidates are scored exactly, so an answer is found whenever it is among them.
 """
 
 import numpy as np
+import pyarrow as pa
 
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.state import Modelled
+from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.bundle import Bundle
 from mngs_core.store.manifest import Effort, Model, Part, Tuning
 from mngs_core.store.runs import Workspace
@@ -90,7 +92,8 @@ def _merge_answers(
             floor = np.where(np.isfinite(merged["scores"]), merged["scores"], np.inf).min(1)[
                 :, None
             ]
-        alive = np.isin(merged["keys"], live_keys)
+        alive = index_in(pa.array(merged["keys"].ravel()), pa.array(live_keys)) >= 0
+        alive = alive.reshape(merged["keys"].shape)
         merged["scores"] = np.where(alive, merged["scores"], np.float32(-np.inf))
         merged["keys"] = merged["keys"] * alive
     for bundle in fresh:

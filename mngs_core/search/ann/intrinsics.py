@@ -41,17 +41,6 @@ def address_of(typing: Any, array: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [place.type, _WORD, _WORD, _WORD])
-        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        builder.call(function, [place, _WORD(0), _WORD(3), _WORD(1)])
-
-    return types.void(types.int64), generate
-
-
-@intrinsic
 def from_half(typing: Any, bits: Any) -> Any:
     """Read bits as a finite float16."""
 

@@ -63,7 +63,9 @@ class IVFIndex:
 
     def project(self, examples: np.ndarray, shares: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return the points whose products with the int8 codes follow a `QueryVector`'s scores."""
-        return scan.project(examples, shares, weights, *self._projection)
+        points = np.zeros((len(examples), WIDTH), np.float32)
+        scan.project(examples, shares, weights, *self._projection, points)
+        return points
 
     def project_direction(self, view: int, vector: np.ndarray) -> np.ndarray:
         """Return the point whose products with the int8 codes follow `vector`'s with a view."""
@@ -93,7 +95,8 @@ class IVFIndex:
         is -1, comes first. With a graph, the neighbours of the `expanded` best are compared too,
         whatever the filter says of them.
         """
-        return scan.search(
+        found = np.empty((len(points), count), np.int32)
+        scan.search(
             points,
             np.full(len(points), -1, np.int32) if own_rows is None else own_rows,
             self._centres,
@@ -104,8 +107,9 @@ class IVFIndex:
             *((graph.layout, graph.rows_by_key) if graph else _NO_GRAPH),
             max(scanned, count),
             expanded if graph else 0,
-            count,
+            found,
         )
+        return found
 
     def nearest_rows(self, points: np.ndarray, first_row: int, row_filter: RowFilter) -> np.ndarray:
         """Find the neighbours of successive rows. A row with too few is padded with itself."""

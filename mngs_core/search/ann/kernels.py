@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mngs_core._jit import jit_entry, jit_routine
+from mngs_core._jit import jit_entry, jit_routine, prefetch
 from mngs_core.search.ann.intrinsics import (
     CACHE_LINE_BYTES,
     add_product,
@@ -13,7 +13,6 @@ from mngs_core.search.ann.intrinsics import (
     from_half,
     keep_alive,
     pointer,
-    prefetch,
 )
 from mngs_core.search.ann.selection import (
     ROW_BITS,
@@ -105,9 +104,10 @@ def score_rows(
     `rows` is (n_queries, n_rows), with -1 for none, and indexes `addresses`. If the address of any
     is 0, this does nothing and returns false.
     """
-    for row in rows.ravel():
-        if row >= 0 and not addresses[row]:
-            return False
+    for query in range(len(rows)):
+        for row in rows[query]:
+            if row >= 0 and not addresses[row]:
+                return False
     closeness = np.empty(weights.shape)
     for query in range(len(rows)):
         for view in range(len(constants)):
@@ -153,15 +153,18 @@ def _entry_by_id(id: int, place: int) -> Any:
 
 @jit_entry
 def best_rows(
-    rows: np.ndarray, table: np.ndarray, own_rows: np.ndarray, ids: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each query's `count` best rows, with their lines of `table`; its own row is first.
+    rows: np.ndarray,
+    table: np.ndarray,
+    own_rows: np.ndarray,
+    ids: np.ndarray,
+    best: np.ndarray,
+    lines: np.ndarray,
+) -> None:
+    """Fill in each query's `best` rows, and their `lines` of `table`; its own row is first.
 
     Equal scores go by id, so that no order of files or shards shows in the result.
     """
-    best = np.full((len(rows), count), -1, np.int32)
-    lines = np.zeros((len(rows), count, table.shape[2]), np.float32)
-    memory = np.empty(rows.shape[1])
+    memory, count = np.empty(rows.shape[1]), best.shape[1]
     entries = pointer(address_of(memory), np.float64)
     for query in range(len(rows)):
         length = 0
@@ -181,12 +184,12 @@ def best_rows(
                 tied = pointer(address_of(memory) + 8 * first, np.float64)
                 shell_sort(tied, stop - first, stop - first)
             first = stop
-        for i in range(min(count, length)):
+        assert length >= count, "there are too few rows"
+        for i in range(count):
             best[query, i] = rows[query, row_of(entries[i])]
             for column in range(table.shape[2]):
                 lines[query, i, column] = table[query, row_of(entries[i]), column]
     keep_alive(memory)
-    return best, lines
 
 
 @jit_entry

@@ -12,9 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
-from mngs_core._jit import jit_entry, jit_routine
+from mngs_core._jit import jit_entry, jit_routine, prefetch
 from mngs_core.search.ann.hash_table import home, put, slots
-from mngs_core.search.ann.intrinsics import address_of, prefetch
+from mngs_core.search.ann.intrinsics import address_of
 from mngs_core.store.manifest import Part
 from mngs_core.store.storage.base import Storage
 

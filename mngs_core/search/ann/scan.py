@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mngs_core._jit import jit_entry, jit_routine
+from mngs_core._jit import jit_entry, jit_routine, prefetch
 from mngs_core.search.ann.hash_table import get, home, new_table, put, slots
 from mngs_core.search.ann.int8_dot import BATCH, compare_batch, round_query
 from mngs_core.search.ann.intrinsics import (
@@ -18,7 +18,6 @@ from mngs_core.search.ann.intrinsics import (
     address_of,
     keep_alive,
     pointer,
-    prefetch,
     trailing_zeros,
 )
 from mngs_core.search.ann.kernels import closeness_to_mean
@@ -47,14 +46,14 @@ def project(
     constants: np.ndarray,
     axes: np.ndarray,
     terms: np.ndarray,
-) -> np.ndarray:
-    """Return the points whose products with the int8 codes follow some queries' scores.
+    points: np.ndarray,
+) -> None:
+    """Add to `points` those whose products with the int8 codes follow some queries' scores.
 
     `examples` is (n_queries, n_examples, n_features), and `constants` is `Fusion.constants`.
     `axes` is (n_blocks, WIDTH, WIDTH): each axis's code for each block of `WIDTH` columns.
     Their `terms` make a loss the negative of a product.
     """
-    points = np.zeros((len(examples), WIDTH), np.float32)
     row, query = np.empty(len(axes) * WIDTH, np.float32), np.empty(WIDTH, np.int8)
     losses = np.empty(BATCH, np.float32)
     for number in range(len(examples)):
@@ -86,7 +85,6 @@ def project(
                 for i in range(BATCH):
                     points[number, np.uint64(axis + i)] -= losses[i]
     keep_alive((row, query))
-    return points
 
 
 @jit_entry
@@ -102,21 +100,19 @@ def search(
     rows_by_key: np.ndarray,
     scanned: int,
     expanded: int,
-    count: int,
-) -> np.ndarray:
-    """Return for each point its own row, if it has one, and the others of the `count` best.
+    found: np.ndarray,
+) -> None:
+    """Fill `found` with each point's own row, if it has one, then the best others, then -1.
 
     It scans the nearest lists that hold `scanned` of the `rows`, which are a `RowFilter`'s. Then it
     compares the neighbours of the `expanded` best in the graph.
     """
-    found = np.full((len(points), count), -1, np.int32)
+    count = found.shape[1]
     query, losses = np.empty(WIDTH, np.int8), np.empty(BATCH, np.float32)
     lists, memory = np.empty(len(list_sizes) + BATCH), np.empty(_SLACK * count + BATCH)
     numbers = np.empty(len(list_sizes) + _PADDING, np.int32)
-    entries, nearest = (
-        pointer(address_of(memory), np.float64),
-        pointer(address_of(lists), np.float64),
-    )
+    entries = pointer(address_of(memory), np.float64)
+    nearest = pointer(address_of(lists), np.float64)
     for number in range(len(points)):
         point = pointer(address_of(points[number]), np.float32)
         step = round_query(point, pointer(address_of(query), np.int8))
@@ -138,8 +134,9 @@ def search(
             if at < count and row_of(entries[i]) != own:
                 found[number, at] = row_of(entries[i])
                 at += 1
+        for i in range(at, count):
+            found[number, i] = -1
     keep_alive((query, losses, lists, memory, numbers))
-    return found
 
 
 @jit_routine
@@ -155,8 +152,8 @@ def _choose_lists(
     """Sort the nearest lists first. Return how many of them hold `wanted` rows, and their rows."""
     for i in range(len(sizes)):
         pointer(listed, np.int32)[i] = i
-    # Twice the usual number, so that a second try is rare.
-    guess = 2 * wanted * len(sizes) // max(total, 1) + 8
+    # Half again the usual number, so that a second try is rare.
+    guess = 3 * wanted * len(sizes) // max(2 * total, 1) + 8
     while True:
         guess = min(guess, len(sizes))
         filled, _ = _compare(
@@ -169,7 +166,7 @@ def _choose_lists(
             taken += 1
         if rows >= wanted or guess == len(sizes):
             return taken, rows
-        guess *= 8
+        guess *= 4
 
 
 @jit_routine

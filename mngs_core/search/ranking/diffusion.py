@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from mngs_core._jit import jit_routine
+from mngs_core._jit import jit_routine, prefetch
 from mngs_core.search.ann.hash_table import get, new_table, put, slots
 from mngs_core.search.ann.intrinsics import (
     SHORTS,
@@ -24,7 +24,6 @@ from mngs_core.search.ann.intrinsics import (
     find_short,
     keep_alive,
     pointer,
-    prefetch,
 )
 from mngs_core.search.ann.knn_graph import NEIGHBOURS, list_address
 

@@ -17,6 +17,8 @@ from mngs_core.search.query_vector import QueryVector
 
 # A search for k hits compares at least this many int8 codes for each candidate that it scores.
 SCANNED_PER_CANDIDATE = 16
+# The candidates that are needed beyond the hits grow as this power of their number.
+SPARE_GROWTH = 0.75
 SCORED_AT_ONCE = 512
 # PCA was fitted to images. A text lies far from all of them, and needs this much more effort.
 TEXT_EFFORT = 32
@@ -95,7 +97,8 @@ class Scorer:
         return self.nearest(row_filter, count, count)
 
     def count_candidates(self, row_filter: RowFilter, hits: int) -> int:
-        count = round(self._effort * self.data.effort.scored * hits / 10)
+        spare = (self._effort * self.data.effort.scored - 10) * (hits / 10) ** SPARE_GROWTH
+        count = hits + round(spare)
         return row_filter.count if self.exact else min(count, row_filter.count)
 
     def all_of(self, row_filter: RowFilter) -> np.ndarray:
@@ -135,7 +138,14 @@ class Scorer:
         return Ranked(rows, table)
 
     def best(self, found: Ranked, count: int) -> Ranked:
-        return Ranked(*kernels.best_rows(*found, self.own_rows, self.data.collection.ids, count))
+        """Return each query's `count` best rows. There must be so many."""
+        rows, table = found
+        best, lines = (
+            np.empty((len(rows), count), np.int32),
+            np.empty((len(rows), count, table.shape[2]), np.float32),
+        )
+        kernels.best_rows(rows, table, self.own_rows, self.data.collection.ids, best, lines)
+        return Ranked(best, lines)
 
     def _project(self) -> np.ndarray:
         (values, shares, weights, text), ivf = self.query, self.data.ivf

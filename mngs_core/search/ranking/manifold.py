@@ -25,7 +25,7 @@ HALVING_RANK = 10
 # The share of its reach that an image loses where that of a negative example is greatest.
 UNLIKE_DAMPING = 0.7
 # Hits are settled in pages, each this many times as far as the last.
-FIRST_PAGE, GROWTH = 10, 4
+FIRST_PAGE, GROWTH = 10, 5
 
 
 class DiffusionResult(NamedTuple):
@@ -54,9 +54,11 @@ def rank_by_manifold(scorer: Scorer, row_filter: RowFilter, count: int) -> Ranke
         if pages or not unfiltered:
             candidates = scorer.candidates(row_filter, length)
         strongest = min(2 * length, diffused.region.shape[1])
-        rows = rows_to_score(*diffused[:2], allowed, strongest, candidates, scored.rows)
+        rows = np.empty((len(settled), strongest + candidates.shape[1]), np.int32)
+        rows_to_score(diffused.region, diffused.reach, allowed, candidates, scored.rows, rows)
         scored = Ranked.join([scored, scorer.score(rows)])
-        waiting = Ranked(*blend(*scored, *diffused, share, allowed, settled))
+        waiting = Ranked(np.empty_like(scored.rows), scored.table.copy())
+        blend(*scored, *diffused, share, allowed, settled, *waiting)
         pages.append(scorer.best(waiting, min(length, count) - settled.shape[1]))
         ranked = Ranked.join(pages)
         if length >= count:
@@ -82,8 +84,9 @@ def _diffuse(scorer: Scorer, size: int) -> tuple[Ranked, DiffusionResult]:
         scored = scorer.score(scorer.candidates(everything, FIRST_PAGE))
         best = scorer.best(scored, size)
         region = best.rows
-    found = find_reach(region, *best, data.collection.ids, data.graph.layout, STEPS)
-    return scored, DiffusionResult(region, *found)
+    reach, ceilings = np.empty(region.shape, np.float32), np.empty(len(region), np.float32)
+    find_reach(region, *best, data.collection.ids, data.graph.layout, STEPS, reach, ceilings)
+    return scored, DiffusionResult(region, reach, ceilings)
 
 
 def _from_each_example(scorer: Scorer, joint: DiffusionResult) -> DiffusionResult:

@@ -39,9 +39,10 @@ def find_reach(
     ids: np.ndarray,
     graph: np.ndarray,
     steps: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Diffuse from the `best` rows, which are in order; return the reach and the ceilings."""
-    reach, ceilings = np.empty(region.shape, np.float32), np.empty(len(region), np.float32)
+    reach: np.ndarray,
+    ceilings: np.ndarray,
+) -> None:
+    """Diffuse from the `best` rows, which are in order, and fill in a `DiffusionResult`."""
     seeds, ranks = np.empty(region.shape[1], np.float32), np.empty(region.shape[1], np.int32)
     for query in range(len(region)):
         last = table[query, min(len(SEEDS), best.shape[1]) - 1, 0]
@@ -60,7 +61,6 @@ def find_reach(
             most = max(most, spread[i])
         for i in range(len(seeds)):
             reach[query, i] = 1 if spread[i] < 0 else math.sqrt(spread[i] / most)
-    return reach, ceilings
 
 
 @jit_entry
@@ -68,13 +68,15 @@ def rows_to_score(
     region: np.ndarray,
     reach: np.ndarray,
     allowed: np.ndarray,
-    count: int,
     candidates: np.ndarray,
     scored: np.ndarray,
-) -> np.ndarray:
-    """Return the `count` allowed rows of most reach and the `candidates`, less those `scored`."""
-    found = np.full((len(region), count + candidates.shape[1]), -1, np.int32)
-    memory = np.empty(region.shape[1])
+    found: np.ndarray,
+) -> None:
+    """List the allowed rows of most reach and the `candidates`, less those that are `scored`.
+
+    What `found` has room for beside the candidates is the number of the former.
+    """
+    memory, count = np.empty(region.shape[1]), found.shape[1] - candidates.shape[1]
     entries = pointer(address_of(memory), np.float64)
     for query in range(len(region)):
         length = 0
@@ -89,9 +91,10 @@ def rows_to_score(
             if put(seen, row, i):
                 found[query, filled] = row
                 filled += 1
+        for i in range(filled, found.shape[1]):
+            found[query, i] = -1
         keep_alive(table)
     keep_alive(memory)
-    return found
 
 
 @jit_entry
@@ -104,9 +107,13 @@ def blend(
     share: float,
     allowed: np.ndarray,
     settled: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give the reach its `share` of the rows' scores. A row not allowed, or settled, becomes -1."""
-    kept, blended = rows.copy(), table.copy()
+    kept: np.ndarray,
+    blended: np.ndarray,
+) -> None:
+    """Give the reach its `share` of the scores, in `blended`, which is a copy of `table`.
+
+    `kept` gets the rows, with -1 for one that is not allowed or is settled.
+    """
     for query in range(len(rows)):
         memory, ceiling = _table_of(rows[query], np.int64(0)), ceilings[query]
         by_row, own_share = slots(memory), share if ceiling > 0 else 0
@@ -123,4 +130,3 @@ def blend(
             if at >= 0:
                 kept[query, at] = -1
         keep_alive(memory)
-    return kept, blended
