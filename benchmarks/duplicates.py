@@ -3,17 +3,15 @@
 python -m benchmarks.duplicates negatives PHOTOS...
 python -m benchmarks.duplicates plain PHOTOS...
 python -m benchmarks.duplicates quality PHOTOS [--every 10]
-python -m benchmarks.duplicates speed PHOTOS... [--count 20000]
+python -m benchmarks.duplicates speed COLLECTION MORE
 python -m benchmarks.duplicates versions INDEX... --baseline OTHER_MNGS
 """
 
 import argparse
-import io
 import itertools
 import os
 import random
 import shutil
-import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -26,7 +24,7 @@ from PIL import Image, ImageOps
 from benchmarks import negatives as hard
 from benchmarks.edits import BASIC, FURTHER, HELD_OUT, PLAIN, Edit, encoded
 from benchmarks.measure import mngs, run_measured, show_table
-from benchmarks.photos import find_photos, make_collection
+from benchmarks.photos import find_photos
 from mngs_core import Index, build_index
 from mngs_core.curation.duplicates import Copy, find_duplicates
 from mngs_core.images.formats import format_of
@@ -213,37 +211,32 @@ def quality(given: argparse.Namespace, work: Path) -> None:
 
 
 def speed(given: argparse.Namespace, work: Path) -> None:
-    """A tenth of the files are one image; the rest are crops of the photos, many overlapping."""
-    same, photos = given.count // 10, find_photos(given.photos)
-    folder = make_collection(photos, work / "photos", given.count - same, tar=True)
-    data = photos[0].read_bytes()
-    with tarfile.open(folder / "same.tar", "w") as archive:
-        for number in range(same):
-            member = tarfile.TarInfo(f"{number}.jpg")
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    indexing = mngs("index", folder, "--index", work / "index")
-    finding = mngs("duplicates", "--index", work / "index", "--json")
-    show_table(
-        (f"{given.count:,} images, {same:,} identical", "seconds", "against indexing", "peak MiB"),
-        (
-            (
-                name,
-                f"{run.seconds:.1f}",
-                f"{run.seconds / indexing.seconds:.2f}",
-                run.peak_bytes >> 20,
-            )
-            for name, run in (("`mngs index`", indexing), ("`mngs duplicates`", finding))
-        ),
-    )
-    groups, copies = finding.stdout.count('"keep"'), finding.stdout.count(KIND)
-    print(f"\n{copies:,} copies in {groups:,} groups")
+    """Index a collection and search it; then add a second one, and do both again."""
+    (first, more), index = given.photos, ("--index", work / "index")
+    search = "duplicates", *index, "--json"
+    steps = {
+        "`mngs index --views classic`": ("index", first, *index, "--views", "classic"),
+        "`mngs duplicates`": search,
+        "again": search,
+        "`mngs index` of more images": ("index", more, *index),
+        "`mngs duplicates` after that": search,
+        "`mngs audit` after that": ("audit", *index),
+    }
+
+    def row(name: str) -> list[object]:
+        before, run = sum(os.times()[2:4]), mngs(*steps[name])
+        seconds = run.seconds, sum(os.times()[2:4]) - before
+        copies = f"{run.stdout.count(KIND):,}" if steps[name] is search else ""
+        return [name, *(f"{one:.1f}" for one in seconds), run.peak_bytes >> 20, copies]
+
+    show_table(("step", "seconds", "CPU seconds", "peak MiB", "copies"), map(row, steps))
 
 
 def versions(given: argparse.Namespace, _: Path) -> None:
     """Time this version and another on indexes that both can read."""
 
     def row(index: Path) -> list[object]:
+        shutil.rmtree(index / "derived", ignore_errors=True)
         words = "duplicates", "--index", index, "--json"
         own, other = mngs(*words), run_measured([given.baseline, *words])
         cells = (f"{run.seconds:.1f} s, {run.stdout.count(KIND):,} copies" for run in (own, other))
@@ -260,7 +253,6 @@ if __name__ == "__main__":
     parser.add_argument("--every", type=int, default=10, help="edit one photo in so many")
     parser.add_argument("--baseline", help="the mngs program of another version")
     parser.add_argument("--step", type=int, default=1, help="take one photo in so many")
-    parser.add_argument("--count", type=int, default=20_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         commands[arguments.what](arguments, Path(scratch))

@@ -1,3 +1,4 @@
+import io
 import os
 import random
 import shutil
@@ -6,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from benchmarks.duplicates import measure_quality
 from benchmarks.edits import (
@@ -110,6 +111,7 @@ def test_search_folds_copies_into_their_best_hit(edited):
 
 
 WORSE = {
+    "blurred": lambda image: (image.filter(ImageFilter.GaussianBlur(1)), {"quality": 100}),
     "enlarged": lambda image: scaled(image, 2),
     "bordered": lambda image: ImageOps.expand(image, 40, "white"),
     "captioned": lambda image: captioned(image, random.Random(0)),
@@ -126,6 +128,12 @@ WORSE = {
 def test_the_original_is_kept_whatever_it_is_called(tmp_path, name):
     pictures = {"a.jpg": WORSE[name](photo(2)), "zzzz.jpg": photo(2)}
     assert copies(indexed(tmp_path, pictures)) == {"zzzz.jpg": {"a.jpg": "variant"}}
+
+
+def test_a_gif_is_not_kept_over_a_jpeg_that_is_smaller(tmp_path):
+    jpeg = encoded(photo(2), quality=60)
+    index = indexed(tmp_path, {"a.gif": Image.open(io.BytesIO(jpeg)), "zzzz.jpg": jpeg})
+    assert copies(index) == {"zzzz.jpg": {"a.gif": "variant"}}
 
 
 @pytest.mark.parametrize(("older", "newer"), [("a.jpg", "b.jpg"), ("b.jpg", "a.jpg")])

@@ -38,6 +38,7 @@ class Evidence(NamedTuple):
     """Another holds all that it does, and more."""
     marked: bool
     clipped: bool
+    blurred: bool
     curated: bool
 
 
@@ -139,11 +140,17 @@ class Versions:
     def is_undated(self) -> ArrayLike:
         return [one.captured is None for one in self._info]
 
+    def is_gif(self) -> ArrayLike:
+        return [one.format == "GIF" for one in self._info]
+
+    def is_blurred(self) -> ArrayLike:
+        return [one.blurred for one in self._evidence]
+
     def is_much_compressed(self) -> ArrayLike:
         bits = 8 * self._sizes / self._pixels
         is_jpeg = np.array([one.format == "JPEG" for one in self._info])
         # Other formats need more bits, or fewer, for the same quality.
-        return is_jpeg & (bits < min(t.COARSE_BITS, t.COARSE_SHARE * bits.max()))
+        return is_jpeg & (bits < min(t.COARSE_BITS, t.COARSE_SHARE * bits[self._leading].max()))
 
     def is_not_heic(self) -> ArrayLike:
         return [one.format != "HEIC" for one in self._info]
@@ -153,6 +160,17 @@ class Versions:
 
     def time(self) -> ArrayLike:
         return [one.time for one in self._candidates]
+
+    def odd_tones(self) -> ArrayLike:
+        """Reduced, mirrored and compressed copies have kept the original's tones."""
+        tiers, outlines = np.zeros(len(self._info), np.int64), _tiers(self._extents, t.SAME_OUTLINE)
+        alike = np.flatnonzero(np.isin(outlines, outlines[self._leading]))
+        if len(self._leading) > 1 and 2 < len(alike) <= _MOST_COMPARED:
+            colours = np.array([self._pyramid(self._candidates[at].number).colours for at in alike])
+            tones = np.sort(colours.reshape(len(alike), 3, -1))
+            distances = np.abs(tones - np.median(tones, axis=0)).mean(axis=2).max(axis=1)
+            tiers[alike] = distances > distances.min() + t.SAME_TONE
+        return tiers
 
     def oddness(self) -> ArrayLike:
         """Each edit departs from the original in its own way, which leaves that in the middle."""
@@ -202,10 +220,13 @@ SORT_KEYS: tuple[Callable[[Versions], ArrayLike], ...] = (
     Versions.is_redundant,
     Versions.is_not_curated,
     Versions.is_undated,
+    Versions.is_gif,
     Versions.is_much_compressed,
     Versions.is_not_heic,
     Versions.tie_break,
     Versions.time,
+    Versions.is_blurred,
+    Versions.odd_tones,
     Versions.oddness,
     Versions.is_clipped,
     Versions.far_fewer_bytes,

@@ -12,6 +12,7 @@ from mngs_core.curation.duplicates.align import inverse
 from mngs_core.curation.duplicates.choose_original import Candidate, Evidence, Versions
 from mngs_core.curation.duplicates.image_set import COARSE_LEVEL, ImageSet, file_times
 from mngs_core.curation.duplicates.kinds import SIMILAR, Match
+from mngs_core.curation.duplicates.proof.compare import OTHER_VIEW
 from mngs_core.curation.duplicates.similarity import is_cut_from
 from mngs_core.curation.duplicates.verify import ImageInfo, PairResult, PairVerifier
 
@@ -131,14 +132,18 @@ class _Component:
             for other, result in self._results[number].items()
             if result
         ]
+        whole = [own for own, _, _ in found if own.loss != OTHER_VIEW]
         return Evidence(
             # Saving keywords or a rating may encode a photo again. It is still the user's copy.
             derived=any(
                 own.derived and not (own.curated and as_large) for own, _, as_large in found
             ),
             redundant=any(not own.loss and other.loss for own, other, _ in found),
-            marked=any(own.marked for own, _, _ in found),
-            clipped=all(own.clipped for own, _, _ in found),
+            # One comparison may mistake which image bears the mark.
+            marked=sum(own.marked for own, _, _ in found)
+            >= max(sum(other.marked for _, other, _ in found), 1),
+            clipped=bool(whole) and all(own.clipped for own in whole),
+            blurred=2 * sum(own.blurred for own in whole) > len(whole),
             curated=any(own.curated for own, _, _ in found),
         )
 

@@ -41,7 +41,7 @@ class BlockStats(NamedTuple):
             sums = edge_sums(first, second, transform)
         return cls(*_tally(sums))
 
-    def is_edit(self, stray: int) -> bool:
+    def is_edit(self, stray: float) -> bool:
         """Whether the conflicts look like something laid on one image.
 
         A subject that has moved leaves detail in each image that the other lacks.
@@ -76,9 +76,12 @@ def is_cut_from(
 
 
 def have_same_colours(
-    first: GreyPyramid, second: GreyPyramid, transform: np.ndarray, *, may_be_grey: bool
+    first: GreyPyramid, second: GreyPyramid, transform: np.ndarray, *, is_photo: bool
 ) -> bool:
-    """Whether the colours agree up to tint and saturation. A red shirt turned blue does not."""
+    """Whether the colours agree up to tint and saturation. A red shirt turned blue does not.
+
+    In a drawing, unlike a photo, nothing tells a grey or darker copy from a grey or darker thing.
+    """
     side = first.colours.shape[1]
     x = np.arange(1, 2 * side, 2) / side - 1
     y = x[:, None]
@@ -91,7 +94,7 @@ def have_same_colours(
     # Between other views, these coarse samples straddle the thing's outline.
     whole = second.to_whole @ transform @ inverse(first.to_whole)
     is_same_view = np.abs(whole - whole.round()).max() < t.SAME_VIEW
-    if is_same_view and _is_other_shade(pair[0][:, 0], pair[1][:, 0]):
+    if is_same_view and not is_photo and _is_other_shade(pair[0][:, 0], pair[1][:, 0]):
         return False
     duller, brighter = sorted(
         (one[:, 1:] - one[:, 1:].sum(axis=0) / len(one) for one in pair),
@@ -104,10 +107,11 @@ def have_same_colours(
             np.maximum(*(np.hypot(*(one[:, 1:].T - NEUTRAL_CHROMA)) for one in pair)) > t.COLOURED
         )
         change = (pair[0][:, 0] - pair[1][:, 0])[coloured]
-        if len(change) > 4 and (not may_be_grey or abs(np.median(change)) > t.MOST_GREY_SHIFT):
+        is_coloured = coloured.mean() > t.STICKER_SHARE if is_photo else len(change) > 4
+        if is_coloured and (not is_photo or abs(np.median(change)) > t.MOST_GREY_SHIFT):
             return False
     is_other = np.hypot(*(duller - saturation * brighter).T) > t.OTHER_COLOUR
-    return bool(is_other.mean() < t.OTHER_COLOUR_SHARE)
+    return bool(is_other.mean() < (t.STICKER_SHARE if is_photo else t.OTHER_COLOUR_SHARE))
 
 
 def _is_other_shade(first: np.ndarray, second: np.ndarray) -> bool:

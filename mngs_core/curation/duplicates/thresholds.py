@@ -75,6 +75,10 @@ MOST_GAIN = 2.5
 """Ratio of contrasts. No edit of tone goes further."""
 MOST_CONFLICTS, MOST_CONFLICTS_IF_MIXED = 0.45, 0.3
 """Shares of the blocks that a mark may cover; fewer if both images have something of their own."""
+STRAY_MARKS = 1
+"""Blocks with an edge in one image alone that resampling may cause. Lettering takes more."""
+STRAY_SHARE = 0.04
+"""Of the blocks. Spokes and keys alias in thumbnails, so the sources judge so few conflicts."""
 ZOOMED_SCORE, ZOOMED_SCORE_OF_TINY = 0.78, 0.85
 """Scores. Given freedom to zoom, the outlines of two monitors or two aircraft nearly agree."""
 CLEAN_CORRELATION, BLENDED_SCORE = 0.94, 0.82
@@ -83,8 +87,12 @@ GREY_SATURATION, COLOURED, MOST_GREY_SHIFT = 0.2, 25, 8
 """A ratio of chromas, a chroma and grey levels: a grey copy keeps the brightness of its colours."""
 OTHER_COLOUR, OTHER_COLOUR_SHARE = 18, 0.05
 """A difference of chroma that no tint explains, and the share of the image that may show it."""
+STICKER_SHARE = 0.1
+"""The share of a photo that may be in another colour, for the sources to judge."""
 OTHER_SHADE, OTHER_SHADE_RATIO, OTHER_SHADE_SHARE = 15, 1.45, 0.1
 """Grey levels and their ratio by which this share of a product differs on an unchanged backdrop."""
+ICON_SIDE = 128
+"""Pixels. Up to here a source shows no more than its thumbnail."""
 LEGIBLE_SIDE, ILLEGIBLE_SIDE = 256, 600
 """Pixels. Up to the first a thumbnail shows enough; from the second it hides a page's words."""
 BURST_SECONDS = 60
@@ -145,6 +153,8 @@ SOFTER, SHARPER = 0.96, 1.06
 """Fine detail over a Lanczos reduction's: less in a copy, more in an enlargement's source."""
 CLEAR_EXCESS = 2.0
 """Multiple of the allowed residual from which a block has changed, rather than being unproved."""
+SPOT_BLOCKS, SPOT_SHARE = 16, 0.02
+"""Blocks, or a share of all, that a spot may change. A blur or a sticker changes more."""
 
 # Edits and marks, in source images
 
@@ -162,6 +172,10 @@ LEAST_OWNED_SHARE = 0.4
 """Of the difference's edges. If fewer are in one image alone, edges were only moved or blurred."""
 TWO_SIDED_SHARE = 0.08
 """Ratio of the edges that each image has alone, from which each shows something of its own."""
+ONE_SIGNED_SHARE = 0.97
+"""Of a change's pixels. Lettering in one ink only lightens or only darkens; other words do both."""
+LINE_ASPECT = 3.5
+"""Width over height from which a change is a line of lettering, however bold."""
 SMALLEST_MARK = 0.08
 """Share of the longer side. A watermark is meant to be read; less is a digit or a spot."""
 THICKEST_STROKE, COVERED_SHARE = 0.025, 0.85
@@ -174,6 +188,8 @@ BRACKET_GAIN = 1.25
 """Ratio of mean levels: two thirds of a stop, the least usual step of an exposure bracket."""
 SAME_TONE = 3
 """Grey levels within which two images' tones agree, so that no edit explains their difference."""
+BLURRED_GAIN = 1.3
+"""Ratio of fine detail from which one image is blurred. Compression takes less away."""
 CLIPPED, MORE_CLIPPED = 3, 0.005
 """Grey levels from black or white, and the further share of such values that betrays an edit."""
 

@@ -96,6 +96,11 @@ class _Pair(NamedTuple):
         return min(self.first.flat_fraction, self.second.flat_fraction)
 
     @property
+    def stray(self) -> int:
+        """How many blocks may conflict in both directions, if thumbnails decide alone."""
+        return 2 if self.side < t.TINY_SIDE or self.flat_fraction < t.SOMEWHAT_FLAT else 1
+
+    @property
     def is_paper(self) -> bool:
         return self.flat_fraction > t.PAGE or (self.first.is_pale and self.second.is_pale)
 
@@ -224,17 +229,16 @@ class PairVerifier:
 def _looks_like_an_edit(pair: _Pair) -> bool:
     """Whether the thumbnails differ only as an edit would make them."""
     is_tiny, flat_fraction = pair.side < t.TINY_SIDE, pair.flat_fraction
-    if not pair.stats.is_edit(stray=2 if is_tiny or flat_fraction < t.SOMEWHAT_FLAT else 1):
+    if not pair.stats.is_edit(max(pair.stray, 0 if is_tiny else t.STRAY_SHARE * pair.stats.blocks)):
         return False
     if pair.stats.score < _score_needed(pair) or _is_sheared(pair):
         return False
     is_flat = flat_fraction >= (t.FLAT_IN_TINY if is_tiny else t.SOMEWHAT_FLAT) or pair.is_paper
-    # In a drawing, unlike a photo, nothing tells a grey copy from a grey thing.
     if is_flat and not have_same_colours(
-        pair.first, pair.second, pair.transform, may_be_grey=not pair.is_document
+        pair.first, pair.second, pair.transform, is_photo=not pair.is_document
     ):
         return False
-    return not (pair.side <= t.LEGIBLE_SIDE and flat_fraction >= t.PAGE and pair.stats.conflicts)
+    return not (pair.side <= t.ICON_SIDE and pair.is_document and pair.stats.conflicts)
 
 
 def _is_clean_photo(pair: _Pair) -> bool:
@@ -243,7 +247,8 @@ def _is_clean_photo(pair: _Pair) -> bool:
     A crop is never redundant, so its sources are read only to explain such signs.
     """
     stats = pair.stats
-    return not (pair.is_paper or stats.first_marks or stats.second_marks or stats.two_sided)
+    is_marked = max(stats.first_marks, stats.second_marks) > t.STRAY_MARKS
+    return not (pair.is_paper or is_marked or stats.two_sided or stats.blanks)
 
 
 def _score_needed(pair: _Pair) -> float:
@@ -273,12 +278,15 @@ def _thumbnails_suffice(pair: _Pair, may_be_frames: bool) -> bool:
     """Whether two images that look the same may be listed without their sources."""
     if may_be_frames and not np.array_equal(pair.first.pixels, pair.second.pixels):
         return False
-    return not (pair.is_paper and pair.side >= t.ILLEGIBLE_SIDE)
+    if pair.side <= t.LEGIBLE_SIDE and pair.is_document and pair.stats.conflicts:
+        return False
+    return pair.stats.is_edit(pair.stray) and not (pair.is_paper and pair.side >= t.ILLEGIBLE_SIDE)
 
 
 def _unread_standings(stats: BlockStats) -> Standings:
     more_marks = stats.first_marks - stats.second_marks
-    return Standing(_UNREAD, marked=more_marks > 1), Standing(_UNREAD, marked=more_marks < -1)
+    first, second = (Standing(_UNREAD, marked=n > t.STRAY_MARKS) for n in (more_marks, -more_marks))
+    return first, second
 
 
 def _seconds_between(first: str | None, second: str | None) -> float | None:

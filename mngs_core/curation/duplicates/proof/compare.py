@@ -30,6 +30,8 @@ class Standing(NamedTuple):
     """Whether it has a watermark, a caption or a sticker that the other lacks."""
     clipped: bool = False
     """Whether its tones differ and more of them are clipped, as after an edit."""
+    blurred: bool = False
+    """Whether the other has the same fine detail, but much stronger."""
     curated: bool = False
     """Whether it has keywords, a rating or a title that the other lacks."""
 
@@ -123,23 +125,44 @@ def _compare_edits(
         change = Change.CONTENT if derivation.has_local_change else change
     if change is Change.CONTENT:
         return _DISTINCT
-    marked = change is Change.MARK_ON_FIRST, change is Change.MARK_ON_SECOND
+    blurred = _blurred(own, other) if is_exact and a.area == b.area else (False, False)
+    # Beside a blurred image, the finest details pass for a mark.
+    marked = (
+        change is Change.MARK_ON_FIRST and not blurred[1],
+        change is Change.MARK_ON_SECOND and not blurred[0],
+    )
     losses = _edit_loss(a, b, alignment, marked[0]), _edit_loss(b, a, alignment, marked[1])
-    first, second = _standings(a, b, losses, _original_of_edit(derivation) if derivation else None)
+    original = _original_of_edit(derivation) if derivation else None
+    first, second = _standings(a, b, losses, None if marked[original is b] else original)
     tones = _Tones.of(own, shared), _Tones.of(other, shared)
     standings = (
-        first._replace(marked=marked[0], clipped=tones[0].are_harsher(tones[1])),
-        second._replace(marked=marked[1], clipped=tones[1].are_harsher(tones[0])),
+        first._replace(
+            marked=marked[0], blurred=blurred[0], clipped=tones[0].are_harsher(tones[1])
+        ),
+        second._replace(
+            marked=marked[1], blurred=blurred[1], clipped=tones[1].are_harsher(tones[0])
+        ),
     )
     return Comparison(change, standings, _is_other_exposure(a, b, *tones))
 
 
+def _blurred(first: Image.Image, second: Image.Image) -> tuple[bool, bool]:
+    """Regress each image's fine detail on the other's. Noise and lettering leave the slope."""
+    a, b = (np.asarray(one.convert("L"), np.float32) for one in (first, second))
+    # Both are standardised, so that a change of contrast is not taken for one of sharpness.
+    own, other = (np.diff(one[::2], 2) / (one.std() + 1) for one in (a, b))
+    shared = float(np.vdot(own, other)) / t.BLURRED_GAIN
+    return shared > float(np.vdot(own, own)), shared > float(np.vdot(other, other))
+
+
 def _original_of_edit(derivation: Derivation) -> SourceImage | None:
-    """Return the original of an enlarged or turned copy, if the evidence points one way."""
+    """Return the original of an enlarged, turned or partly changed copy, if the evidence tells."""
     # At equal quality, an image and its mirror image predict each other about equally well.
     is_rival = derivation.copy.noise == derivation.original.noise
     is_exact = not derivation.misfit or (derivation.misfit < t.EXACT_MISFIT and not is_rival)
     is_made = derivation.enlarges or (is_exact and derivation.is_plain)
+    # What an edit has left alone shows which JPEG was saved from the other.
+    is_made |= not (derivation.misfit or is_rival) and derivation.copy.codec is Codec.JPEG
     return derivation.original if is_made else None
 
 

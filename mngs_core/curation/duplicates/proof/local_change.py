@@ -66,11 +66,14 @@ def find_change(first: Image.Image, second: Image.Image, shared: np.ndarray) -> 
     plain = [_plain_share(one[box], strong[box]) > t.PLAIN_STICKER_SHARE for one in (a, b)]
     if plain[0] != plain[1] and strong[box].mean() > t.STRONG_SHARE:
         return Change.MARK_ON_FIRST if plain[0] else Change.MARK_ON_SECOND
-    if min(own, other) > t.TWO_SIDED_SHARE * max(own, other):
+    lighter = np.mean(difference[strong] > 0)
+    is_one_ink = max(lighter, 1 - lighter) > t.ONE_SIGNED_SHARE
+    is_line = np.ptp(columns) > t.LINE_ASPECT * np.ptp(rows)
+    if min(own, other) > t.TWO_SIDED_SHARE * max(own, other) and not (is_line and is_one_ink):
         return Change.CONTENT
     side = max(round(t.THICKEST_STROKE * max(a.shape)), BLOCK)
     covered = np.abs(difference[box]) > t.COVERING_SHARE * peak
-    if _is_an_object((a if own > other else b)[box], covered, side):
+    if not is_line and _is_an_object((a if own > other else b)[box], covered, side):
         return Change.CONTENT
     return Change.MARK_ON_FIRST if own > other else Change.MARK_ON_SECOND
 

@@ -81,12 +81,16 @@ class Derivation:
 
     @property
     def has_local_change(self) -> bool:
-        """Whether it is a plain copy in most places, and clearly is not in some."""
+        """Whether it is a plain copy in most places, and clearly is not in a few."""
+        if self.copy.codec is Codec.PALETTE and self.original.codec is not Codec.PALETTE:
+            return False  # a palette loses rare colours, and those lie in spots
         is_made_grey = self.original.frame.bands != self.copy.frame.bands
         if self.misfit >= t.HOPELESS_MISFIT or (is_made_grey and self.misfit < t.EXACT_MISFIT):
             return False
         detailed = self.excess[self._residuals.contrast > t.FLAT_CONTRAST]
         if not len(detailed) or np.median(detailed) > 1:
+            return False
+        if np.count_nonzero(self.excess > 1) > max(t.SPOT_BLOCKS, t.SPOT_SHARE * self.excess.size):
             return False
         return bool(
             self.excess.max() > t.CLEAR_EXCESS * max(1, t.CLEAR_EXCESS * np.median(detailed))
