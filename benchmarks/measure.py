@@ -1,6 +1,7 @@
 """Timing calls, and whole processes with the peak memory of all their children together."""
 
 import contextlib
+import itertools
 import json
 import subprocess
 import sys
@@ -81,5 +82,5 @@ def stored_bytes(index: Path) -> int:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain((header, ["---"] * len(header)), rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
