@@ -22,14 +22,14 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks import negatives as hard
-from benchmarks.edits import BASIC, FURTHER, HELD_OUT, PLAIN, Edit, encoded
+from benchmarks.edits import BASIC, FURTHER, OTHER, PLAIN, Edit, encoded
 from benchmarks.measure import mngs, run_measured, show_table
 from benchmarks.photos import find_photos
 from mngs_core import Index, build_index
 from mngs_core.curation.duplicates import Copy, find_duplicates
 from mngs_core.images.formats import format_of
 
-EDITS = {"ten basic": BASIC, "further": FURTHER, "held out": HELD_OUT}
+EDITS = {"ten basic": BASIC, "further": FURTHER, "other": OTHER}
 ORIGINAL = "original"
 PRECISION = 0.99
 KIND = '"kind"'  # once for each copy in the output of --json

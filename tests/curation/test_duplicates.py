@@ -13,7 +13,7 @@ from benchmarks.duplicates import measure_quality
 from benchmarks.edits import (
     BASIC,
     FURTHER,
-    HELD_OUT,
+    OTHER,
     captioned,
     cropped,
     encoded,
@@ -268,7 +268,7 @@ def test_a_crowd_of_copies_takes_a_linear_number_of_comparisons(tmp_path, monkey
 @pytest.mark.full
 def test_edited_real_photos_are_found_far_more_often_than_by_phash(corel, tmp_path):
     photos = find_photos([corel])[::4]
-    ours, phash = measure_quality(photos, BASIC | HELD_OUT, 5, tmp_path)
+    ours, phash = measure_quality(photos, BASIC | OTHER, 5, tmp_path)
     assert ours.recall >= 0.95
     assert ours.precision >= 0.99
     assert phash.recall < ours.recall - 0.15

@@ -163,23 +163,13 @@ class Versions:
 
     def odd_tones(self) -> ArrayLike:
         """Reduced, mirrored and compressed copies have kept the original's tones."""
-        tiers, outlines = np.zeros(len(self._info), np.int64), _tiers(self._extents, t.SAME_OUTLINE)
-        alike = np.flatnonzero(np.isin(outlines, outlines[self._leading]))
-        if len(self._leading) > 1 and 2 < len(alike) <= _MOST_COMPARED:
-            colours = np.array([self._pyramid(self._candidates[at].number).colours for at in alike])
-            tones = np.sort(colours.reshape(len(alike), 3, -1))
-            distances = np.abs(tones - np.median(tones, axis=0)).mean(axis=2).max(axis=1)
-            tiers[alike] = distances > distances.min() + t.SAME_TONE
-        return tiers
+        distances = self._from_the_median(lambda one: np.sort(one.colours.reshape(3, -1)))
+        return distances > distances.min() + t.SAME_TONE
 
     def oddness(self) -> ArrayLike:
         """Each edit departs from the original in its own way, which leaves that in the middle."""
-        tiers = np.zeros(len(self._info), np.int64)
-        if 2 < len(self._leading) <= _MOST_COMPARED:
-            values = np.array([np.append(one.square(), one.colours) for one in self._leaders()])
-            distances = np.abs(values - np.median(values, axis=0)).mean(axis=1)
-            tiers[self._leading] = _tiers(1 / (distances + t.ROUNDING), t.SAME_ODDNESS)
-        return tiers
+        distances = self._from_the_median(lambda one: np.append(one.square(), one.colours)[None])
+        return _tiers(1 / (distances + t.ROUNDING), t.SAME_ODDNESS)
 
     def is_clipped(self) -> ArrayLike:
         return [one.clipped for one in self._evidence]
@@ -192,6 +182,18 @@ class Versions:
 
     def fewer_bytes(self) -> ArrayLike:
         return -self._sizes
+
+    def _from_the_median(self, describe: Callable[[GreyPyramid], np.ndarray]) -> np.ndarray:
+        """Return how far each leader lies from the versions with its outline, in its worst row."""
+        distances = np.full(len(self._info), np.inf)
+        outlines = _tiers(self._extents, t.SAME_OUTLINE)
+        alike = np.flatnonzero(np.isin(outlines, outlines[self._leading]))
+        if len(self._leading) < 2 or not 2 < len(alike) <= _MOST_COMPARED:
+            return np.zeros(len(distances))
+        values = np.array([describe(self._pyramid(self._candidates[at].number)) for at in alike])
+        spread = np.abs(values - np.median(values, axis=0)).mean(axis=2).max(axis=1)
+        distances[self._leading] = spread[alike.searchsorted(self._leading)]
+        return distances
 
     def _leaders(self) -> list[GreyPyramid]:
         return [self._pyramid(self._candidates[at].number) for at in self._leading.tolist()]

@@ -140,8 +140,7 @@ class _Component:
             ),
             redundant=any(not own.loss and other.loss for own, other, _ in found),
             # One comparison may mistake which image bears the mark.
-            marked=sum(own.marked for own, _, _ in found)
-            >= max(sum(other.marked for _, other, _ in found), 1),
+            marked=sum(own.marked - other.marked for own, other, _ in found) > 0,
             clipped=bool(whole) and all(own.clipped for own in whole),
             blurred=2 * sum(own.blurred for own in whole) > len(whole),
             curated=any(own.curated for own, _, _ in found),
