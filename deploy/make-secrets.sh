@@ -9,12 +9,15 @@ if [ ! -e .env ]; then
     postgres=$(openssl rand -hex 24)
     prefect=$(openssl rand -hex 24)
     s3=$(openssl rand -hex 20)
+    search=$(openssl rand -hex 20)
     token=$(openssl rand -hex 24)
     cat > .env <<END
 POSTGRES_PASSWORD=$postgres
 PREFECT_API_AUTH_STRING=mngs:$prefect
 AWS_ACCESS_KEY_ID=mngs
 AWS_SECRET_ACCESS_KEY=$s3
+SEARCH_ACCESS_KEY_ID=mngs-search
+SEARCH_SECRET_ACCESS_KEY=$search
 MNGS_TOKEN=$token
 END
 fi

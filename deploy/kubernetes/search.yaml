@@ -22,11 +22,11 @@ spec:
             - {name: MNGS_ALLOWED_HOSTS, value: "mngs-search,mngs-search.mngs.svc.cluster.local"}
             - name: MNGS_TOKEN
               valueFrom: {secretKeyRef: {name: mngs-logins, key: MNGS_TOKEN}}
-            # The service writes people's marks into the index, so this login must allow that.
+            # Not the workers' login, which can delete the index. Give it ../search-policy.json.
             - name: AWS_ACCESS_KEY_ID
-              valueFrom: {secretKeyRef: {name: mngs-logins, key: AWS_ACCESS_KEY_ID}}
+              valueFrom: {secretKeyRef: {name: mngs-logins, key: SEARCH_ACCESS_KEY_ID}}
             - name: AWS_SECRET_ACCESS_KEY
-              valueFrom: {secretKeyRef: {name: mngs-logins, key: AWS_SECRET_ACCESS_KEY}}
+              valueFrom: {secretKeyRef: {name: mngs-logins, key: SEARCH_SECRET_ACCESS_KEY}}
           ports: [{name: http, containerPort: 8000}]
           readinessProbe: {httpGet: {path: /healthz, port: http}}
           resources: {requests: {cpu: "1", memory: 2Gi}}
