@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 
 
 class Recent[Value]:
@@ -24,12 +25,12 @@ class Recent[Value]:
             self.put(key, found[0])
         return found[0] if found else None
 
-    def expire(self, everything: bool = False) -> list[Value]:
-        """Forget what is too old or too much, and return it."""
-        gone, size, oldest = [], 0 if everything else self._size, time.monotonic() - self._idle_s
+    def expire(self, is_unwanted: Callable[[Value], bool] = lambda _: False) -> list[Value]:
+        """Forget what is too old, too much or unwanted, and return it."""
+        gone, oldest = [], time.monotonic() - self._idle_s
         with self._lock:
             for key, (value, used) in list(self._held.items()):
-                if len(self._held) > size or used < oldest:
+                if len(self._held) > self._size or used < oldest or is_unwanted(value):
                     del self._held[key]
                     gone.append(value)
         return gone

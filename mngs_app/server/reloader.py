@@ -4,6 +4,7 @@ import gc
 import math
 import threading
 import time
+from collections.abc import Container
 from typing import Any
 
 from mngs_app.output import say
@@ -36,7 +37,7 @@ class VersionWatcher:
 
     def __init__(self, location: str, read_only: bool = False) -> None:
         self._storage, self._read_only = open_storage(location), read_only
-        self._seen = self._newest()
+        self._seen, self._has_garbage = _newest(list_versions(self._storage)), False
         self.snapshot = IndexSnapshot(ServedIndex(location, read_only))
         self._replaced = Recent[IndexSnapshot](HELD_VERSIONS, HELD_IDLE_S)
         self._last_pinned = -math.inf
@@ -72,16 +73,18 @@ class VersionWatcher:
     def stop(self) -> None:
         self._stopping.set()
         self.snapshot.jobs.stop()
-        self._release(everything=True)
+        self._release(kept=())
 
     def catch_up(self) -> None:
         """Move to the newest version. If that fails, for whatever reason, the old one stays."""
         try:
             self._read_runs()
-            if (newest := self._newest()) != self._seen:
+            kept = list_versions(self._storage)
+            if (newest := _newest(kept)) != self._seen:
                 self._replace(IndexSnapshot(ServedIndex(self._storage.location, self._read_only)))
                 self._seen = newest
                 say(f"Serving version {self.index.version}, with {len(self.index):,} images")
+            self._release(kept)
             self._error = None
         except Exception as error:
             if str(error) != self._error:
@@ -94,31 +97,32 @@ class VersionWatcher:
         is_wanted = time.monotonic() - self._last_pinned < HELD_IDLE_S and not is_rebuilt
         if is_wanted:
             self._replaced.put(old.pin, old)
-        self.snapshot = new
+        self.snapshot, self._has_garbage = new, True
         if not is_wanted:
             old.jobs.stop()
-        self._release(everything=is_rebuilt)
+        if is_rebuilt:
+            self._release(kept=())
 
-    def _release(self, everything: bool = False) -> bool:
-        released = self._replaced.expire(everything)
-        for snapshot in released:
+    def _release(self, kept: Container[int]) -> None:
+        """Let replaced versions go. One that was pruned may hold images that had to be erased."""
+        for snapshot in self._replaced.expire(lambda one: one.index.version not in kept):
             snapshot.jobs.stop()
-        return bool(released)
+            self._has_garbage = True
 
     def _read_runs(self) -> None:
         if (listed := self._storage.listing(OUTCOMES)) != self._runs_seen:
             self.runs, self._runs_seen = read_history(self._storage), listed
 
-    def _newest(self) -> tuple[int, Stat] | None:
-        """Return the number and the time, since a rebuilt index can repeat a number."""
-        return max(list_versions(self._storage).items(), default=None)
-
     def _watch(self) -> None:
         pause = BUCKET_POLL_S if s3.is_s3(self._storage.location) else POLL_S
-        collected = self._seen
         while not self._stopping.wait(pause * (1 if self.current else _BACKOFF_FACTOR)):
             # An old version's tables and maps form reference cycles, too few to trigger the GC.
-            if self._release() or collected != self._seen:
-                collected = self._seen
+            if self._has_garbage:
+                self._has_garbage = False
                 gc.collect()
             self.catch_up()
+
+
+def _newest(kept: dict[int, Stat]) -> tuple[int, Stat] | None:
+    """Return the number and the time, since a rebuilt index can repeat a number."""
+    return max(kept.items(), default=None)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 
 from mngs_app.server.audit import OPEN
 from mngs_app.server.schemas import Scope, Selection, Subset
@@ -12,10 +11,6 @@ from mngs_core.errors import UsageError
 from mngs_core.search.collection import Collection
 from mngs_core.search.issues import issue_named
 from mngs_core.store.arrow_ops import binary_paths, index_in
-from mngs_core.store.files import ID
-
-# Fewer ids than this are looked up one by one, which spares a pass over all.
-_FEW_IDS = 1000
 
 
 def selected_files(snapshot: IndexSnapshot, selection: Selection) -> np.ndarray:
@@ -60,11 +55,5 @@ def ids_of(collection: Collection, files: np.ndarray) -> list[str]:
 
 def _with_ids(collection: Collection, ids: Sequence[str]) -> np.ndarray:
     flags = np.zeros(len(collection.live), bool)
-    if len(ids) > _FEW_IDS:
-        held = pa.Array.from_buffers(ID, len(flags), [None, pa.py_buffer(collection.ids.tobytes())])
-        flags = (
-            index_in(held, pa.array([bytes.fromhex(id) for id in ids if len(id) == 32], ID)) >= 0
-        )
-        ids = [id for id in ids if len(id) < 32]
-    flags[[row for row in map(collection.find_row, ids) if row is not None]] = True
+    flags[[row for row in collection.find_rows(ids) if row is not None]] = True
     return flags[collection.rows_of_files]

@@ -1,15 +1,19 @@
 """An index as the server opens it."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from mngs_app.server import tasks
 from mngs_app.server.jobs import Jobs, refuse_writes
 from mngs_core.index import Index
 from mngs_core.search.issues import DUPLICATE, LABEL_CONFLICT, IssueFinder
+from mngs_core.search.marks import DISMISS, DISTINCT, DROP, KEEP, LABEL
 from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import read_version
 
 NEED_COPIES = (DUPLICATE, LABEL_CONFLICT)
+_JUDGED_BY = (LABEL, DISMISS, DISTINCT, KEEP, DROP)
 
 
 class ServedIndex(Index):
@@ -21,6 +25,8 @@ class ServedIndex(Index):
             refuse_writes(storage)
         super().__init__(storage, read_version(storage))
         self.jobs = Jobs(self.location, self.version, read_only)
+        # A finder remembers what it found, which holds until a mark of these kinds is made.
+        self._finders = lru_cache(1)(lambda _revision: Index._issue_finder(self))
 
     def require_copies(self) -> None:
         """Raise `JobPending` until the audit has its copies."""
@@ -30,7 +36,7 @@ class ServedIndex(Index):
             remember_matches(self, self.jobs.result(tasks.copies))
 
     def _issue_finder(self) -> IssueFinder:
-        find = super()._issue_finder()
+        find = self._finders(self.collection.marks.revision_of(*_JUDGED_BY))
 
         def flags(issue: str) -> np.ndarray:
             if issue in NEED_COPIES:

@@ -17,14 +17,15 @@ from mngs_app.server.served_index import ServedIndex
 from mngs_core.curation.browse import ImageList
 from mngs_core.curation.clusters import Cluster
 from mngs_core.curation.duplicates import Group
-from mngs_core.curation.duplicates.find import current_groups
+from mngs_core.curation.duplicates.find import current_groups, updated_groups
+from mngs_core.curation.facets import DATE, Facet
 from mngs_core.curation.marks import list_marks
 from mngs_core.curation.typed_text import filter_for, is_filter
 from mngs_core.errors import UsageError
 from mngs_core.index import Index
 from mngs_core.search.filters.fields import BUILT_IN, fold
 from mngs_core.search.labels import FOLDER
-from mngs_core.search.marks import DROP
+from mngs_core.search.marks import DROP, LABEL, TAG, UNTAG
 from mngs_core.store import history
 from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import read_identity
@@ -42,9 +43,14 @@ class IndexSnapshot:
         self.pin = f"{index.version}-{_digest(self.identity, manifest.created)}"
         self.fit = _digest(manifest.model.pieces["fusion"].folder)
         self._images = lru_cache(16)(lambda _marks_revision, *query: index.images(*query))
-        self.clusters = self._until_marked(self._clusters, 8)
+        self.clusters = self._until_marked(self._clusters, 8, LABEL)
+        self._named_clusters: list[Cluster] = []
         self._hints = self._until_marked(self._find_hints, 16)
-        self.facets = self._until_marked(index.facets, 16)
+        self._facets = self._until_marked(index.facets, 16)
+        self._whole_facets: dict[str, Callable[..., list[Facet]]] = {
+            LABEL: self._until_marked(index.facets, 1, LABEL),
+            TAG: self._until_marked(index.facets, 1, TAG, UNTAG),
+        } | dict.fromkeys((FOLDER, DATE), lru_cache(2)(index.facets))
         self.marks = self._until_marked(lambda: list_marks(index), 1)
         self.duplicates = lru_cache(4)(self._duplicates)
         self.marked_drop = lru_cache(1)(self._marked_drop)
@@ -54,6 +60,7 @@ class IndexSnapshot:
         self.left_out = lru_cache(2)(self._left_out)
         self.other_version = lru_cache(2)(lambda version: Index.open(index.location, version))
         self._stored_map = lru_cache(1)(self._read_map)
+        self._groups: dict[tuple[bool, bool], tuple[list[Group], int]] = {}
         self._reviews: dict[tuple[bool, bool], Review] = {}
         # A page asks for several things at once, and each is to be worked out only once.
         self.opening, self._mapping, self._reviewing = (threading.Lock() for _ in range(3))
@@ -80,6 +87,14 @@ class IndexSnapshot:
     def hints(self, where: str | None, q: str | None) -> list[str]:
         """Return "did you mean" for each value of a filter that no file has."""
         return self._hints(where, q) if where or q else []
+
+    def facets(self, name: str, where: str | None) -> list[Facet]:
+        return self._facets(name, where) if where else self._whole_facets[name](name)
+
+    def cluster_name(self, number: int) -> str:
+        """Return the name that was last listed, so that no new label makes a viewer wait."""
+        clusters = self._named_clusters or self.clusters(self.index.cluster_level)
+        return next(one.name for one in clusters if one.cluster == number)
 
     def cluster(self, number: int, level: int | None = None) -> Cluster | None:
         clusters = self.clusters(self.index.cluster_level if level is None else level)
@@ -127,11 +142,16 @@ class IndexSnapshot:
             raise UsageError(f"no file has the label column {column!r}; choose from {known}")
 
     def _until_marked[Result](
-        self, function: Callable[..., Result], size: int
+        self, function: Callable[..., Result], size: int, *kinds: str
     ) -> Callable[..., Result]:
-        """Cache a function's results until the next batch of marks."""
+        """Cache a function's results until the next batch of marks, or of these kinds of mark."""
         cached = lru_cache(size)(lambda _marks_revision, *arguments: function(*arguments))
-        return lambda *arguments: cached(self.index.marks_revision, *arguments)
+
+        def current(*arguments: object) -> Result:
+            marks = self.index.collection.marks
+            return cached(marks.revision_of(*kinds) if kinds else marks.revision, *arguments)
+
+        return current
 
     def _find_hints(self, where: str | None, q: str | None) -> list[str]:
         typed = q if q and is_filter(self.index.filter_fields, q) else None
@@ -145,10 +165,19 @@ class IndexSnapshot:
         return grid and to_json(describe_layout(self.index.collection, grid))
 
     def _clusters(self, level: int) -> list[Cluster]:
-        return self.index.clusters(CLUSTER_EXAMPLES, level)
+        clusters = self.index.clusters(CLUSTER_EXAMPLES, level)
+        if level == self.index.cluster_level:
+            self._named_clusters = clusters
+        return clusters
 
-    def _duplicates(self, _marks_revision: int, similar: bool, companions: bool) -> list[Group]:
-        return current_groups(self.index, self.jobs.result(tasks.duplicates, similar, companions))
+    def _duplicates(self, revision: int, similar: bool, companions: bool) -> list[Group]:
+        matches = self.jobs.result(tasks.duplicates, similar, companions)
+        if former := self._groups.get((similar, companions)):
+            groups = updated_groups(self.index, matches, *former)
+        else:
+            groups = current_groups(self.index, matches)
+        self._groups[similar, companions] = groups, revision
+        return groups
 
     def _marked_drop(self, _marks_revision: int) -> set[str]:
         return {mark.path for mark in list_marks(self.index) if mark.kind == DROP}

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from mngs_core.errors import UnknownIdError, UsageError
 from mngs_core.search.id_lookup import IdLookup
 from mngs_core.search.marks import Marks
+from mngs_core.store.arrow_ops import index_in
 from mngs_core.store.bundle import Bundle
-from mngs_core.store.files import read_files
+from mngs_core.store.files import ID, read_files
 from mngs_core.store.manifest import Manifest
 from mngs_core.store.marks import has_batch, read_log
 from mngs_core.store.parts import read_parts
@@ -22,6 +23,7 @@ from mngs_core.store.segments import SegmentReader, id_array, id_column, places_
 from mngs_core.store.storage.base import Storage
 
 MIN_ID_DIGITS = 8
+_FEW_IDS = 1000
 _FILE_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _ID = re.compile(rf"[0-9a-f]{{{MIN_ID_DIGITS},32}}")
 
@@ -57,7 +59,7 @@ class Collection:
             marks = self._marks = Marks(read_log(self.storage), self)
         elif has_batch(self.storage, marks.revision + 1):
             added = read_log(self.storage, after=marks.revision)
-            marks = self._marks = Marks(pa.concat_tables([marks.log, added]), self)
+            marks = self._marks = Marks(pa.concat_tables([marks.log, added]), self, marks)
         return marks
 
     @cached_property
@@ -136,6 +138,14 @@ class Collection:
         if len(rows := self.rows_starting(id)) > 1:
             raise UnknownIdError(f"{len(rows)} ids start with {id}: give more of it")
         return rows[0] if rows else None
+
+    def find_rows(self, ids: Sequence[str]) -> list[int | None]:
+        """Return `find_row` of each id. Many whole ids are joined in one pass."""
+        if len(ids) <= _FEW_IDS or {*map(len, ids)} != {32}:
+            return [*map(self.find_row, ids)]
+        live = np.flatnonzero(self.live)
+        found = index_in(pa.array(map(bytes.fromhex, ids), ID), id_column(self.ids[live]))
+        return [row if row >= 0 else None for row in np.append(live, -1)[found].tolist()]
 
     def row_of(self, id: str) -> int:
         text = id.strip().lower()

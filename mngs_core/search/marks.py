@@ -5,7 +5,7 @@ A keep or a drop is about one file. Every other mark is about a content, under a
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Protocol
@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mngs_core.store.arrow_ops import binary_paths, index_in, texts
-from mngs_core.store.files import ID
 
 KEEP, DROP, LABEL, TAG, UNTAG = "keep", "drop", "label", "tag", "untag"
 DISTINCT, DISMISS, REVIEWED, CLEAR, UNDO = "distinct", "dismiss", "reviewed", "clear", "undo"
@@ -32,9 +31,9 @@ Verdicts = dict[str, str | None]
 class Files(Protocol):
     """What marks need of a `Collection`."""
 
-    ids: np.ndarray
-    live: np.ndarray
     addresses: pa.Array
+
+    def find_rows(self, ids: Sequence[str]) -> list[int | None]: ...
 
     def files_of(self, row: int) -> np.ndarray: ...
 
@@ -44,7 +43,8 @@ class Files(Protocol):
 class Marks:
     """An immutable reading of the log. Contents are known by their ids, as hexadecimal text."""
 
-    def __init__(self, log: pa.Table, files: Files) -> None:
+    def __init__(self, log: pa.Table, files: Files, former: Marks | None = None) -> None:
+        """`former` read the start of this log, which is then not replayed, unless for an undo."""
         self.log, self._files = log, files
         self.revision: int = pc.max(log["batch"]).as_py() or 0
         """The number of the newest batch."""
@@ -54,12 +54,26 @@ class Marks:
         self.last_paths: dict[str, str] = {}
         """The name under which each content was last marked."""
         self._verdicts: dict[str, Verdicts] = {}
+        self._looked_up: dict[str, int | None] = former._looked_up if former else {}
+        if former and former.undone == self.undone:
+            self.values = {kind: dict(contents) for kind, contents in former.values.items()}
+            self.last_paths, self._verdicts = dict(former.last_paths), dict(former._verdicts)
+            log = log.slice(len(former.log))
         for _, rows in groupby(_rows(log, self.undone), key=lambda row: row[0]):
             self._replay([row[1:] for row in rows])
 
     def of(self, kind: str, id: str) -> set[str]:
         """Return a content's label, tags, dismissed findings or sets, as `kind` says."""
         return self.values[kind].get(id, set())
+
+    def revision_of(self, *kinds: str) -> int:
+        """Return the newest batch that may have changed the marks of these kinds."""
+        return max(self._last_batches.get(kind, 0) for kind in (*kinds, CLEAR, UNDO))
+
+    @cached_property
+    def _last_batches(self) -> dict[str, int]:
+        last = self.log.group_by("kind", use_threads=False).aggregate([("batch", "max")])
+        return dict(zip(last["kind"].to_pylist(), last["batch_max"].to_pylist(), strict=True))
 
     def by_row(self, kind: str) -> dict[int, set[str]]:
         """Return the values of one kind for this version's contents, by their rows."""
@@ -73,10 +87,10 @@ class Marks:
     @cached_property
     def rows(self) -> dict[str, int]:
         """The row of each marked content that this version holds."""
-        live, marked = np.flatnonzero(self._files.live), list(self.last_paths)
-        held = pa.Array.from_buffers(ID, len(live), [None, pa.py_buffer(self._files.ids[live])])
-        found = index_in(pa.array(map(bytes.fromhex, marked), ID), held).tolist()
-        return {id: int(live[at]) for id, at in zip(marked, found, strict=True) if at >= 0}
+        known = self._looked_up
+        new = [*self.last_paths.keys() - known.keys()]
+        known |= dict(zip(new, self._files.find_rows(new), strict=True))
+        return {id: row for id in self.last_paths if (row := known[id]) is not None}
 
     @cached_property
     def named_verdicts(self) -> dict[str, Verdicts]:
@@ -125,7 +139,7 @@ class Marks:
         elif kind == LABEL:
             self.values[LABEL][id] = {value}
         elif kind in CONTENT_KINDS:
-            self.values[kind].setdefault(id, set()).add(value)
+            self.values[kind][id] = self.of(kind, id) | {value}
         elif kind == UNTAG:
             tags = self.values[TAG].pop(id, set())
             if others := {tag for tag in tags if tag.casefold() != value.casefold()}:

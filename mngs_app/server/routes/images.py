@@ -51,14 +51,13 @@ def describe_image(request: Request, id: Id) -> Json:
     """The size, properties, cluster, marks and files of one image."""
     snapshot = snapshot_of(request)
     collection, image = snapshot.index.collection, snapshot.index.details(id)
-    marks, cluster = collection.marks, snapshot.cluster(image.cluster)
+    marks, name = collection.marks, snapshot.cluster_name(image.cluster)
     positions = collection.files_of(collection.row_of(id)).tolist()
     files = [
         vars(file) | {"verdict": marks.verdicts.get(position)}
         for file, position in zip(image.files, positions, strict=False)
     ]
-    more = {"files": files, "dismissed": sorted(marks.of(DISMISS, image.id))}
-    more["cluster_name"] = cluster and cluster.name
+    more = {"files": files, "dismissed": sorted(marks.of(DISMISS, image.id)), "cluster_name": name}
     return Json(vars(image) | marked(marks, image.id) | more)
 
 

@@ -73,9 +73,10 @@ def describe_files(
     groups: Sequence[Sequence[int]],
     stale: Mapping[int, str],
     rules: DropRules,
+    only: Sequence[Sequence[int]] | None = None,
 ) -> dict[int, FileInfo]:
-    """Describe the files in these groups of copies, by their positions."""
-    files = sorted({file for group in groups for file in group})
+    """Describe the files in these groups of copies, or `only` in some, by their positions."""
+    files = sorted({file for group in (groups if only is None else only) for file in group})
     ranks = folder_ranks(collection, rules.prefer, rules.avoid)
     if not files:
         return {}

@@ -5,10 +5,18 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow.compute as pc
 
 from mngs_core.curation.duplicates.file_state import stale_files
 from mngs_core.curation.duplicates.folders import backup_signs, folder_ranks
-from mngs_core.curation.duplicates.groups import Group, Matches, Member, Side, group_files
+from mngs_core.curation.duplicates.groups import (
+    Group,
+    Matches,
+    Member,
+    Side,
+    group_files,
+    largest_first,
+)
 from mngs_core.curation.duplicates.image_set import ImageSet
 from mngs_core.curation.duplicates.kinds import COMPANION, IDENTICAL, SIMILAR, VARIANT
 from mngs_core.curation.duplicates.matching import match_across, match_within
@@ -17,7 +25,7 @@ from mngs_core.curation.duplicates.rules import REDUNDANT, DropRules, Folders
 from mngs_core.executor import SerialExecutor
 from mngs_core.search.collection import Collection
 from mngs_core.search.gallery import Gallery, Row, Tile
-from mngs_core.search.marks import KEEP
+from mngs_core.search.marks import DISTINCT, KEEP
 from mngs_core.store.arrow_ops import index_in, to_mask
 
 if TYPE_CHECKING:
@@ -69,6 +77,19 @@ def listed_kinds(similar: bool, companions: bool) -> frozenset[str]:
 def current_groups(index: Searcher, matches: Matches) -> list[Group]:
     """Do the quick half of `find_duplicates`, by the default rules and the current marks."""
     return group_files(matches, DropRules(), index.collection)
+
+
+def updated_groups(
+    index: Searcher, matches: Matches, groups: list[Group], revision: int
+) -> list[Group]:
+    """Return `current_groups`, given what they were at an earlier revision of the marks."""
+    marks = index.collection.marks
+    if marks.revision_of(DISTINCT) > revision:  # which may join or split groups
+        return current_groups(index, matches)
+    ids = {id.hex() for id in marks.log.filter(pc.field("batch") > revision)["id"].to_pylist()}
+    rows = {marks.rows[id] for id in ids & marks.rows.keys()}
+    same = [one for one in groups if ids.isdisjoint((one.keep_id, *(c.id for c in one.copies)))]
+    return largest_first(same + group_files(matches, DropRules(), index.collection, None, rows))
 
 
 def _group_rows(groups: list[Group]) -> Iterator[Row]:

@@ -1,6 +1,7 @@
 """From matched contents to groups of files: the one to keep, and whether each copy is dropped."""
 
 import os
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -80,9 +81,16 @@ class Matches:
 
 
 def group_files(
-    matches: Matches, rules: DropRules, own: Collection, other: Collection | None = None
+    matches: Matches,
+    rules: DropRules,
+    own: Collection,
+    other: Collection | None = None,
+    touching: Set[int] | None = None,
 ) -> list[Group]:
-    """Return the groups, largest first. `other` is the collection of `matches.other`."""
+    """Return the groups, largest first. `other` is the collection of `matches.other`.
+
+    Within one collection, `touching` asks only for the groups that hold any of these rows.
+    """
     members, kept_side = _without_distinct(matches, own, other), matches.own
     copy_side = matches.other or kept_side
     copy_files = [
@@ -90,7 +98,15 @@ def group_files(
         for found in members.values()
     ]
     if other is None:
-        kept_info = copy_info = describe_files(own, copy_files, kept_side.stale, rules)
+        only = None
+        if touching is not None:
+            members = {
+                row: found
+                for row, found in members.items()
+                if any(member.row in touching for member in found)
+            }
+            only = [kept_side.files[one.row] for found in members.values() for one in found]
+        kept_info = copy_info = describe_files(own, copy_files, kept_side.stale, rules, only)
     else:
         kept_info = describe_files(own, [*kept_side.files.values()], kept_side.stale, rules)
         copy_info = describe_files(other, copy_files, copy_side.stale, DropRules(rules.drop))
@@ -118,6 +134,10 @@ def group_files(
             copies.sort(key=lambda copy: (copy.kind != IDENTICAL, -copy.score, copy.path))
             groups.append(Group(keep.path, keep.id, tuple(copies)))
     groups = [_spare_link_targets(group, entries) for group in groups]
+    return largest_first(groups)
+
+
+def largest_first(groups: list[Group]) -> list[Group]:
     return sorted(groups, key=lambda group: (-len(group.copies), group.keep))
 
 

@@ -4,7 +4,7 @@ import shutil
 
 from mngs_app.server.auth import Access
 from mngs_app.server.routes import marks as routes
-from mngs_core import Index, list_marks, mark
+from mngs_core import Index, find_duplicates, list_marks, mark
 from mngs_core.curation.cleaning import clean
 from tests.app.server.conftest import client_of
 from tests.app.server.gallery import COPIES, MARKUP, finished, id_of, post
@@ -41,6 +41,25 @@ def test_marks_are_shared_with_the_library_and_undone_by_batch(gallery, copy):
     assert [vars(one) for one in list_marks(index)] == stored
     batches = client.get("/api/marks/batches").json()["results"]
     assert [one["undoes"] for one in batches] == [4, 1, None, None, None]
+
+
+def test_what_is_cached_follows_each_kind_of_mark(gallery, copy):
+    client = client_of(copy)
+    routes = ("clusters", "facets/label", "facets/tag", "images?where=issue = wrong_label", "marks")
+
+    def answers(client):
+        return [client.get(f"/api/{route}").json() for route in routes]
+
+    answers(client)
+    for kind, value, where in (
+        ("tag", "a", "folder = kind0"),
+        ("untag", "a", "name contains 1"),
+        ("dismiss", "wrong_label", "name = misfiled.jpg"),
+        ("label", "b", "folder = kind1"),
+        ("clear", None, "folder in (kind1, kind2)"),
+    ):
+        decide(client, kind, value, sets=[{"where": where}])
+        assert answers(client) == answers(client_of(copy)), kind
 
 
 def test_a_batch_with_one_bad_mark_stores_nothing(gallery, copy, monkeypatch):
@@ -135,6 +154,10 @@ def test_a_review_keeps_its_order_and_never_drops_a_groups_last_file(gallery, co
         assert [(one["keep"], one["best_because"][:1]) for one in compared["results"]] == [
             (False, ["is marked keep"]),
             (True, []),
+        ]
+        groups = client.get("/api/duplicates").json()["results"]
+        assert [one["keep"]["path"] for one in groups] == [
+            one.keep for one in find_duplicates(Index.open(copy))
         ]
         review, plan = client.get("/api/review").json(), client.get("/api/cleaning").json()
         assert (decided("reopen"), listed(open_at=4)) == (200, before)

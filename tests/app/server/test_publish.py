@@ -9,12 +9,14 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import botocore.session
 import httpx
 import pytest
 
 from benchmarks.serve import put_under_load, serving
 from mngs_app.server.reloader import HELD_VERSIONS, VersionWatcher
 from mngs_core import build_index, prune, rollback
+from mngs_core.store.storage import open_storage
 from tests.app.server.conftest import client_of
 from tests.app.server.gallery import MARKED_NAME, finished, id_of
 from tests.minio import minio  # noqa: F401
@@ -154,6 +156,11 @@ def test_pinned_requests_stay_with_their_version_until_it_is_let_go(gallery, cop
     gone = client.get("/api/images", headers=pinned)
     assert (gone.status_code, gone.json()["newest"]["version"]) == (409, 3 + HELD_VERSIONS)
     assert client.get(f"/api/images/{search['id']}/thumbnail", headers=pinned).status_code == 200
+    held = {"Index-Pin": about["newest"]["pin"]}
+    assert client.get("/api/images", headers=held).status_code == 200
+    prune(copy, keep=1, grace_s=0)
+    watcher.catch_up()
+    assert client.get("/api/images", headers=held).status_code == 409
 
 
 def test_a_rebuilt_index_and_another_of_its_name_have_other_identities(tmp_path):
@@ -169,3 +176,37 @@ def test_a_rebuilt_index_and_another_of_its_name_have_other_identities(tmp_path)
     client.app.state.service.watcher.catch_up()
     rebuilt = client.get("/api/index", headers=pinned).json()["newest"]
     assert len({one["identity"] for one in (first, other, rebuilt)}) == 3
+
+
+@pytest.mark.full
+def test_the_deployments_policy_lets_the_server_mark_and_nothing_more(minio, tmp_path, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("MNGS_CACHE", str(tmp_path / "cache"))
+    bucket = minio.new_bucket()
+    location, id = f"{bucket}/indexes/photos", id_of(write_photos(tmp_path / "photos", 8)[0])
+    build_index(tmp_path / "photos", location, workers=1)
+    policy = (Path(__file__).parents[3] / "deploy" / "search-policy.json").read_text()
+    sts = botocore.session.Session().create_client("sts", minio.region, endpoint_url=minio.endpoint)
+    login = sts.assume_role(
+        RoleArn="arn:minio:iam:::role/search",
+        RoleSessionName="search",
+        Policy=policy.replace(":::mngs", f":::{bucket.removeprefix('s3://')}"),
+    )["Credentials"]
+    names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+    keys = [login[name] for name in ("AccessKeyId", "SecretAccessKey", "SessionToken")]
+    with (
+        serving(location, env=os.environ | dict(zip(names, keys, strict=True))) as (url, _),
+        httpx.Client(base_url=url, trust_env=False, timeout=60) as client,
+    ):
+        tag = {"kind": "tag", "value": "a", "selection": {"ids": [id]}}
+        assert client.post("/api/marks", json={"marks": [tag]}).json()["batch"] == 1
+        assert finished(client, "/api/map").status_code == 200
+    assert open_storage(location).listing("derived")
+    store = botocore.session.Session().create_client(
+        "s3", minio.region, None, True, None, minio.endpoint, *keys
+    )
+    for attempt, key in (
+        (store.delete_object, "marks/00000001.parquet"),
+        (store.put_object, "versions/00000002.json"),
+    ):
+        with pytest.raises(store.exceptions.ClientError, match="AccessDenied"):
+            attempt(Bucket=bucket.removeprefix("s3://"), Key=f"indexes/photos/{key}")

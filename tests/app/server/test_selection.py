@@ -8,9 +8,10 @@ import zipfile
 
 import pytest
 
-from mngs_app.server import downloads, selection
+from mngs_app.server import downloads
 from mngs_app.server.routes import selection as routes
 from mngs_core import build_index
+from mngs_core.search import collection
 from tests.app.server.conftest import client_of
 from tests.app.server.gallery import COPIES, id_of, post
 from tests.photos import photo_bytes, write_photos
@@ -27,9 +28,9 @@ def paths_in(client, chosen):
 
 @pytest.mark.parametrize("few", [0, 1000])
 def test_a_selection_joins_ids_paths_and_sets(client, gallery, monkeypatch, few):
-    monkeypatch.setattr(selection, "_FEW_IDS", few)
+    monkeypatch.setattr(collection, "_FEW_IDS", few)
     chosen = {
-        "ids": [id_of(gallery.marked), id_of(gallery.noted)[:10], "0" * 32],
+        "ids": [id_of(gallery.marked), id_of(gallery.noted)[: 10 if few else 32], "0" * 32],
         "paths": [str(gallery.latin), "/no/such/file.jpg"],
         "sets": [{"where": "folder = kind2"}],
     }
