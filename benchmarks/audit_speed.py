@@ -10,6 +10,7 @@ in for labels, so that those are checked too.
 import argparse
 import tempfile
 import time
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -19,29 +20,18 @@ from benchmarks.photos import find_photos
 from mngs_core import Index, build_index
 from mngs_core.curation.audit import Auditor
 from mngs_core.curation.audit.labels import Labels
-from mngs_core.curation.audit.quality import MEASURES
-from mngs_core.images import properties
-from mngs_core.images.decode import decode
+from mngs_core.images.decode import add_measures, decode
+from mngs_core.pipeline.extract.task import BATCH_FILES
 
 
 def measuring_seconds(photos: list[bytes]) -> float:
-    """Return the time that the measures take, each just after its image was decoded."""
-    spent, entries = 0.0, {name: properties.PROPERTIES[name] for name in MEASURES}
-
-    def measure(file: properties.Inspected) -> None:
-        nonlocal spent
-        started = time.perf_counter()
-        for entry in entries.values():
-            entry.read(file)
-        spent += time.perf_counter() - started
-
-    stored, properties.PROPERTIES = (
-        properties.PROPERTIES,
-        {"": properties.Property("bool", measure)},
-    )
-    for data in photos:
-        decode(data, thumbnail=True, properties=True)
-    properties.PROPERTIES = stored
+    """Return the time that the measures take, each batch just after it was decoded."""
+    spent = 0.0
+    for batch in batched(photos, BATCH_FILES, strict=False):
+        images = [decode(data, thumbnail=True, properties=True) for data in batch]
+        started = time.thread_time()
+        add_measures(images)
+        spent += time.thread_time() - started
     return spent
 
 

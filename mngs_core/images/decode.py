@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, JpegImagePlugin  # noqa: F401  (importing the plug-in registers its writer)
 
 from mngs_core.errors import ImageError, MngsError
-from mngs_core.images import color, formats, readers
+from mngs_core.images import color, formats, quality, readers
 from mngs_core.images.formats import MAX_FILE_BYTES, MAX_PIXELS, format_of
 from mngs_core.images.frame import Frame, Needed, check_size
 from mngs_core.images.properties import Inspected, read_properties
@@ -76,9 +76,18 @@ def decode(
             _model_input(_detailed(frame, data, kind, one.detail), one) for one in preprocessors
         )
         pixels = np.asarray(square)
-        found = read_properties(Inspected(data, frame, pixels)) if properties else {}
+        found = read_properties(Inspected(data, frame)) if properties else {}
         info = (*frame.size, frame.format, frame.metadata.get("captured"))
         return Decoded(pixels, *info, preview, inputs, found)
+
+
+def add_measures(images: Sequence[Decoded]) -> None:
+    """Complete the `properties` of decoded images with the measures of their quality."""
+    if images:
+        sizes = [(image.width, image.height) for image in images]
+        measures = quality.measure([image.pixels for image in images], sizes)
+        for image, values in zip(images, measures, strict=True):
+            image.properties.update(values)
 
 
 def picture(data: bytes, longest_side: int) -> Image.Image:

@@ -7,10 +7,7 @@ way, an existing index treats it as unknown until its next update has filled it 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
-
-import numpy as np
 
 from mngs_core.images import quality
 from mngs_core.images.frame import PATCH_LEVEL, Frame
@@ -21,24 +18,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Inspected:
-    """A file that has just been decoded. Work that properties share goes in a cached property."""
+    """A file that has just been decoded."""
 
     data: bytes
     frame: Frame
     """The first frame, perhaps at a reduced scale."""
-    pixels: np.ndarray
-    """The whole image, squeezed to uint8 (128, 128, 3)."""
-
-    @cached_property
-    def levels(self) -> quality.Levels:
-        return quality.measure_levels(self.pixels)
 
 
 @dataclass(frozen=True)
 class Property:
     type: Literal["bool", "int32", "float32", "float64", "string", "strings"]
-    read: Callable[[Inspected], object]
-    """Returns None if the file has no such value, and raises if that cannot be told."""
+    read: Callable[[Inspected], object] | None = None
+    """Returns None if the file has no such value, and raises if that cannot be told.
+
+    Without it, the value comes from `quality.measure`.
+    """
     revision: int = 1
 
 
@@ -69,13 +63,8 @@ PROPERTIES = {
     "rating": Property("float64", lambda file: file.frame.metadata.require("rating") or None),
     "title": Property("string", _embedded("title")),
     "keywords": Property("strings", _embedded("keywords")),
-    "contrast": Property("int32", lambda file: file.levels.contrast),
-    "darkest": Property("int32", lambda file: file.levels.darkest),
-    "lightest": Property("int32", lambda file: file.levels.lightest),
-    "overexposure": Property("float32", lambda file: quality.measure_overexposure(file.pixels)),
-    "sharpness": Property(
-        "float32", lambda file: quality.measure_sharpness(file.frame, file.pixels)
-    ),
+    **dict.fromkeys(("contrast", "darkest", "lightest"), Property("int32")),
+    **dict.fromkeys(("overexposure", "sharpness"), Property("float32")),
 }
 SIGNATURES = {name: f"{entry.type}/{entry.revision}" for name, entry in PROPERTIES.items()}
 
@@ -89,8 +78,14 @@ def read_properties(file: Inspected) -> dict[str, Any]:
     """Return every property that can be read. One that cannot spoils neither image nor others."""
     found = {}
     for name, entry in PROPERTIES.items():
+        try:
+            if entry.read:
+                found[name] = entry.read(file)
+        except Exception:  # `suppress` would cost more than most properties do
+            continue
+    if quality.is_large(file.frame.size):
         with suppress(Exception):
-            found[name] = entry.read(file)
+            found["sharpness"] = quality.measure_fine_sharpness(file.frame)
     return found
 
 

@@ -1,9 +1,11 @@
 """Measures of exposure and sharpness, from which the audit tells faulty images.
 
-They run for every image at extraction, so each reads as few pixels as it can.
+They run for every image at extraction, so each reads as few pixels as it can. They take a batch,
+because between two decodings NumPy would start each call with cold caches.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,64 +22,81 @@ _CLIPPED, _WHITE = 250, 245
 _LARGE, _REDUCTION = 2048, 8
 # Sharpness is measured along about this many rows, and as many columns.
 _LINES = 42
+# The channel that is most of the luminance.
+_GREEN = 1
 
 
-class Levels(NamedTuple):
-    darkest: int
-    lightest: int
-    contrast: int
-    """The widest range of any one channel."""
+def measure(pixels: Sequence[np.ndarray], sizes: Sequence[tuple[int, int]]) -> list[dict[str, Any]]:
+    """Return the measures of images, from their uint8 pixels (128, 128, 3) and their full sizes.
+
+    The sharpness of a large image is left to `measure_fine_sharpness`.
+    """
+    columns = {**_levels(pixels), "overexposure": _overexposure(pixels)}
+    found = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    for values, image, size in zip(found, pixels, sizes, strict=True):
+        if not is_large(size):
+            values["sharpness"] = _sharpness(_own_pixels(image[:, :, _GREEN], size))
+    return found
 
 
-def measure_levels(pixels: np.ndarray) -> Levels:
-    """Return the extreme levels, from 0 to 255, of uint8 pixels (128, 128, 3)."""
-    rows = pixels.reshape(len(pixels), -1)
-    lows, highs = (one.reshape(-1, 3).T.astype(np.int32, "C") for one in (rows.min(0), rows.max(0)))
-    contrast = max((highs.max(axis=1) - lows.min(axis=1)).tolist())
-    return Levels(int(np.sort(lows, None)[_SPECKS]), int(np.sort(highs, None)[~_SPECKS]), contrast)
+def is_large(size: tuple[int, int]) -> bool:
+    return max(size) >= _LARGE
 
 
-def measure_overexposure(pixels: np.ndarray) -> float:
-    """Return how far the subject is burnt out, from 0 to 1, for uint8 pixels (128, 128, 3).
+def measure_fine_sharpness(frame: Frame) -> float | None:
+    """Return the sharpness of a large image."""
+    factor = round(_REDUCTION * max(frame.image.size) / max(frame.size))
+    image = color.resizable(frame.image)
+    green = image.getchannel("G" if "G" in image.getbands() else 0)
+    return _sharpness(np.asarray(green.reduce(factor) if factor > 1 else green))
+
+
+def _levels(pixels: Sequence[np.ndarray]) -> dict[str, list[int]]:
+    """Return the extreme levels, from 0 to 255, and the widest range of any one channel."""
+    rows = [image.reshape(len(image), -1) for image in pixels]
+    lows, highs = (
+        np.array([extreme(one) for one in rows], np.int32).reshape(len(rows), -1, 3).mT.copy()
+        for extreme in (np.minimum.reduce, np.maximum.reduce)
+    )
+    return {
+        "contrast": (highs.max(axis=2) - lows.min(axis=2)).max(axis=1).tolist(),
+        "darkest": np.sort(lows.reshape(len(rows), -1))[:, _SPECKS].tolist(),
+        "lightest": np.sort(highs.reshape(len(rows), -1))[:, ~_SPECKS].tolist(),
+    }
+
+
+def _overexposure(pixels: Sequence[np.ndarray]) -> list[float]:
+    """Return how far each image's subject is burnt out, from 0 to 1.
 
     The centre must be clipped, and whatever is not white must be light or clipped too. A product
     on white fails the second test, and a white sky the first.
     """
-    channels = pixels[2::4, 2::4].transpose(2, 0, 1).copy()
-    strongest = channels.max(axis=0)
-    centre = strongest[8:24, 8:24] >= _CLIPPED
-    if not (clipped := np.count_nonzero(centre)):
-        return 0.0
-    subject = strongest[channels.min(axis=0) < _WHITE]
-    if not len(subject):
-        return 1.0
-    burnt = int(subject.sum()) / 255 + int(np.count_nonzero(subject >= _CLIPPED))
-    return (int(clipped) / centre.size) ** 0.5 * burnt / (2 * len(subject))
+    channels = np.array([image[2::4, 2::4].transpose(2, 0, 1) for image in pixels])
+    strongest, is_subject = channels.max(axis=1), channels.min(axis=1) < _WHITE
+    is_clipped, images = strongest >= _CLIPPED, (1, 2)
+    centre, area = is_clipped[:, 8:24, 8:24].mean(images), is_subject.sum(images)
+    burnt = (strongest * is_subject).sum(images) / 255 + (is_clipped & is_subject).sum(images)
+    scores = np.where(area, centre**0.5 * burnt / (2 * area.clip(1)), centre > 0)
+    return list(scores.tolist())
 
 
-def measure_sharpness(frame: Frame, pixels: np.ndarray) -> float | None:
+def _sharpness(grey: np.ndarray) -> float | None:
     """Return how abrupt the strongest edges are: 1.2 for a photo, and under 0.8 if it is blurred.
 
     This is the 4-norm of the second differences over that of the first, along the rows or the
     columns, whichever is less. The ratio does not depend on contrast, and the fourth power lets a
     sharp subject outweigh a soft background. An image with no edge has no sharpness.
     """
-    grey = _grey(frame, pixels)
     height, width = grey.shape
     rows, columns = grey[:: max(height // _LINES, 1)], grey[:, :: max(width // _LINES, 1)]
     ratios = [ratio for lines in (rows.T, columns) if (ratio := _abruptness(lines)) is not None]
     return min(ratios, default=None)
 
 
-def _grey(frame: Frame, pixels: np.ndarray) -> np.ndarray:
-    """Return the green channel, which is most of the luminance, at the scale of the judgement."""
-    if max(frame.size) >= _LARGE:
-        factor = round(_REDUCTION * max(frame.image.size) / max(frame.size))
-        image = color.resizable(frame.image).reduce(max(factor, 1))
-        return np.asarray(image.getchannel("G" if "G" in image.getbands() else 0))
-    grey, side = pixels[:, :, 1], len(pixels)
-    # Enlarging has made a small image soft, so only its own pixels are read.
-    for axis, length in zip((1, 0), frame.size, strict=True):
+def _own_pixels(grey: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Enlarging has made a small image soft, so only its own pixels are read."""
+    side = len(grey)
+    for axis, length in zip((1, 0), size, strict=True):
         if length < side:
             grey = grey.take(np.arange(side // 2, side * length, side) // length, axis)
     return grey

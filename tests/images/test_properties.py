@@ -8,7 +8,7 @@ from PIL import Image, PngImagePlugin
 from PIL.ExifTags import GPS, IFD, Base
 
 from mngs_core.errors import ImageError
-from mngs_core.images.decode import decode
+from mngs_core.images.decode import add_measures, decode
 from mngs_core.images.metadata.values import iso_date
 from mngs_core.images.metadata.xmp import read_xmp
 from mngs_core.images.properties import PROPERTIES
@@ -25,7 +25,9 @@ EDITED = xmp(
 
 
 def properties(data, *names):
-    found = decode(data, properties=True).properties
+    image = decode(data, properties=True)
+    add_measures([image])
+    found = image.properties
     return tuple(found[name] for name in names) if names else found
 
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 from mngs_core.encoding.features import FeatureExtractor
 from mngs_core.errors import ImageError, MissingExtraError, MngsError
 from mngs_core.images import sources
+from mngs_core.images.decode import Decoded, add_measures
 from mngs_core.images.formats import refusal
 from mngs_core.images.isolation import IsolatedDecoder
 from mngs_core.images.properties import SIGNATURES, property_schema
@@ -169,6 +170,7 @@ class _Contents:
         results = decoder().decode_many(
             [one.data for one in batch.values()], extractor.preprocessors
         )
+        add_measures([result for result in results if isinstance(result, Decoded)])
         for id, result in zip(batch, results, strict=True):
             row = batch[id].row
             if isinstance(result, ImageError) and row is None:
