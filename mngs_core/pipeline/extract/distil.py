@@ -7,8 +7,9 @@ if the sample has changed. That takes the stored features alone, and no source.
 
 import contextlib
 import functools
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import batched
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,13 +21,13 @@ from mngs_core.images import sources
 from mngs_core.images.decode import Decoded
 from mngs_core.pipeline.events import Notice
 from mngs_core.pipeline.execution.executor import Executor
-from mngs_core.pipeline.extract.sharding import WORTH_A_GPU, split_by_source
+from mngs_core.pipeline.extract.sharding import MIN_TASKS_PER_CORE, WORTH_A_GPU, split_by_source
 from mngs_core.pipeline.extract.task import decoder
 from mngs_core.pipeline.fit.sampling import HashSampler
 from mngs_core.pipeline.state import Extracted
 from mngs_core.settings import LIGHT, LIGHT_VIEWS
 from mngs_core.store.arrow_ops import index_in, is_first
-from mngs_core.store.bundle import Bundle, fields_of
+from mngs_core.store.bundle import Bundle, Record, fields_of
 from mngs_core.store.files import having
 from mngs_core.store.manifest import Segment, View
 from mngs_core.store.packing import FEATURE_TYPE, Packing
@@ -48,6 +49,7 @@ from mngs_core.views.learned.distillation import distil
 TEACHER_SAMPLE = 2500
 # Files in a task: a few seconds of the teacher's time.
 TASK_FILES = 50
+MAX_TASK_SEGMENTS = 32
 TEACHER = model_view("dinov2", presets.DINOV2)
 
 
@@ -59,11 +61,9 @@ def distil_light(run: Extracted, executor: Executor) -> Extracted:
     kept = None if run.refit or not earlier else _without_removed(run, earlier, contents["id"])
     distillation = kept or _distil_sample(run, executor, earlier)
     first = len(run.baseline.segments) if kept or distillation == earlier else 0
-    layout = run.baseline.views, run.baseline.packing
-    jobs = [(segment, distillation, *layout) for segment in run.segments[first:]]
-    filled = executor.map_checkpointed("extract", run.workspace, _fill_segment, jobs, unit=None)
+    filled, checksums = _fill(run, executor, distillation, run.segments[first:])
     files = run.tables.table(run.storage, "files")
-    contents = _with_checksums(run, contents, first, filled)
+    contents = _with_checksums(contents, first, filled, checksums)
     return replace(
         run,
         tables=run.workspace.scratch({"files": files, "contents": contents}),
@@ -187,6 +187,34 @@ def _fit(workspace: Workspace, ids: np.ndarray, *arrays: np.ndarray) -> Bundle:
     return workspace.write("models", {"ids": ids, **fields_of(distil(*arrays))})
 
 
+class _Filled(Record):
+    segments: tuple[Segment, ...]
+    checksums: Bundle
+    """The ``values`` of all their rows."""
+
+
+def _fill(
+    run: Extracted, executor: Executor, distillation: Bundle, segments: tuple[Segment, ...]
+) -> tuple[list[Segment], np.ndarray]:
+    """Return the segments with the predictions, and the checksums of all their rows."""
+    count = np.clip(len(segments) // (MIN_TASKS_PER_CORE * executor.size), 1, MAX_TASK_SEGMENTS)
+    shared = distillation, run.baseline.views, run.baseline.packing
+    jobs = [(some, *shared) for some in batched(segments, count, strict=False)]
+    done = executor.map_checkpointed("extract", run.workspace, _fill_segments, jobs, unit=None)
+    checksums = [
+        np.empty(0, np.uint64),
+        *(one.checksums.array(run.storage, "values") for one in done),
+    ]
+    return [segment for one in done for segment in one.segments], np.concatenate(checksums)
+
+
+def _fill_segments(workspace: Workspace, segments: tuple[Segment, ...], *shared: Any) -> _Filled:
+    filled = tuple(_fill_segment(workspace, segment, *shared) for segment in segments)
+    tables = [one.bundle.table(workspace.storage, "contents", ["checksum"]) for one in filled]
+    values = pa.concat_tables(tables)["checksum"].to_numpy()
+    return _Filled(segments=filled, checksums=workspace.scratch({"values": values}, durable=True))
+
+
 def _fill_segment(
     workspace: Workspace,
     segment: Segment,
@@ -206,16 +234,9 @@ def _fill_segment(
 
 
 def _with_checksums(
-    run: Extracted, contents: pa.Table, first: int, filled: list[Segment]
+    contents: pa.Table, first: int, filled: list[Segment], checksums: np.ndarray
 ) -> pa.Table:
     """Return the contents with their rows' checksums in `filled`, the segments from `first` on."""
-    if not filled:
-        return contents
-    with ThreadPoolExecutor(8) as pool:
-        tables = pool.map(
-            lambda one: one.bundle.table(run.storage, "contents", ["checksum"]), filled
-        )
-        checksums = pa.concat_tables(tables)["checksum"].to_numpy()
     places, starts = places_of(contents), np.cumsum([0, *(one.rows for one in filled)])
     moved = places[places["segment"] >= first]
     updated = places["checksum"].copy()
