@@ -8,7 +8,6 @@ extracts the same files, in turns with this one.
 """
 
 import argparse
-import itertools
 import os
 import subprocess
 import sys
@@ -21,7 +20,7 @@ from pathlib import Path
 
 from benchmarks.index import plain_pixels
 from benchmarks.measure import show_table
-from benchmarks.photos import find_photos
+from benchmarks.photos import copies, find_photos
 
 SMALL_FILES, CAMERA_FILES = 3000, 600
 
@@ -36,14 +35,6 @@ for source in sys.stdin:
     seconds = report.seconds["scan"] + report.seconds["extract"]
     print(1000 * seconds / report.extracted, flush=True)
 """
-
-
-def copies(folder: Path, count: int, target: Path) -> Path:
-    target.mkdir()
-    jpegs = [path for path in find_photos([folder]) if path.suffix.lower() != ".png"]
-    for number, path in zip(range(count), itertools.cycle(jpegs), strict=False):
-        (target / f"{number}.jpg").write_bytes(path.read_bytes() + str(number).encode())
-    return target
 
 
 def plain_ms(folder: Path) -> float:
@@ -85,8 +76,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work, ExitStack() as exits:
         checkouts = filter(None, (Path(__file__).parents[1], given.against))
         extractors = [start_extractor(checkout, exits) for checkout in checkouts]
-        photos = copies(given.photos, int(SMALL_FILES * given.share), Path(work, "photos"))
-        camera = copies(given.camera, int(CAMERA_FILES * given.share), Path(work, "camera"))
+        photos = copies([given.photos], int(SMALL_FILES * given.share), Path(work, "photos"))
+        camera = copies([given.camera], int(CAMERA_FILES * given.share), Path(work, "camera"))
         with tarfile.open(shard := Path(work, "shard.tar"), "w") as archive:
             archive.add(photos, "photos")
         cases = {"folder": (photos, photos), "tar": (photos, shard), "camera": (camera, camera)}

@@ -1,14 +1,17 @@
 """`mngs index` as a whole process, against the same pipeline in plain library code.
 
     python -m benchmarks.index FOLDER
+    python -m benchmarks.index FOLDER... --against CHECKOUT [--count 10000]
 
 The baseline decodes at reduced scale and describes on every core, builds S and W densely in
 float32, runs the paper's 300 multiplicative steps at D = 64, and clusters with scikit-learn.
-It stores nothing, hashes nothing and builds no search structure.
+It stores nothing, hashes nothing and builds no search structure. With `--against`, the baseline
+is another checkout of mngs, and the JPEGs are repeated under distinct bytes up to the count.
 """
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 import time
@@ -23,12 +26,13 @@ from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 from benchmarks import nmf, reference_views
-from benchmarks.measure import median_run, mngs, run_measured, show_table
-from benchmarks.photos import find_photos
+from benchmarks.measure import MNGS, Measured, median_run, mngs, run_measured, show_table
+from benchmarks.photos import copies, find_photos
 from mngs_core.settings import PRESETS
 from mngs_core.views import SIDE, widths
 
 VIEWS = PRESETS["classic"]
+CLASSIC = ("--views", "classic")
 RANK, COMPONENTS, CLUSTERS = 64, 32, 10
 
 
@@ -75,19 +79,46 @@ def steps(seconds: dict[str, float]) -> str:
     return ", ".join(f"{name} {value:.1f}" for name, value in seconds.items())
 
 
+def against(folders: list[Path], count: int, other: Path, rounds: int) -> None:
+    """Let two checkouts take turns at a first build, and then at a run that finds no change."""
+    runs: dict[Path, list[tuple[Measured, Measured]]] = {Path(__file__).parents[1]: [], other: []}
+    with tempfile.TemporaryDirectory() as work:
+        photos = copies(folders, count, Path(work, "photos"))
+        for number, checkout in enumerate([*runs] * rounds):
+            argv = [MNGS, "index", photos, "--index", f"{work}/{number}", *CLASSIC, "--json"]
+            environment = {**os.environ, "PYTHONPATH": str(checkout.resolve())}
+            first, *again = (run_measured(argv, env=environment) for _ in range(4))
+            runs[checkout].append((first, min(again)))
+    rows = []
+    for name, (first, again) in zip(("this", "the other"), map(min, runs.values()), strict=True):
+        rate, peak = f"{count / first.seconds:,.0f}", f"{first.peak_bytes / 1e6:,.0f}"
+        times = f"{first.seconds:.1f}", f"{again.seconds:.2f}", steps(first.json["seconds"])
+        rows.append((name, rate, peak, *times))
+    show_table(("", "images a second", "peak MB", "seconds", "no change", "steps"), rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("--against", type=Path, help="another checkout of mngs")
+    parser.add_argument("--count", type=int, default=10_000)
+    parser.add_argument("--rounds", type=int, default=2, help="of which the quickest counts")
     parser.add_argument("--plain", action="store_true", help="run the baseline alone")
     given = parser.parse_args()
+    if given.against:
+        against(given.folders, given.count, given.against, given.rounds)
+        return
+    [folder] = given.folders
     if given.plain:
-        print(json.dumps(plain_index(given.folder)))
+        print(json.dumps(plain_index(folder)))
         return
     with tempfile.TemporaryDirectory() as work:
-        builds = [mngs("index", given.folder, "--index", f"{work}/{n}", "--json") for n in range(3)]
-        search = median_run("search", find_photos([given.folder])[0], "--index", f"{work}/0")
+        builds = [
+            mngs("index", folder, "--index", f"{work}/{n}", *CLASSIC, "--json") for n in range(3)
+        ]
+        search = median_run("search", find_photos([folder])[0], "--index", f"{work}/0")
     own = sorted(builds)[1]
-    plain = run_measured([sys.executable, "-m", "benchmarks.index", given.folder, "--plain"])
+    plain = run_measured([sys.executable, "-m", "benchmarks.index", folder, "--plain"])
     runs = {
         "plain pipeline": (plain, steps(plain.json)),
         "`mngs index`, median of 3": (own, steps(own.json["seconds"])),

@@ -6,6 +6,7 @@ python -m benchmarks.photos ORIGINALS... --out DIR --count 1000000 --tar
 import argparse
 import functools
 import io
+import itertools
 import random
 import tarfile
 from collections.abc import Sequence
@@ -22,6 +23,15 @@ SHARD = 5000
 def find_photos(folders: Sequence[Path]) -> list[Path]:
     found = [path for folder in folders for path in sorted(folder.rglob("*"))]
     return [path for path in found if path.suffix.lower() in (".jpg", ".jpeg", ".png")]
+
+
+def copies(folders: Sequence[Path], count: int, target: Path) -> Path:
+    """Write `count` of the folders' JPEGs, in turn, each with distinct bytes."""
+    target.mkdir()
+    jpegs = [path for path in find_photos(folders) if path.suffix.lower() != ".png"]
+    for number, path in zip(range(count), itertools.cycle(jpegs), strict=False):
+        (target / f"{number}.jpg").write_bytes(path.read_bytes() + str(number).encode())
+    return target
 
 
 def make_collection(

@@ -52,7 +52,7 @@ def main() -> None:
         queries, *batches = ([paths.pop() for _ in range(ADDED)] for _ in range(ROUNDS + 1))
         singles = [paths.pop() for _ in range(given.small_updates)]
         link(paths, given.folder, source, given.sidecars)
-        command = ("index", source, "--index", index, "--json")
+        command = ("index", source, "--index", index, "--views", "classic", "--json")
         first, unchanged, additions = mngs(*command), median_run(*command), []
         for batch in batches:
             link(batch, given.folder, source, given.sidecars)

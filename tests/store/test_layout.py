@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -27,9 +28,17 @@ def test_zarr_and_parquet_read_everything(small_index):
     assert arrays > 10
     segment = location / index.manifest.segments[0].bundle.folder
     first = pq.read_table(segment / "contents.parquet").to_pylist()[0]
-    [features] = index.manifest.packing.unpack(zarr.open_array(segment / "features.zarr")[:1])
-    assert (features == index.describe_id(first["id"].hex()).values).all()
     assert (first["width"], first["height"], first["format"]) == (96, 72, "JPEG")
+
+
+def test_the_documented_reader_gives_the_features(small_index, tmp_path, monkeypatch):
+    page = Path(__file__).parents[2].joinpath("docs/reference/stored-format.md").read_text()
+    (tmp_path / "idx").symlink_to(small_index.location)
+    monkeypatch.chdir(tmp_path)
+    exec(page.rpartition("```python")[2].partition("```")[0], found := {})
+    index = Index.open("idx")
+    stored = [index.describe_id(id.hex()).values for id in found["ids"].to_pylist()]
+    assert np.array_equal(found["features"], stored)
 
 
 def test_prune_leaves_exactly_what_the_kept_versions_name(small_index, tmp_path):
