@@ -16,7 +16,7 @@ from mngs_core.pipeline.state import Listed
 from mngs_core.settings import vectors_of
 from mngs_core.store.arrow_ops import index_in, take_or_null, texts, to_mask
 from mngs_core.store.manifest import Manifest, Segment, View
-from mngs_core.store.packing import FEATURE_TYPE, Packing
+from mngs_core.store.packing import FEATURE_TYPE, HALF, Packing
 from mngs_core.store.parts import PLACE_COLUMNS, read_file_places
 from mngs_core.store.segments import SegmentReader, places_of
 from mngs_core.store.storage.base import Storage
@@ -28,7 +28,7 @@ class PreviousFeatures:
 
     views: tuple[View, ...] = ()
     segments: dict[int, Segment] = field(default_factory=dict)
-    packing: Packing | None = None
+    packing: Packing = field(default_factory=lambda: Packing.of(()))
 
     def for_entries(self, entries: pa.Table) -> PreviousFeatures:
         numbers = entries["segment"].drop_null().unique().to_pylist() if self.views else ()
@@ -97,16 +97,22 @@ class PrecomputedFeatures:
         self,
         storage: Storage,
         wanted: tuple[View, ...],
+        packing: Packing,
         previous: PreviousFeatures,
         entries: pa.Table,
     ) -> None:
         self._columns, self._entries = columns_of(wanted), entries
         self._width = sum(view.width for view in wanted)
+        # Quantized in another way, values would be rounded twice, so they are computed again.
+        codes = dict(zip(wanted, packing.codes, strict=True))
+        earlier = zip(columns_of(previous.views).items(), previous.packing.codes, strict=True)
         self._shared = {
-            view: span for view, span in columns_of(previous.views).items() if view in wanted
+            view: span
+            for (view, span), code in earlier
+            if view in codes and code in (HALF, codes[view])
         }
         self._earlier: dict[bytes, np.ndarray] = {}
-        if previous.segments and previous.packing:
+        if previous.segments:
             known = entries.select(PLACE_COLUMNS).drop_null()
             numbers, places = sorted(previous.segments), places_of(known)
             places["segment"] = np.searchsorted(numbers, places["segment"])

@@ -112,7 +112,7 @@ class _Contents:
     def __init__(self, config: ExtractConfig, entries: pa.Table) -> None:
         self._config = config
         self._given = PrecomputedFeatures(
-            config.workspace.storage, config.views, config.previous, entries
+            config.workspace.storage, config.views, config.packing, config.previous, entries
         )
         self._waiting: dict[bytes, _Waiting] = {}
         self._waiting_bytes = 0
