@@ -50,7 +50,13 @@ class FeatureSet:
         return len(set(self.labels) - {CLUTTER})
 
     def vectors(self) -> np.ndarray:
-        """Return what a peer gets: the learned views, weighted as in the index, at length 1."""
+        """Return what a peer gets: the learned views, weighted as in the index, at length 1.
+
+        Without any, it gets the classic views, centred and each of the same variance.
+        """
+        if not self.learned.any():
+            parts = [view - view[:2000].mean(axis=0, dtype=np.float32) for view in self.views]
+            return unit_rows(np.hstack([part / np.linalg.norm(part[:2000]) for part in parts]))
         chosen = np.flatnonzero(self.learned & (self.weights > 0))
         parts = [np.sqrt(self.weights[v]) * self.views[v].astype(np.float32) for v in chosen]
         return unit_rows(np.hstack(parts, dtype=np.float32))
@@ -96,6 +102,15 @@ def hard_subsets(whole: FeatureSet) -> list[FeatureSet]:
         replace(copied, views=noisy),
         whole.take("five subjects of eight", whole.first_of_each(shuffled[:5], 8)),
         whole.take("one subject", whole.first_of_each(shuffled[:1], sizes.max())),
+    ]
+
+
+def class_subsets(whole: FeatureSet) -> list[FeatureSet]:
+    """Draw collections of 8 and of 30 whole classes from a set of forty or more."""
+    few, many = np.split(np.random.default_rng(2).permutation(whole.n_subjects)[:38], [8])
+    return [
+        whole.take(f"part of {whole.name}", np.flatnonzero(np.isin(whole.labels, classes)))
+        for classes in (few, many)
     ]
 
 

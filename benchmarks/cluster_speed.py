@@ -2,7 +2,7 @@
 
     python -m benchmarks.cluster_speed INDEX ORIGINALS... [--baseline CHECKOUT]
 
-INDEX has a learned view, and holds what `benchmarks.photos` made from the ORIGINALS, whose folders
+INDEX holds what `benchmarks.photos` made from the ORIGINALS, whose folders
 are the classes. A peer is stopped once it has taken twice as long as mngs does in all.
 """
 
@@ -25,6 +25,7 @@ from benchmarks.cluster_sets import FeatureSet
 from benchmarks.clusters import score
 from benchmarks.measure import show_table
 from benchmarks.photos import find_photos
+from mngs_core.models.linalg import principal_axes, unit_rows
 from mngs_core.models.mngs import first_order, growth
 
 FIT_SIZE = 10_000
@@ -64,12 +65,19 @@ def time_baseline(data: FeatureSet, checkout: Path, folder: Path) -> float:
     return float(subprocess.check_output(command, cwd=checkout, env=environment))
 
 
+def reduce(vectors: np.ndarray) -> np.ndarray:
+    """Return the 128 principal components of vectors that no one would cluster whole."""
+    if vectors.shape[1] <= 1024:
+        return vectors
+    return unit_rows(vectors @ principal_axes(vectors[:5000], 128, np.random.default_rng(0)))
+
+
 def run_peer(name: str, path: Path, n_subjects: int, connection: Connection) -> None:
     vectors = np.load(path)
-    PEERS[name](vectors[:1000], n_subjects, 0)  # imports and compiles
+    PEERS[name](reduce(vectors[:1000]), n_subjects, 0)  # imports and compiles
     connection.send("ready")
     started = time.perf_counter()
-    found = PEERS[name](vectors, n_subjects, 0)
+    found = PEERS[name](reduce(vectors), n_subjects, 0)
     connection.send((time.perf_counter() - started, found))
 
 
@@ -95,6 +103,7 @@ def main() -> None:
     parser.add_argument("originals", type=Path, nargs="+")
     parser.add_argument("--baseline", type=Path, help="a checkout of an earlier version")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--patience", type=float, default=2, help="a peer's limit, in our times")
     given = parser.parse_args()
     classes = [path.parent.name for path in find_photos(given.originals)]
 
@@ -109,7 +118,9 @@ def main() -> None:
     rows += [(f"of that, {step}", f"{seconds:.1f}", "") for step, seconds in steps.items()]
     header = f"{len(found):,} images", "seconds", "AMI (clusters)"
     show_table(header, rows)
-    for row in time_others(data, given, 2 * total):  # as they come, since they take minutes
+    for row in time_others(
+        data, given, given.patience * total
+    ):  # as they come, since they take minutes
         print(f"| {' | '.join(row)} |", flush=True)
 
 

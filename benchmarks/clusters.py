@@ -1,6 +1,6 @@
 """The default clusters beside EVoC, HDBSCAN, Leiden and k-means, each choosing its own number.
 
-    python -m benchmarks.clusters INDEX... [--subsets INDEX] [--synthetic] [--cache FILE]
+    python -m benchmarks.clusters INDEX... [--subsets INDEX] [--parts INDEX] [--synthetic]
     python -m benchmarks.clusters INDEX... --classic
 
 Each INDEX is of images as <class>/<file>, with a learned view. Models are fitted on its stored
@@ -18,7 +18,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_mutual_info_score, normalized_mutual_info_score
 
 from benchmarks.cluster_peers import PEERS
-from benchmarks.cluster_sets import CLUTTER, FeatureSet, hard_subsets, many_subjects
+from benchmarks.cluster_sets import CLUTTER, FeatureSet, class_subsets, hard_subsets, many_subjects
 from benchmarks.defaults import show_columns, summarise
 from benchmarks.measure import show_table
 
@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("indexes", type=Path, nargs="*")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--subsets", type=Path, help="an index of fifty classes or more")
+    parser.add_argument("--parts", type=Path, help="another, from which whole classes are drawn")
     parser.add_argument("--synthetic", action="store_true", help="add 2,000 synthetic subjects")
     parser.add_argument("--cache", type=Path, help="a JSON file that keeps the peers' scores")
     parser.add_argument("--classic", action="store_true")
@@ -69,6 +70,7 @@ def main() -> None:
         show_columns("NMI, %", given.indexes, columns)
         return
     sets += hard_subsets(FeatureSet.of_index(given.subsets)) if given.subsets else []
+    sets += class_subsets(FeatureSet.of_index(given.parts)) if given.parts else []
     sets += [many_subjects()] if given.synthetic else []
     cache = json.loads(given.cache.read_text()) if given.cache and given.cache.exists() else {}
     rows, scores = [], []

@@ -25,7 +25,7 @@ from benchmarks.measure import show_table
 from mngs_core import views
 from mngs_core.images.decode import decode
 from mngs_core.models.linalg import principal_axes, unit_rows
-from mngs_core.models.mngs import components, fit, kernel, nmf, tree
+from mngs_core.models.mngs import directions, fit, kernel, nmf, tree
 from mngs_core.models.mngs.spectral import merge_components
 from mngs_core.settings import PRESETS, Settings
 
@@ -116,9 +116,10 @@ def variants(trial: Trial) -> Rows:
     yield "the nearest mean in place of the Gaussians", cluster_of[nearest]
     yield "half the components", trial.clusters(codes, basis, components=len(cluster_of) // 2)
     for name, constant in {
-        "mild whitening always": (fit, "CLEAR_SCORE", 0),
-        "strong whitening always": (fit, "CLEAR_SCORE", 1),
-        "no smoothing": (components, "SMOOTHING_STEPS", 0),
+        "strong whitening always": (fit, "CLEAR", 2),
+        "no whitening of neighbourhoods": (directions, "SHRINKAGE", 1e4),
+        "no smoothing": (directions, "smooth", lambda graph, points: points),
+        "the cut by modularity": (tree, "FAINT", 2),
         "merge by the graph alone": (tree, "DISTANCE_WEIGHT", 0),
         "merge by distance alone": (tree, "DISTANCE_WEIGHT", 1e4),
     }.items():

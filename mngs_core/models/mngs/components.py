@@ -1,22 +1,15 @@
 """The default mix stage: many small Gaussians on the directions, and the links between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mngs_core.models.kmeans import soft_kmeans
 from mngs_core.models.linalg import unit_rows
 from mngs_core.models.mngs import directions as dirs
-from mngs_core.models.mngs.defaults import choose_sizes
 from mngs_core.models.mngs.mixture import RIDGE, DirectionMixture
 from mngs_core.settings import MAX_COMPONENTS, Settings
 
-MAX_IMAGES = 10_000
-"""The graph costs their square. Further images are assigned like those outside the fit set."""
-SMOOTHING_STEPS = 4
-"""Steps of a random walk on the graph. They average away what is particular to one image."""
-POSITION_WHITENING = 0.4
-"""For the distances between components. With none, one broad trend would decide them."""
 KMEANS_STEPS = 5
 MIN_IMAGES = 2.5
 """Distinct images that a component needs, so that a lone odd image or a pair gets none."""
@@ -34,7 +27,7 @@ class ComponentGraph:
     links: np.ndarray
     """(K, K), the weight of the neighbour graph's links between and within them."""
     centres: np.ndarray
-    """(K, d), the mean of their images' smoothed principal components, lightly whitened."""
+    """(K, d), the mean of their images' directions, never strongly whitened."""
     spreads: np.ndarray
     """(K,), the mean squared distance from that centre."""
     masses: np.ndarray
@@ -45,41 +38,42 @@ class ComponentGraph:
     image_masses: np.ndarray
 
 
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Images of the fit set, in random order."""
+
+    origin: np.ndarray
+    """(D,), the fit set's mean code."""
+    offsets: np.ndarray
+    """(n, D), their codes less that."""
+    masses: np.ndarray
+    """(n,), how much each counts."""
+    raw: np.ndarray
+    """(D, d), from an offset to its principal components."""
+    strong: np.ndarray
+    """(D, d), the same with strong whitening."""
+
+    def head(self, count: int) -> Sample:
+        return replace(self, offsets=self.offsets[:count], masses=self.masses[:count])
+
+    def directions(self, transform: np.ndarray) -> np.ndarray:
+        return unit_rows(self.offsets @ transform).astype(np.float32)
+
+
 def fit_components(
-    codes: np.ndarray,
-    basis: np.ndarray,
-    settings: Settings,
-    whitening: float,
-    *,
-    count_copies: bool = False,
-    limit: int | None = None,
+    sample: Sample, k: int, settings: Settings, transform: np.ndarray, overview: np.ndarray
 ) -> tuple[DirectionMixture, ComponentGraph]:
-    """Fit at most K Gaussians to the fit set's codes (N, D); ``basis`` is B.
+    """Fit about `k` Gaussians to the sample's directions under ``transform`` (D, d).
 
-    k-means on smoothed directions gives the posteriors, and eq. 23 to 25 the Gaussians. Unless
-    ``count_copies`` is set, a burst of near copies counts as one image. At most ``limit``
-    images are used.
+    k-means on smoothed directions gives the posteriors, and eq. 23 to 25 the Gaussians. The
+    distances between components are those under ``overview``.
     """
-    rng = np.random.default_rng(settings.seed)
-    origin = codes.mean(axis=0, dtype=np.float64)
-    transform = dirs.kernel_axes(codes - origin, basis, whitening)
-    strong = dirs.kernel_axes(codes - origin, basis, dirs.STRONG_WHITENING)
-    position_axes = dirs.kernel_axes(codes - origin, basis, POSITION_WHITENING)
-    sample = codes[rng.permutation(len(codes))[: min(limit or MAX_IMAGES, MAX_IMAGES)]] - origin
-    directions = unit_rows(sample @ transform).astype(np.float32)
-
-    masses = np.ones(len(sample), np.float32)
-    if not count_copies:
-        masses = dirs.image_masses(unit_rows(sample @ strong).astype(np.float32))
+    rng, masses = np.random.default_rng(settings.seed), sample.masses
+    directions = smoothed = sample.directions(transform)
     graph = dirs.neighbour_graph(directions, masses)
     # Smoothing would blur the single images that so many components have to tell apart.
-    k = choose_sizes(len(codes), settings).components
-    steps = SMOOTHING_STEPS if k <= len(sample) / MIN_IMAGES else 0
-    smoothed, positions = directions, (sample @ position_axes).astype(np.float32)
-    degrees = graph.sum(axis=1)[:, None] + 1e-30
-    for _ in range(steps):
-        smoothed, positions = graph @ smoothed / degrees, graph @ positions / degrees
-    smoothed = unit_rows(smoothed)
+    if k <= len(masses) / MIN_IMAGES:
+        smoothed = unit_rows(dirs.smooth(graph, directions))
 
     if not settings.components:
         groups = dirs.count_groups(smoothed, _NEW_GROUP)
@@ -93,23 +87,22 @@ def fit_components(
     means, variances = moments(directions, weighted / totals)
     pooled = totals @ variances / totals.sum() + RIDGE * directions.var(axis=0).mean() + 1e-6
     mixture = DirectionMixture(
-        origin=origin,
+        origin=sample.origin,
         transform=transform,
         weights=totals / totals.sum(),
         means=means,
         covariances=shrink(variances, totals, pooled),
         counts=np.maximum(np.rint(posteriors.sum(axis=0)), 1).astype(np.int64),
-        scales=np.linalg.norm(strong, axis=0) / (np.linalg.norm(transform, axis=0) + 1e-30),
+        scales=np.linalg.lstsq(transform, sample.strong)[0],
     )
-    centres, variances = moments(positions, weighted / totals)
-    raw = sample @ dirs.kernel_axes(codes - origin, basis, whitening=0)
+    centres, variances = moments(sample.directions(overview), weighted / totals)
     links = weighted.T @ (graph @ posteriors)
     return mixture, ComponentGraph(
         links=(links + links.T) / 2,
         centres=centres,
         spreads=variances.sum(axis=1),
         masses=totals,
-        images=raw.astype(np.float32),
+        images=(sample.offsets @ sample.raw).astype(np.float32),
         image_components=posteriors.argmax(axis=1),
         image_masses=masses,
     )

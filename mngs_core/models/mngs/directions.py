@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 NEIGHBOURS = 24
 MILD_WHITENING, STRONG_WHITENING = 0.25, 0.85
 """0 would leave the principal components their variances; 1 would make them equal."""
+SMOOTHING_STEPS = 4
+"""Steps of a random walk on the graph. They average away what is particular to one image."""
+SHRINKAGE = 0.3
+"""Added to each variance within neighbourhoods, as a share of their mean."""
 ONE_WAY_WEIGHT = 0.25
 """The weight of a link that one image chose, against 1 for a link that both chose."""
 # The ratio of consecutive variances above which the spectrum has a gap.
@@ -100,6 +104,25 @@ def neighbour_graph(directions: np.ndarray, masses: np.ndarray) -> csr_array:
     chosen = csr_array((weights.ravel(), numbers.ravel(), np.arange(n + 1) * k), (n, n))
     returned = (diags_array(masses) @ chosen).T
     return chosen.multiply(returned).sqrt() + ONE_WAY_WEIGHT * (chosen + returned)
+
+
+def smooth(graph: csr_array, points: np.ndarray) -> np.ndarray:
+    """Return the mean of the points (n, d) at which a random walk from each one ends."""
+    degrees = graph.sum(axis=1)[:, None] + 1e-30
+    for _ in range(SMOOTHING_STEPS):
+        points = graph @ points / degrees
+    return points
+
+
+def neighbourhood_whitening(directions: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """Return the matrix (d, d) that whitens the differences between images and their neighbours.
+
+    As in discriminant analysis, what varies within a subject, such as pose, then counts less.
+    """
+    offsets = directions - smooth(neighbour_graph(directions, masses), directions)
+    scatter = (offsets.T * masses).astype(np.float64) @ offsets / masses.sum()
+    variances, axes = np.linalg.eigh(scatter)
+    return axes / np.sqrt(variances + SHRINKAGE * variances.mean() + 1e-6)
 
 
 def nearest_directions(

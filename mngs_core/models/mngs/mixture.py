@@ -94,14 +94,15 @@ class DirectionMixture(Mixture):
     """The default mixture. Its points are directions, and its Gaussians are diagonal."""
 
     scales: np.ndarray | float = 1.0
-    """(d,), the factors from its own whitening to the strong one."""
+    """From its own whitening to the strong one: factors (d,), or a matrix (d, d)."""
 
     def embed(self, codes: np.ndarray) -> np.ndarray:
         return unit_rows(super().embed(codes)).astype(np.float32)
 
     def whiten(self, points: np.ndarray) -> np.ndarray:
         """Return points or their means as strongly whitened directions."""
-        return unit_rows(points * np.asarray(self.scales, np.float32))
+        scales = np.asarray(self.scales, np.float32)
+        return unit_rows(points @ scales if scales.ndim == 2 else points * scales)
 
 
 @dataclass(frozen=True, eq=False)

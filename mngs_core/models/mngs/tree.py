@@ -1,6 +1,8 @@
 """The default merge stage: a tree over the components, and the levels at which to cut it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,25 +14,26 @@ from mngs_core.models.mngs.spectral import number_by_size, walk_spectrum
 if TYPE_CHECKING:
     from scipy.sparse import csc_array
 
-DISTANCE_WEIGHT = 0.5
+DISTANCE_WEIGHT = 0.25
 """The weight of the distance between two components, against 1 for their place in the graph."""
-MIN_SCORE = 0.1
-"""If no cut scores this much, the images show no groups, and make one cluster."""
+MIN_CLARITY = 0.05
+"""If the best cut has less, the images show no groups, and make one cluster."""
+FAINT = 0.3
+"""Below this clarity the groups shade into each other, and modularity chooses the cuts."""
 CHANCE_IMAGES, CHANCE_SILHOUETTE = 300, 2.2
 """Up to so many images fall into groups by chance, whose silhouette is below this over √N."""
 CLEAR_SILHOUETTE = 0.4
 """Groups with this silhouette are taken as real, however few the images."""
 LEVEL_RATIOS = 2, 4
 """A level has between these many times the groups of the next coarser one."""
-SMALL_CLUSTER = 3
-"""A cluster of this many images has half its silhouette: any few neighbours look like a group."""
-# The shares of the links within groups between which these turn from leaky into closed.
-_CLOSED_SHARE = 0.95, 0.99
+LIKENESS_POWER = 3
+"""A walk jumps to a component with odds of its mass times this power of their cosine."""
 # The share of each component's links that is spread evenly, so that the graph is connected.
 _TELEPORT = 0.01
 # About this many leading eigenvectors weigh alike. Later ones weigh by the inverse of their rank.
-_LEADING_MODES = 4
+_LEADING_MODES = 12
 _CUTS_TRIED = 32
+_MAX_MOVES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,99 +69,168 @@ def build_tree(
     to it, and lets subjects be of any size. Ward's linkage goes on, to groups of even size.
     """
     k, affinities = len(counts), _affinities(graph)
-    parents, heights, best, score = _average_linkage(graph, affinities)
-    roots, labels = np.unique(_roots(parents, heights, best), return_inverse=True)
-    sizes = np.bincount(labels, graph.masses)
-    upper_parents, upper_heights = _link(
-        _ward_costs(affinities, graph.masses, labels), sizes, ward=True
-    )
-    parents[roots], heights[roots] = roots[upper_parents], upper_heights + k - best
+    parents, heights, best, found = _average_tree(graph, affinities)
+    score = partial(_predictiveness, _walk(graph))
+    if found < FAINT:
+        score = partial(_modularity, graph.links)
+        best = _best_cut(score, parents, heights, min(2, k), k)
+    labels = _roots(parents, heights, best)
+    parents, heights = _tree_around(affinities, graph.masses, labels)
+    if clusters and clusters < best:
+        labels = _reassign(affinities, graph.masses, _roots(parents, heights, clusters))
+        parents, heights = _tree_around(affinities, graph.masses, labels)
 
-    chosen, (least, most) = min(clusters or (best if score else 1), k), LEVEL_RATIOS
+    chosen, (least, most) = min(clusters or (best if found else 1), k), LEVEL_RATIOS
     groups = [chosen]
     while groups[0] > 2:
         span = max(groups[0] // most, 2), max(groups[0] // least, 2)
-        groups.insert(0, _best_cut(graph, parents, heights, *span)[0])
+        groups.insert(0, _best_cut(score, parents, heights, *span))
     while least * groups[-1] <= k:
         span = least * groups[-1], min(most * groups[-1], k)
-        groups.append(_best_cut(graph, parents, heights, *span)[0])
+        groups.append(_best_cut(score, parents, heights, *span))
     levels = k - np.array(groups) + 0.5
     return ClusterTree(parents, heights, counts, levels, groups.index(chosen))
 
 
-def best_score(graph: ComponentGraph) -> float:
-    """Return the score of the tree's best cut: 0 if that is due to chance."""
-    return _average_linkage(graph, _affinities(graph))[-1]
+def clarity(graph: ComponentGraph) -> float:
+    """Return how clear the groups of the tree's best cut are, up to 1; 0 if they are chance."""
+    return _average_tree(graph, _affinities(graph))[-1]
 
 
-def _average_linkage(
+def _average_tree(
     graph: ComponentGraph, affinities: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, int, float]:
-    """Return parents and heights, then the best cut's number of groups and its score."""
+    """Return average linkage's parents and heights, then its best cut's size and clarity."""
     parents, heights = _link(-affinities, graph.masses, ward=False)
-    if len(parents) == 1:
-        return parents, heights, 1, 0.0
-    best, score = _best_cut(graph, parents, heights, 2, len(parents))
-    chance = _is_chance(graph, _roots(parents, heights, best), score)
-    return parents, heights, best, 0.0 if chance else score
+    score, k = partial(_predictiveness, _walk(graph)), len(parents)
+    best = _best_cut(score, parents, heights, min(2, k), k)
+    return parents, heights, best, _clarity(graph, _roots(parents, heights, best))
+
+
+def _tree_around(
+    affinities: np.ndarray, masses: np.ndarray, labels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a tree with these groups as a cut: average linkage within them, Ward's above."""
+    _, roots, labels = np.unique(labels, return_index=True, return_inverse=True)
+    apart = (np.ptp(affinities) + 1) * (labels[:, None] != labels)
+    parents, heights = _link(apart - affinities, masses, ward=False)
+    order = np.argsort(roots)  # a parent is an earlier component
+    roots, labels = roots[order], np.argsort(order)[labels]
+    costs = _ward_costs(affinities, masses, labels)
+    upper_parents, upper_heights = _link(costs, np.bincount(labels, masses), ward=True)
+    parents[roots], heights[roots] = roots[upper_parents], upper_heights + len(labels) - len(roots)
+    return parents, heights
+
+
+def _reassign(affinities: np.ndarray, masses: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Move components to the nearest group, by kernel k-means. A linkage cannot undo a merge."""
+    labels = np.unique(labels, return_inverse=True)[1]
+    for _ in range(_MAX_MOVES):
+        shares = group_shares(masses, labels)
+        products = (shares @ affinities).T
+        moved = (products - (shares @ products).diagonal() / 2).argmax(axis=1)
+        if len(set(moved)) <= labels.max():
+            break
+        labels = moved
+    return labels
+
+
+def _walk(graph: ComponentGraph) -> np.ndarray:
+    """Return the joint distribution (K, K) of a walk's first and last components.
+
+    It takes a link, jumps to a like component, and takes another link. The links keep it within a
+    subject, and the jump joins the kinds of a large one, which share few links.
+    """
+    degrees, steps = _steps(graph)
+    centres = unit_rows(graph.centres)
+    jumps = np.maximum(centres @ centres.T, 1e-3) ** LIKENESS_POWER * degrees
+    jumps /= jumps.sum(axis=1, keepdims=True)
+    return degrees[:, None] * (steps @ jumps @ steps)
+
+
+def _steps(graph: ComponentGraph) -> tuple[np.ndarray, np.ndarray]:
+    """Return each component's share of the links (K,), and the odds (K, K) of where one leads."""
+    degrees = graph.links.sum(axis=1) + 1e-9
+    return degrees / degrees.sum(), np.maximum(graph.links / degrees[:, None], 1e-12)
 
 
 def _best_cut(
-    graph: ComponentGraph, parents: np.ndarray, heights: np.ndarray, fewest: int, most: int
-) -> tuple[int, float]:
-    """Return the number of groups in this range that scores best, and its score."""
+    score: Callable[[np.ndarray], float],
+    parents: np.ndarray,
+    heights: np.ndarray,
+    fewest: int,
+    most: int,
+) -> int:
+    """Return the number of groups in this range whose labels (K,) score best."""
     scores: dict[int, float] = {}
     for _ in range(2):  # the second round looks between the best cut's neighbours
         tried = np.unique(np.rint(np.geomspace(fewest, most, _CUTS_TRIED)).astype(int)).tolist()
         for count in set(tried) - set(scores):
-            scores[count] = score_groups(graph, _roots(parents, heights, count))
+            scores[count] = score(_roots(parents, heights, count))
         best = int(np.argmax([scores[count] for count in tried]))
         fewest, most = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
-    return tried[best], scores[tried[best]]
+    return tried[best]
 
 
-def score_groups(graph: ComponentGraph, labels: np.ndarray) -> float:
-    """Score two or more groups of components: their mean silhouette times their modularity.
+def _predictiveness(walk: np.ndarray, labels: np.ndarray) -> float:
+    """Return I / √H: how much a walk's first group tells of its last, over the groups' entropy.
 
-    Alone, the silhouette would settle for two broad halves, and modularity would cut up a large
-    subject and join small ones.
+    With the walk's end standing in for the unknown subjects, this is the groups' normalised mutual
+    information with them, but for a constant.
     """
+    information, entropy = _information(walk, labels)
+    return information / np.sqrt(entropy + 1e-6)
+
+
+def _modularity(links: np.ndarray, labels: np.ndarray) -> float:
+    shares = _by_group(links, labels)
+    return shares.trace() - shares.sum(axis=0) @ shares.sum(axis=1)
+
+
+def _by_group(weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each pair of groups' share (C, C) of the weights (K, K)."""
     labels = np.unique(labels, return_inverse=True)[1]
-    sizes = np.bincount(labels, graph.masses)[labels]
-    each = _silhouettes(graph.centres, graph.spreads, graph.masses, labels)
-    silhouette = np.average(each * sizes / (sizes + SMALL_CLUSTER), weights=graph.masses).clip(0)
-    total = graph.links.sum()
-    inside = graph.links.sum(where=labels[:, None] == labels) / total
-    expected = np.square(np.bincount(labels, graph.links.sum(axis=1)) / total).sum()
-    # C groups have a modularity of 1 - 1/C at most, which counts against a very small C. Groups
-    # that lie far apart and share no links are excused that. The halves of a broad trend are not.
-    excuse = np.interp(inside, _CLOSED_SHARE, (-0.5, silhouette**3))
-    return float(silhouette * max(inside - expected, 0) / (1 - 1 / (labels.max() + 1)) ** excuse)
+    count = labels.max() + 1
+    sums = np.bincount((count * labels[:, None] + labels).ravel(), weights.ravel())
+    return sums.reshape(count, count) / sums.sum()
 
 
-def _is_chance(graph: ComponentGraph, labels: np.ndarray, score: float) -> bool:
-    """Say whether the best cut is no more than the images of one subject would show."""
+def _information(walk: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """Return the mutual information of a walk's first and last groups, and the first's entropy."""
+    from scipy.special import entr
+
+    joint = _by_group(walk, labels)
+    first, last, both = (entr(p).sum() for p in (joint.sum(axis=1), joint.sum(axis=0), joint))
+    return first + last - both, first
+
+
+def _clarity(graph: ComponentGraph, labels: np.ndarray) -> float:
+    """Return the share of the groups' entropy that is still known after four links, or 0."""
+    degrees, steps = _steps(graph)
+    information, entropy = _information(degrees[:, None] * np.linalg.matrix_power(steps, 4), labels)
+    if information <= MIN_CLARITY * entropy or not labels.any() or _is_chance(graph, labels):
+        return 0.0
+    return information / entropy
+
+
+def _is_chance(graph: ComponentGraph, labels: np.ndarray) -> bool:
+    """Say whether groups are no more than a few images of one subject would show."""
     n = graph.masses.sum()
-    if score < MIN_SCORE or n > CHANCE_IMAGES:
-        return score < MIN_SCORE
+    if n > CHANCE_IMAGES:
+        return False
     counted = graph.image_masses > 0
     masses = graph.image_masses[counted]
     labels = np.unique(labels[graph.image_components[counted]], return_inverse=True)[1]
-    each = _silhouettes(graph.images[counted], None, masses, labels)
+    each = _silhouettes(graph.images[counted], masses, labels)
     return np.average(each, weights=masses) < min(CHANCE_SILHOUETTE / np.sqrt(n), CLEAR_SILHOUETTE)
 
 
-def _silhouettes(
-    centres: np.ndarray, spreads: np.ndarray | None, masses: np.ndarray, labels: np.ndarray
-) -> np.ndarray:
-    """Return each component's silhouette in its group, by mean squared distances of images.
-
-    Without `spreads`, the rows are single images, which are not compared with themselves.
-    """
+def _silhouettes(points: np.ndarray, masses: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each point's silhouette in its group, by mean squared distances."""
     rows, shares = np.arange(len(labels)), group_shares(masses, labels)
-    squares = np.vecdot(centres, centres) + (0 if spreads is None else spreads)
-    distances = squares[:, None] + shares @ squares - 2 * centres @ (shares @ centres).T
-    within = distances[rows, labels] / (1 - shares.sum(axis=0) + 1e-6 if spreads is None else 1)
+    squares = np.vecdot(points, points)
+    distances = squares[:, None] + shares @ squares - 2 * points @ (shares @ points).T
+    within = distances[rows, labels] / (1 - shares.sum(axis=0) + 1e-6)
     distances[rows, labels] = np.finfo(np.float32).max
     between = distances.min(axis=1)
     return (between - within) / (np.maximum(between, within) + 1e-30)

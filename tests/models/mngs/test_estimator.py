@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from mngs_core import views as descriptors
 from mngs_core.errors import UsageError
 from mngs_core.images.decode import decode
-from mngs_core.models.mngs import components
+from mngs_core.models.mngs import fit
 from mngs_core.models.mngs.estimator import MNGS
 from mngs_core.settings import PRESETS
 from tests.photos import photo_bytes
@@ -68,7 +68,7 @@ def test_islands_do_not_leave_the_mainland_whole():
 
 
 def test_new_samples_join_their_class_also_if_few_shape_the_mixture(monkeypatch):
-    monkeypatch.setattr(components, "MAX_IMAGES", 200)
+    monkeypatch.setattr(fit, "MAX_IMAGES", 200)
     views, labels = groups(400)
     model = MNGS(n_clusters=4, random_state=0).fit([view[:300] for view in views])
     assert model.mixture_.counts.sum() < 210

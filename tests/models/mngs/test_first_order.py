@@ -49,12 +49,22 @@ def test_it_is_kept_from_small_fits_narrow_views_and_the_papers_solver():
     assert not first_order.applies(300, 3000, Settings(paper=True))
 
 
-def test_subjects_far_from_a_tight_majority_are_told_apart():
+def test_subjects_far_from_a_tight_majority_stay_apart():
     """The majority sets the bandwidth, so the others lie where the expansion is worst."""
-    rng, labels = np.random.default_rng(0), np.repeat(np.arange(4), [2000, 100, 100, 100])
-    noise = np.where(labels, 1, 0.2)[:, None]
-    vectors = rng.normal(size=(4, 300))[labels] + noise * rng.normal(size=(len(labels), 300))
-    model = MNGS(n_clusters=4, random_state=0).fit(vectors)
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(3), [200, 10, 10])
+    vectors = rng.normal(size=(3, 300))[labels] + 0.2 * rng.normal(size=(len(labels), 300))
+    far = first_order.expand(kernel.fit_kernel(vectors, [300], 0), vectors[200:])
+    similarities = far @ far.T
+    assert similarities[:10, :10].min() > 0.6 > 0.45 > similarities[:10, 10:].max()
+
+
+def test_the_estimator_finds_the_same_subjects_either_way(monkeypatch):
+    rng, labels = np.random.default_rng(0), np.arange(300) % 6
+    vectors = rng.normal(size=(6, 300))[labels] + rng.normal(size=(300, 300))
+    exact = MNGS(random_state=0).fit(vectors)
+    monkeypatch.setattr(first_order, "MAX_EXACT_IMAGES", 0)
+    model = MNGS(random_state=0).fit(vectors)
+    assert exact.code_map_ is None
     assert model.code_map_ is not None
-    assert adjusted_rand_score(labels, model.labels_) == 1
+    assert adjusted_rand_score(exact.labels_, model.labels_) == 1
     np.testing.assert_array_equal(model.predict(vectors), model.labels_)

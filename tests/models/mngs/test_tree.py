@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
-from sklearn.metrics import adjusted_rand_score, homogeneity_score, silhouette_samples
+from sklearn.metrics import (
+    adjusted_rand_score,
+    homogeneity_score,
+    mutual_info_score,
+    silhouette_samples,
+)
 
 from mngs_core.models.mngs import growth, tree
 from mngs_core.models.mngs.estimator import MNGS
@@ -33,9 +38,23 @@ def test_linkage_equals_scipys(ward):
 
 def test_silhouettes_equal_scikit_learns():
     points, labels = subjects([10, 5, 8], noise=2)
-    ours = tree._silhouettes(points, None, np.ones(23), labels)
+    ours = tree._silhouettes(points, np.ones(23), labels)
     theirs = silhouette_samples(points, labels, metric="sqeuclidean")
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_information_equals_scikit_learns():
+    counts, labels = np.random.default_rng(0).integers(0, 9, (12, 12)), np.arange(12) % 3 * 2
+    first, last = (labels[at.ravel().repeat(counts.ravel())] for at in np.indices(counts.shape))
+    expected = mutual_info_score(first, last), mutual_info_score(first, first)
+    assert tree._information(counts, labels) == pytest.approx(expected)
+
+
+def test_the_kinds_of_a_large_subject_make_one_cluster():
+    rng, kinds = np.random.default_rng(0), np.arange(1200) % 12
+    centres = np.repeat(rng.normal(size=(4, 96)), 3, axis=0) + 0.35 * rng.normal(size=(12, 96))
+    model = MNGS(random_state=0).fit(centres[kinds] + rng.normal(size=(1200, 96)))
+    assert adjusted_rand_score(kinds // 3, model.labels_) == 1
 
 
 @pytest.mark.parametrize(
@@ -45,6 +64,7 @@ def test_silhouettes_equal_scikit_learns():
         ([500], 0.8),
         ([100, 100], 0.8),
         ([5] * 4, 0.8),
+        ([600, 25, 25, 25], 1),
         ([12] * 60, 0.8),
         ([200, 100, 50, 25, 12, 8, 6], 0.8),
         ([15] * 30, 0.1),
