@@ -1,10 +1,15 @@
 """The compiled search kernels, against NumPy."""
 
+import numba
 import numpy as np
 import pytest
 
 from mngs_core.models.mngs.fusion import fit_fusion
-from mngs_core.search.ann import kernels
+from mngs_core.search.ann import int8_dot, intrinsics, kernels
+from mngs_core.search.ann.int8_dot import compare_batch
+from mngs_core.search.ann.intrinsics import address_of, from_half, pointer
+from mngs_core.search.ann.quantizer import WIDTH
+from mngs_core.search.ann.selection import make_entry, row_of, sort_least
 from mngs_core.store.packing import BYTE, HALF, NIBBLE, SIGNED_BYTE, Packing
 
 # Odd sizes leave steps and float16 values unaligned, and loops with a remainder.
@@ -41,3 +46,44 @@ def test_distances_are_summed_over_the_views(stored):
     gaps = features[:20] - features[20:]
     expected = factors @ [np.linalg.norm(gaps[:, view], axis=1) for view in fusion.columns]
     assert found == pytest.approx(expected, rel=1e-5)
+
+
+@numba.njit
+def least(losses, count):
+    entries = np.array([make_entry(losses[row], row) for row in range(len(losses))])
+    kept = sort_least(pointer(address_of(entries), np.float64), len(entries), count)
+    return [row_of(entry) for entry in entries[:kept]]
+
+
+@pytest.mark.parametrize("count", [1, 50, 3000, 9999])
+def test_the_least_entries_are_sorted_with_all_their_ties(count):
+    rng = np.random.default_rng(count)
+    spread, crowded = rng.normal(size=3000), np.append(rng.normal(size=2999) / 1e6, 1e3)
+    for losses in np.float32([spread, crowded, spread.round(), 0 * spread]):
+        rows = least(losses, count)
+        assert len(set(rows)) == len(rows) >= min(count, len(losses))
+        assert list(losses[rows]) == sorted(losses)[: len(rows)]
+        assert len(rows) == np.count_nonzero(losses <= losses[rows[-1]])
+
+
+@pytest.mark.parametrize("has_features", [True, False])
+def test_products_are_exact_on_any_processor_even_for_extreme_codes(monkeypatch, has_features):
+    if not has_features:
+        monkeypatch.setattr(int8_dot, "has_feature", lambda *_: False)
+        monkeypatch.setattr(intrinsics, "has_feature", lambda *_: False)
+
+    @numba.njit
+    def compare(query, codes, terms, rows, losses, half):
+        at = address_of(query), address_of(codes), address_of(terms), address_of(rows)
+        return compare_batch(at[0], 1, at[1], at[2], at[3], 0, address_of(losses)), from_half(half)
+
+    rng = np.random.default_rng(0)
+    query = rng.choice(np.int8([-32, 32]), WIDTH)
+    codes = rng.integers(-127, 128, (20, WIDTH), np.int8)
+    codes[:2] = 127 * np.sign(query), -127 * np.sign(query)
+    terms, rows = np.float32([[1, 7]] * 20), np.int32([19, 0, 1, 5, 5, 8, 3, 2])
+    losses, half = np.empty(8, np.float32), np.float16(-3e-6)
+    passing, value = compare(query, codes, terms, rows, losses, half.view(np.int16))
+    assert list(losses) == list(7 - codes[rows].astype(int) @ query)
+    assert passing == np.packbits(losses <= 0, bitorder="little")[0]
+    assert value == half
