@@ -18,8 +18,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import faiss
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import show_table
 from benchmarks.photos import SIDE, find_photos, variant
@@ -28,10 +28,12 @@ from mngs_core import Index
 from mngs_core.search.query import Features
 
 QUERY_SEED = 987_654
-FILTERS = ("path glob *0.*", "path glob *00.*")
+FILTERS = ("path glob *0.??g", "path glob *00.??g")
 # FAISS's fastest settings, alone and in a batch, that are timed again beside `Index`.
-FINALISTS = 2
+FINALISTS = 3
 ROUNDS = 5
+# The threads of BLAS and OpenMP spin for a while after their work, and would slow the next run.
+SETTLE_S = 0.2
 # Queries for the slow cases. So few also leave most rows unread in a newly opened index.
 FEW = 20
 
@@ -83,14 +85,15 @@ def each(search: Callable[[Any], object], queries: Sequence[Any]) -> None:
         search(query)
 
 
-def race(
-    entrants: dict[str, Callable[[], Callable[[], object]]], clock: Callable[[], float]
-) -> dict[str, float]:
+def race(entrants: dict[str, Callable[[], Callable[[], object]]], threads: int) -> dict[str, float]:
     """The median seconds of the run that each entrant sets up. They take turns."""
+    clock = time.perf_counter if threads > 1 else time.thread_time
     times: dict[str, list[float]] = {name: [] for name in entrants}
     for _ in range(1 + ROUNDS):
         for name, set_up in entrants.items():
-            run, started = set_up(), clock()
+            run = set_up()
+            time.sleep(SETTLE_S if threads > 1 else 0)
+            started = clock()
             run()
             times[name].append(clock() - started)
     return {name: float(np.median(own[1:])) for name, own in times.items()}
@@ -126,7 +129,6 @@ def measure(index: Index, given: argparse.Namespace) -> None:
         return partial(each, fresh.search, queries[:FEW])
 
     def theirs(setting: Setting, threads: int | None) -> Callable[[], object]:
-        faiss.omp_set_num_threads(threads or 1)
         search = partial(peer.assemble(setting).search, k=K)
         return partial(search, vectors) if threads else partial(each, search, vectors[:, None])
 
@@ -137,8 +139,8 @@ def measure(index: Index, given: argparse.Namespace) -> None:
             for one in fastest("in_batch_s" if threads else "alone_s")
         }
         entrants = rivals | entrants
-        clock = time.perf_counter if (threads or 1) > 1 else time.process_time
-        times = race({name: one[0] for name, one in entrants.items()}, clock)
+        with threadpool_limits(threads or 1):
+            times = race({name: one[0] for name, one in entrants.items()}, threads or 1)
         times = {name: times[name] / one[1] for name, one in entrants.items()}
         best = min(times[name] for name in rivals)
         title = f"a batch, threads: {threads}" if threads else f"{len(index):,} images"

@@ -96,7 +96,11 @@ class TunedFaiss:
         else:
             fast_scan = kind != "SQ8"
             inner = self.cached(f"ivf-{kind[:2]}-{width}", self._build_ivf, width, fast_scan)
-            axes = self._rotation(width) @ axes if fast_scan else axes
+            axes = (
+                self.cached(f"axes-opq-{width}", np.matmul, self._rotation(width), axes)
+                if fast_scan
+                else axes
+            )
             coarse = self._coarse(width, fast_scan, setting.graph_of_lists)
             if setting.graph_of_lists:
                 coarse.hnsw.efSearch = max(2 * setting.effort, 32)

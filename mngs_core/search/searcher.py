@@ -138,15 +138,12 @@ class Searcher(ABC):
         """
         _check_numbers(k, min_score)
         ranking, passing = self._ranking(ranking), self._filters.apply(where, mask)
-        if (
-            like is unlike is _NONE
-            and text is weights is None
-            and not collapse
-            and query is not None
-        ):
-            return self._search_alike(
+        is_plain = like is unlike is _NONE and text is weights is None and not collapse
+        if is_plain and query is not None:
+            [hits] = self._search_alike(
                 [self.describe(query)], k, ranking, passing, min_score, exact
-            )[0]
+            )
+            return hits
         shares = self._weights(weights)
         like = self._examples(_listed(like) if query is None else [query, *_listed(like)])
         unlike = self._examples(_listed(unlike))
@@ -157,6 +154,7 @@ class Searcher(ABC):
         refused = {self._same_image(one) for one in unlike} - {None}
         count, asked = int(k) + len(refused), [like[0].path if like else None]
         while True:
+            count = 2 * count + 4 if collapse else count
             ranked = self.ranker.rank(ranking, query_vector, passing.row_filter, count, own, exact)
             hits = _at_least(self.ranker.hits.make(ranked, passing.files, asked)[0], min_score)
             hits = [hit for hit in hits if hit.id not in refused] if refused else hits
@@ -167,7 +165,6 @@ class Searcher(ABC):
             # With a hit to spare, the copies of the last one have had their turn.
             if len(hits) > k or exhausted:
                 break
-            count = 2 * count + 4
         return Gallery(hits[:k], gallery_rows, self.thumbnail)
 
     def rank(
