@@ -60,7 +60,7 @@ def exact_answers(index: Index, queries: list[Features], among: list[np.ndarray]
 def query_values(index: Index, given: argparse.Namespace) -> np.ndarray:
     photos, numbers = find_photos(given.originals), range(given.queries)
     images = (
-        photos[: len(numbers)]
+        [photos[n * len(photos) // len(numbers)] for n in numbers]
         if given.whole
         else (variant(photos, n, QUERY_SEED, given.side) for n in numbers)
     )
