@@ -7,7 +7,8 @@ export const fileName = (path) => path.slice(path.lastIndexOf("/") + 1);
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sentence = (text) => capital(text) + (/[.?!]$/.test(text) ? "" : ".");
 export const issueName = (issue) => capital(issue.replaceAll("_", " "));
-export const clusterName = ({ cluster, name }) => (name ? capital(name) : `Cluster ${cluster}`);
+export const clusterName = ({ cluster, name, named_by }) =>
+  name === `${cluster}` ? `Cluster ${cluster}` : capital(name) + (named_by === "model" ? "?" : "");
 export const moment = (iso) => new Date(iso).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 
 export function bytes(value) {
@@ -15,10 +16,10 @@ export function bytes(value) {
   return `${(value / 1000 ** step).toFixed(step ? 1 : 0)} ${["bytes", "kB", "MB", "GB", "TB"][step]}`;
 }
 
-/** A path without the source's folder, where there is only one source. */
+/** A path within its source. Where there are several, it starts with that one's name. */
 export function shortPath(path, { roots }) {
-  const root = `${roots[0]}/`;
-  return roots.length === 1 && path.startsWith(root) ? path.slice(root.length) : path;
+  const root = roots.find((root) => path.startsWith(`${root}/`));
+  return root ? path.slice(roots.length === 1 ? root.length + 1 : root.lastIndexOf("/") + 1) : path;
 }
 
 /** The folder of a `shortPath`. */

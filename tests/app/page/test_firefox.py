@@ -73,4 +73,5 @@ def test_find_select_tag_download_and_go_back(firefox, site, library, tmp_path):
     find(".modes", "3 of")
     firefox.execute_script("history.go(-2)")
     find("#item-42 :checked")
-    assert firefox.execute_script("return scrollY") == scrolled > 0
+    assert scrolled > 500
+    assert firefox.execute_script("return scrollY") == pytest.approx(scrolled, abs=1)

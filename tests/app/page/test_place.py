@@ -95,6 +95,11 @@ def test_the_viewer_steps_across_pages_zooms_and_closes_on_the_last_image(page, 
     button(viewer, "Previous").click()
     expect(page).to_have_url(re.compile(f"open={images[60].id}"))
 
+    for position, (start, end) in [(61, (600, 300)), (60, (300, 600))]:
+        swipe = {"source_position": {"x": start, "y": 200}, "target_position": {"x": end, "y": 200}}
+        viewer.locator(".zoom-frame").drag_to(viewer.locator(".zoom-frame"), **swipe)
+        expect(page).to_have_url(re.compile(f"open={images[position].id}"))
+
     viewer.locator(".zoom-frame").click()
     assert viewer.locator("img").evaluate(ZOOM) == 3
     page.keyboard.press("-")

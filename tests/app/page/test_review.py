@@ -147,7 +147,9 @@ def test_marks_are_shared_with_other_tabs_and_the_command_line(page, site, libra
 def test_an_audit_is_worked_through(page, site, library):
     index, (first, second, third) = site.index, library.misfiled
     visit(page, site.url, "audit")
-    expect(page.get_by_role("link", name=re.compile("^Duplicate"))).to_be_visible(timeout=JOB_MS)
+    expect(page.get_by_role("link", name=re.compile(r"^Duplicate \d"))).to_be_visible(
+        timeout=JOB_MS
+    )
     expect(page.locator(".classes")).to_contain_text("kind0")
     page.get_by_role("link", name=re.compile("^Wrong label")).click()
     expect(card(page, first).locator(".relabel .badge")).to_have_text(["kind2", "kind3"])
@@ -168,11 +170,19 @@ def test_an_audit_is_worked_through(page, site, library):
 
     page.get_by_role("link", name=re.compile("^Dark")).click()
     expect(title(page)).to_have_text("Dark")
-    button(page, "Select all").click()
-    expect_selected(page, 4)
-    action(page, "Dismiss").click()
-    expect_said(page, "Dismissed 3 findings")
     page.get_by_role("link", name="Undecided only").click()
+    expect(page.locator(".heading .chip")).to_have_attribute("aria-current", "true")
+    following = item(page, 1).get_attribute("data-id")
+    item(page, 0).get_by_role("link").click()
+    button(page.get_by_role("dialog"), "Dismiss").click()
+    expect(page.locator(".card")).to_have_count(2)
+    page.keyboard.press("ArrowRight")
+    expect(page.get_by_role("dialog")).to_contain_text(following)
+    button(page, "Close").click()
+    button(page, "Select all").click()
+    expect_selected(page, 3)
+    action(page, "Dismiss").click()
+    expect_said(page, "Dismissed 2 findings")
     expect(page.locator(".state")).to_contain_text("Nothing left to decide")
     assert marked(index, "dismiss", "dark") == set(map(id_of, library.dark))
 

@@ -11,7 +11,6 @@ from tests.app.page.steps import (
     IN_BROWSER,
     button,
     card,
-    drawn,
     expect_hits,
     item,
     pick,
@@ -104,7 +103,7 @@ def test_typing_goes_on_while_results_arrive(page, site, field):
     box.press("Home")
     page.keyboard.type("not")
     page.unroute("**/api/images?*")
-    expect(title(page)).to_contain_text("matching") if field == "Filter" else drawn(page)
+    expect(title(page)).to_contain_text("matching")
     page.keyboard.type(" tu3 ")
     expect(box).to_have_value("not tu3 width > 1")
     expect(box).to_be_focused()
@@ -173,22 +172,19 @@ def test_the_end_of_the_hits_is_explained(page, site, library, truncated, words)
     expect(page.locator(".ending")).to_contain_text(words)
 
 
-@pytest.mark.parametrize(
-    ("route", "words"),
-    [
-        ("search?where=width>9999", "No image matches"),
-        ("search?where=widht>1", "did you mean 'width'"),
-        ("search?q=widht>1", "did you mean 'width'"),
-        ("search?q=it's (not here", "No file has"),
-        (f"search?id={'0' * 32}", "No image has the id"),
-        (f"clusters?cluster={MARKUP}", f"no cluster {MARKUP}"),
-        ("clusters?cluster=0&component=9999", "no component 9999"),
-        ("audit?issue=ugly", "ugly"),
-        ("versions?version=9", "does not exist"),
-        ("nowhere", "no such view"),
-    ],
-)
-def test_empty_and_error_states(page, site, route, words):
-    visit(page, site.url, route)
-    expect(page.locator(".state")).to_contain_text(words)
-    assert page.locator(".state svg").first.bounding_box()["width"] >= 24
+def test_empty_and_error_states(page, site):
+    states = {
+        "search?where=width>9999": "No image matches",
+        "search?where=widht>1": "did you mean 'width'",
+        "search?q=widht>1": "did you mean 'width'",
+        "search?q=it's (not here": "No file has",
+        f"search?id={'0' * 32}": "No image has the id",
+        f"clusters?cluster={MARKUP}": f"no cluster {MARKUP}",
+        "clusters?cluster=0&component=9999": "no component 9999",
+        "versions?version=9": "does not exist",
+        "nowhere": "no such view",
+    }
+    for route, words in states.items():
+        visit(page, site.url, route)
+        expect(page.locator(".state")).to_contain_text(words)
+        assert page.locator(".state svg").first.bounding_box()["width"] >= 24

@@ -33,22 +33,20 @@ OPAQUE = """() => {
 
 def test_clusters_have_names_levels_and_components(page, site):
     index = site.index
+    coarse, finer = index.clusters(level=0), index.clusters(level=1)
     visit(page, site.url, "clusters")
-    page.locator(".heading .chip").first.click()
-    coarse = index.clusters(level=0)
-    names = [(one.name or f"cluster {one.cluster}").capitalize() for one in coarse]
+    page.locator(".heading .chip").nth(1).click()
+    names = [one.name.capitalize() if one.named_by else f"Cluster {one.cluster}" for one in finer]
     expect(page.locator(".album h2")).to_have_text(names)
-    assert "Kind0" in names
+    assert any(name.startswith("Kind") for name in names)
 
     parent = max(coarse, key=lambda one: len(one.components))
-    item(page, parent.cluster).click()
-    expect(page.locator(".heading")).to_contain_text("most typical first")
-    child = next(one for one in index.clusters(level=1) if one.parent == parent.cluster)
-    page.locator(".chips .chip:has(img)").first.click()
-    expect(page.get_by_role("link", name="Part of")).to_contain_text(names[parent.cluster])
-    expect(page.locator(".heading")).to_contain_text(
-        re.compile(rf"\D({child.size}|{child.size - 1}) images")
-    )
+    children = [one for one in finer if one.parent == parent.cluster]
+    item(page, children[0].cluster).click()
+    expect(title(page)).to_have_text(names[children[0].cluster])
+    page.get_by_role("link", name="Part of").click()
+    chips = [f"{names[one.cluster]} {one.size}" for one in children]
+    expect(page.locator(".chips .chip:has(img)")).to_have_text(chips)
 
     component = next(iter(parent.components))
     visit(page, site.url, f"clusters?cluster={parent.cluster}&level=0&component={component}")
@@ -69,6 +67,9 @@ def test_the_map_opens_an_image_and_keeps_its_camera(page, site, library):
     page.mouse.wheel(0, -100)
     expect(page).not_to_have_url(zoomed_out)
     assert float(page.url.rpartition("_")[2]) > float(zoomed_out.rpartition("_")[2])
+    page.goto(f"{site.url}#/map?id={id_of(library.named)}&at={id_of(library.deep)}_0.5_0.5_50")
+    page.locator("canvas").click()
+    expect(page.get_by_role("dialog")).to_contain_text(library.deep.name)
     visit(page, site.url, f"map?at={'0' * 32}_0_0_50&show=clusters")
     expect_said(page, "not on this version's map")
 
@@ -111,7 +112,7 @@ def test_the_map_highlights_a_folder_and_a_region_is_selected(page, site):
 def test_a_versions_changes_have_thumbnails_and_a_filter(page, url, gallery):
     visit(page, url, "versions")
     page.get_by_role("link", name="Version 2").click()
-    expect(item(page, 0)).to_contain_text(f"{gallery.removed.name}kind3removed")
+    expect(item(page, 0)).to_contain_text(f"{gallery.removed.name}photos/kind3removed")
     page.wait_for_function("() => document.querySelector('#item-0 img').naturalWidth === 96")
     page.get_by_role("link", name=re.compile("^moved")).click()
     expect(page.locator(".card")).to_have_text([re.compile(gallery.moved_from.name)])

@@ -6,7 +6,7 @@ const SMALLEST_TILE = 26;
 const MOST_TILES = 1800;
 // A block that is nearly all sea keeps its coloured squares, so that the coasts stay true.
 const LEAST_SHARE = 0.2;
-const DIMMED = 0.14;
+const DIMMED = 0.2;
 const SELECTED = "#4f4fe0";
 const MARKED = "#f0578b";
 const LONGEST_NAME = 160;
