@@ -16,8 +16,6 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 # NumPy's error model has no check for division by zero, which would keep loops from vectorising.
@@ -59,15 +57,6 @@ def prefetch(typing: Any, address: Any) -> Any:
     return numba.void(numba.int64), generate
 
 
-class _QuickCache(FunctionCache):
-    """Loads machine code without the compiler, whose imports (SciPy among them) take 0.5 s."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
-
-
 def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """Return the cached dispatcher. Of the processes that start together, only one compiles."""
     # Numba notices a change to the function's own file, but not to constants and routines from
@@ -80,7 +69,6 @@ def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         compiled = numba.njit(function, cache=True, nogil=True, **_OPTIONS)
     except RuntimeError:  # no folder can be written, as in a read-only container
         return numba.njit(function, nogil=True, **_OPTIONS)
-    compiled._cache = _QuickCache(function)
     # NFS locks only files that are open for writing. Without locks, each process compiles.
     with suppress(OSError), open(Path(compiled.stats.cache_path, f"{name}.lock"), "a+") as lock:
         fcntl.lockf(lock, fcntl.LOCK_EX)

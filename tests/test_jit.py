@@ -64,13 +64,6 @@ def test_new_file_times_and_unrelated_edits_compile_nothing(package):
     assert run_afresh() == (15, False)
 
 
-def test_a_cached_kernel_loads_without_the_compiler(package):
-    run_afresh()
-    script = "import sys, jit_kernel; print(jit_kernel.total(0), 'scipy.linalg' in sys.modules)"
-    output = subprocess.check_output([sys.executable, "-c", script], cwd=package, text=True)
-    assert output.split() == ["15", "False"]
-
-
 @pytest.mark.full
 def test_of_processes_that_start_together_one_compiles(package):
     script = """
