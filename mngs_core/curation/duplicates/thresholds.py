@@ -153,8 +153,9 @@ SOFTER, SHARPER = 0.96, 1.06
 """Fine detail over a Lanczos reduction's: less in a copy, more in an enlargement's source."""
 CLEAR_EXCESS = 2.0
 """Multiple of the allowed residual from which a block has changed, rather than being unproved."""
-SPOT_BLOCKS, SPOT_SHARE = 16, 0.02
-"""Blocks, or a share of all, that a spot may change. A blur or a sticker changes more."""
+LOCAL_SHARE, UNTOUCHED_EXCESS = 0.25, 0.2
+"""A local change spans at most this share of the area, or leaves the median block within this
+multiple of its allowed residual. A blur or a loss of colours does neither."""
 
 # Edits and marks, in source images
 

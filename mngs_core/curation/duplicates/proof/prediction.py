@@ -81,7 +81,7 @@ class Derivation:
 
     @property
     def has_local_change(self) -> bool:
-        """Whether it is a plain copy in most places, and clearly is not in a few."""
+        """Whether it is a plain copy in most places, and clearly is not in some."""
         if self.copy.codec is Codec.PALETTE and self.original.codec is not Codec.PALETTE:
             return False  # a palette loses rare colours, and those lie in spots
         is_made_grey = self.original.frame.bands != self.copy.frame.bands
@@ -90,7 +90,9 @@ class Derivation:
         detailed = self.excess[self._residuals.contrast > t.FLAT_CONTRAST]
         if not len(detailed) or np.median(detailed) > 1:
             return False
-        if np.count_nonzero(self.excess > 1) > max(t.SPOT_BLOCKS, t.SPOT_SHARE * self.excess.size):
+        rows, columns = (np.flatnonzero((self.excess > 1).any(axis=axis)) for axis in (1, 0))
+        spanned = (np.ptp(rows) + 1) * (np.ptp(columns) + 1) / self.excess.size if len(rows) else 0
+        if spanned > t.LOCAL_SHARE and np.median(detailed) > t.UNTOUCHED_EXCESS:
             return False
         return bool(
             self.excess.max() > t.CLEAR_EXCESS * max(1, t.CLEAR_EXCESS * np.median(detailed))
