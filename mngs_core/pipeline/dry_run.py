@@ -13,6 +13,7 @@ from mngs_core.images.decode import Decoded
 from mngs_core.images.isolation import IsolatedDecoder
 from mngs_core.models.mngs import first_order
 from mngs_core.models.mngs.defaults import choose_sizes
+from mngs_core.pipeline.encode.calibration import N_QUERIES
 from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.extract.distil import TEACHER, TEACHER_SAMPLE
 from mngs_core.pipeline.extract.reuse import left_to_compute
@@ -29,7 +30,9 @@ from mngs_core.store.packing import FEATURE_TYPE
 
 SAMPLE_FILES = 24
 # A content's codes and rows in the tables.
-OTHER_BYTES = 550
+OTHER_BYTES = 580
+# A fitted image's rows of the NMF's factors, and a feature's rows of the PCA and the code map.
+FACTOR_BYTES, COLUMN_BYTES = 2048, 1024
 # Starting workers, the mixture and the IVF index.
 FIXED_SECONDS = 4.0
 
@@ -75,7 +78,8 @@ def estimate_run(request: Request) -> DryRunEstimate:
     if refit and any(view.name == LIGHT for view in baseline.views):
         unseen = min(TEACHER_SAMPLE, total) * len(pending) / max(total, 1)
         work += unseen * _measure(run, pending, (TEACHER,))[0] / cores
-    model_bytes = fitted * (baseline.width * FEATURE_TYPE.itemsize + 1024)
+    model_bytes = fitted * (baseline.packing.size + FACTOR_BYTES) + baseline.width * COLUMN_BYTES
+    model_bytes += min(total, N_QUERIES) * baseline.width * FEATURE_TYPE.itemsize
     derived = model_bytes + total * OTHER_BYTES if refit else new * OTHER_BYTES
     scratch = BACKENDS[run.settings.model].scratch_bytes(run.settings, fitted, baseline.width)
     return DryRunEstimate(
