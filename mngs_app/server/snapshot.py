@@ -65,7 +65,7 @@ class IndexSnapshot:
         # A page asks for several things at once, and each is to be worked out only once.
         self.opening, self._mapping, self._reviewing = (threading.Lock() for _ in range(3))
         # A first search loads what all others need, and shows that the version can be read.
-        for image in self.images(Scope())[:1]:
+        for image in self.images(Scope.model_validate({}))[:1]:
             index.search_by_id(image.id)
             index.thumbnail(image.id)
 
@@ -162,7 +162,7 @@ class IndexSnapshot:
         from mngs_core.curation.layout_updates import stored_layout
 
         grid = stored_layout(self.index, _PLACED_IN_A_REQUEST)
-        return grid and to_json(describe_layout(self.index.collection, grid))
+        return to_json(describe_layout(self.index.collection, grid)) if grid else None
 
     def _clusters(self, level: int) -> list[Cluster]:
         clusters = self.index.clusters(CLUSTER_EXAMPLES, level)

@@ -50,7 +50,13 @@ def suggest(request: Request, q: Annotated[str, Query(max_length=MAX_TEXT)]) -> 
     """What a search box's text stands for: a filter, files by their name, or words."""
     snapshot, text = snapshot_of(request), q.strip()
     index = snapshot.index
-    answer = {"kind": "none", "where": None, "files": 0, "picks": [], "problem": None}
+    answer: dict[str, object] = {
+        "kind": "none",
+        "where": None,
+        "files": 0,
+        "picks": [],
+        "problem": None,
+    }
     if not text:
         return Json(answer)
     answer["picks"] = [

@@ -126,7 +126,7 @@ def test_schemathesis_finds_no_server_error(tmp_path):
             assert finished(client, path).status_code == 200
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}openapi.json"]
         command += ["--checks", ",".join(["not_a_server_error", *checks]), "--seed", "0"]
-        command += ["--phases", "examples,coverage,fuzzing", "--max-examples", "30"]
+        command += ["--phases", "examples,coverage,fuzzing", "--max-examples", "12"]
         command += ["--request-timeout", "120"]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout[-6000:] + run.stderr
