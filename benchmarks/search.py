@@ -30,10 +30,12 @@ from mngs_core.search.query import Features
 QUERY_SEED = 987_654
 FILTERS = ("path glob *0.??g", "path glob *00.??g")
 # FAISS's fastest settings, alone and in a batch, that are timed again beside `Index`.
-FINALISTS = 3
+FINALISTS = 2
 ROUNDS = 5
+# A batch holds the queries this many times, so that starting its threads counts for little.
+REPEATS = 3
 # The threads of BLAS and OpenMP spin for a while after their work, and would slow the next run.
-SETTLE_S = 0.2
+SETTLE_S = 0.1
 # Queries for the slow cases. So few also leave most rows unread in a newly opened index.
 FEW = 20
 
@@ -87,15 +89,14 @@ def each(search: Callable[[Any], object], queries: Sequence[Any]) -> None:
 
 def race(entrants: dict[str, Callable[[], Callable[[], object]]], threads: int) -> dict[str, float]:
     """The median seconds of the run that each entrant sets up. They take turns."""
-    clock = time.perf_counter if threads > 1 else time.thread_time
     times: dict[str, list[float]] = {name: [] for name in entrants}
     for _ in range(1 + ROUNDS):
         for name, set_up in entrants.items():
             run = set_up()
             time.sleep(SETTLE_S if threads > 1 else 0)
-            started = clock()
+            started = time.perf_counter()
             run()
-            times[name].append(clock() - started)
+            times[name].append(time.perf_counter() - started)
     return {name: float(np.median(own[1:])) for name, own in times.items()}
 
 
@@ -130,12 +131,17 @@ def measure(index: Index, given: argparse.Namespace) -> None:
 
     def theirs(setting: Setting, threads: int | None) -> Callable[[], object]:
         search = partial(peer.assemble(setting).search, k=K)
-        return partial(search, vectors) if threads else partial(each, search, vectors[:, None])
+        return (
+            partial(search, np.tile(vectors, (REPEATS, 1)))
+            if threads
+            else partial(each, search, vectors[:, None])
+        )
 
     def compare(entrants: dict[str, tuple[Any, int, Any]], threads: int | None) -> None:
         """Print a table. An entrant is its set-up, its number of queries, and its recall."""
+        count = len(queries) * (REPEATS if threads else 1)
         rivals = {
-            f"FAISS {peer.describe(one)}": (partial(theirs, one, threads), len(queries), one.recall)
+            f"FAISS {peer.describe(one)}": (partial(theirs, one, threads), count, one.recall)
             for one in fastest("in_batch_s" if threads else "alone_s")
         }
         entrants = rivals | entrants
@@ -172,8 +178,9 @@ def measure(index: Index, given: argparse.Namespace) -> None:
     entrants["`manifold`, k = 1000"] = ours(partial(index.search, k=1000), FEW), FEW, None
     entrants["`manifold`, rows read for the first time"] = first_reads, FEW, None
     compare(entrants, None)
+    count *= REPEATS
     for threads in sorted({1, os.process_cpu_count() or 1}):
-        batch = partial(index.search_many, queries, threads=threads)
+        batch = partial(index.search_many, queries * REPEATS, threads=threads)
         compare(
             {
                 "`search_many`, `fused`": (

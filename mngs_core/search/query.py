@@ -123,7 +123,8 @@ def describe(
 def _with_light(features: Features, manifest: Manifest, storage: Storage) -> Features:
     """Return the features with this version's `light` view, if it has one and they have another."""
     own, only = manifest.distillation, features.only
-    if not own or features.distillation is own or (only and STUDENT not in only):
+    is_own = features.distillation is own or features.distillation == own
+    if not own or is_own or (only and STUDENT not in only):
         return features
     from mngs_core.encoding.light import fill_light, load_distillation
 
