@@ -114,7 +114,7 @@ def test_a_versions_changes_have_thumbnails_and_a_filter(page, url, gallery):
     page.get_by_role("link", name="Version 2").click()
     expect(item(page, 0)).to_contain_text(f"{gallery.removed.name}photos/kind3removed")
     page.wait_for_function("() => document.querySelector('#item-0 img').naturalWidth === 96")
-    page.get_by_role("link", name=re.compile("^moved")).click()
+    page.get_by_role("link", name="moved 1", exact=True).click()
     expect(page.locator(".card")).to_have_text([re.compile(gallery.moved_from.name)])
     page.get_by_role("link", name=re.compile("^added")).click()
     page.get_by_label("Search", exact=True).fill("twin")
