@@ -25,8 +25,11 @@ MIN_LEAD = 0.4
 """How far that share must exceed the term's share of all other files."""
 MIN_RECALL = 0.25
 """The share of a term's files that the cluster, or one that it is part of, must hold."""
-MIN_PROBABILITY = 0.5
-"""The mean probability of a class over a cluster's typical images, for a guess."""
+MIN_PROBABILITY = 0.75
+"""The mean probability of a class over a cluster's typical images, for the small network's guess.
+Below it, a third of the guesses are a related thing."""
+MIN_TEXT_PROBABILITY = 0.6
+"""The same for the text view, whose words are broader."""
 MAX_GUESSES = 200
 """Only so many of the largest unnamed clusters get a guess, which takes about 25 ms each."""
 
@@ -120,19 +123,44 @@ def count_terms(collection: Collection, components: np.ndarray, sizes: np.ndarra
 
 
 def guess_names(collection: Collection, groups: Sequence[Sequence[int]]) -> list[Name | None]:
-    """Name each group of rows by the small network's likeliest class, where it is confident."""
+    """Name each group of rows by the text view or else the small network, where it is confident."""
     names: list[Name | None] = [None] * len(groups)
-    if not groups or not _has_classifier(collection):
+    if not groups:
         return names
+    columns, classifier = _text_columns(collection), _has_classifier(collection)
+    for at, rows in enumerate(groups[:MAX_GUESSES]):
+        if len(rows) < MIN_FILES:
+            continue
+        text = _by_text(collection.features(np.array(rows))[:, columns]) if columns else None
+        if not text and classifier:
+            text = _by_classifier([collection.thumbnail(row) for row in rows])
+        names[at] = Name(text, "model", None) if text else None
+    return names
+
+
+def _by_text(vectors: np.ndarray) -> str | None:
+    from mngs_core.views.learned.subjects import likely_subject
+
+    text, probability = likely_subject(vectors)
+    return text if probability >= MIN_TEXT_PROBABILITY else None
+
+
+def _by_classifier(thumbnails: list[bytes]) -> str | None:
     from mngs_core.images.decode import decode
     from mngs_core.views.learned.classes import likely_classes
 
-    for at, rows in enumerate(groups[:MAX_GUESSES]):
-        if len(rows) >= MIN_FILES:
-            pixels = np.stack([decode(collection.thumbnail(row)).pixels for row in rows])
-            [(text, probability)] = likely_classes(pixels, 1)
-            names[at] = Name(text, "model", None) if probability >= MIN_PROBABILITY else None
-    return names
+    [(text, probability)] = likely_classes(np.stack([decode(one).pixels for one in thumbnails]), 1)
+    return text if probability >= MIN_PROBABILITY else None
+
+
+def _text_columns(collection: Collection) -> slice | None:
+    """Return the columns of the view whose words are shipped, if the index has it."""
+    if not any(view.name == "siglip" for view in collection.manifest.views):
+        return None
+    from mngs_core.encoding.features import columns_of
+
+    columns = columns_of(collection.manifest.views)
+    return next(span for view, span in columns.items() if view.name == "siglip")
 
 
 def _has_classifier(collection: Collection) -> bool:

@@ -11,7 +11,7 @@ from mngs_core.curation.clusters import pick_examples
 from mngs_core.curation.marks import mark
 from mngs_core.errors import UsageError
 from mngs_core.models.linalg import unit_rows
-from mngs_core.views.learned import classes
+from mngs_core.views.learned import classes, runtime, subjects
 from tests.photos import photo_bytes, write_photos
 
 
@@ -99,6 +99,27 @@ def test_a_model_names_the_rest_only_if_it_is_confident(listed, monkeypatch, pro
     found = sorted(Index.open(listed).clusters(), key=kind_of)
     assert found[0].name == "otter"
     assert found[3].title == ("tench?" if guessed else str(found[3].cluster))
+
+
+def test_the_text_view_names_only_images_that_agree_with_one_word():
+    vectors = dict(zip(subjects.words(), subjects.word_vectors(), strict=True))
+    noise = unit_rows(np.random.default_rng(0).normal(size=(8, 768))) / 4
+
+    def name(words, cosine):
+        return cluster_names._by_text(cosine * np.stack([vectors[one] for one in words]) + noise)
+
+    assert name(["horse"] * 8, 0.5) == "horse"
+    assert name(["horse", "bus"] * 4, 0.5) is None
+    assert name(["horse"] * 8, 0.03) is None
+
+
+@pytest.mark.full
+def test_the_shipped_words_are_the_text_models():
+    if not runtime.is_prepared(subjects.MODEL):
+        pytest.skip("the text model is not on this machine")
+    for at in 0, -1:
+        vector = runtime.embed_text(subjects.MODEL, subjects.PROMPT.format(subjects.words()[at]))
+        assert vector @ subjects.word_vectors()[at] > 0.98
 
 
 def test_a_folder_of_many_subjects_names_none():
