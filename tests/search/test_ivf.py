@@ -9,6 +9,7 @@ from mngs_core import Index, build_index
 from mngs_core.errors import CorruptionError, UsageError
 from mngs_core.pipeline.encode import calibration
 from mngs_core.search.ann import quantizer
+from mngs_core.search.query_vector import TextEmbedding, make_query_vector
 from tests.photos import photo_bytes, write_photos
 
 
@@ -86,6 +87,19 @@ def test_calibration_counts_on_the_graph_and_keeps_its_promise(index):
 def test_a_batch_answers_as_single_queries_do(index, queries, options):
     single = [index.search(query, **options) for query in queries]
     assert Index.open(index.location).search_many(queries, threads=3, **options) == single
+
+
+def test_a_text_ranks_by_its_cosine(index, queries):
+    vector = queries[0]["color"] / np.linalg.norm(queries[0]["color"])
+    view, ranker = index.views.index("color"), index.ranker
+    query = make_query_vector(
+        ranker.fusion, ranker.fusion.weights, [], [], TextEmbedding(view, vector / 100)
+    )
+    found = ranker.rank("manifold", query, ranker.everything, 10, np.int32([-1]), exact=False)
+    cosines = (
+        index.collection.features(np.arange(len(index)))[:, ranker.fusion.columns[view]] @ vector
+    )
+    assert 100 * found.scores[0] == pytest.approx(-np.sort(-cosines)[:10], rel=1e-4)
 
 
 def test_a_batch_checks_its_arguments(index, queries):
