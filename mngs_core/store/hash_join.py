@@ -125,7 +125,7 @@ def _look_up(
             if slots[slot] >> _HALF == tag and _are_equal(
                 _string(column, row), _string(known, other)
             ):
-                found = other
+                found = other  # type: ignore[assignment]
                 break
             slot = slot + np.uint64(1) & mask
         if insert and tag and found < 0:

@@ -190,7 +190,8 @@ class Versions:
         alike = np.flatnonzero(np.isin(outlines, outlines[self._leading]))
         if len(self._leading) < 2 or not 2 < len(alike) <= _MOST_COMPARED:
             return np.zeros(len(distances))
-        values = np.array([describe(self._pyramid(self._candidates[at].number)) for at in alike])
+        numbers = (self._candidates[at].number for at in alike.tolist())
+        values = np.array([describe(self._pyramid(number)) for number in numbers])
         spread = np.abs(values - np.median(values, axis=0)).mean(axis=2).max(axis=1)
         distances[self._leading] = spread[alike.searchsorted(self._leading)]
         return distances

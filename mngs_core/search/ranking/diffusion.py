@@ -77,7 +77,7 @@ def _locate(
             edges[count, 0], edges[count, 1] = i, rank
             count += np.uint64((j >= 0) & (j != i))
     keep_alive(table)
-    return np.int64(count)
+    return np.int64(count)  # type: ignore[return-value]
 
 
 @jit_routine
@@ -95,7 +95,7 @@ def _weigh(
         degrees[j] += strength * (returned + np.float32(ONE_WAY))
         edges[kept, 0], edges[kept, 1] = i, j
         kept += np.uint64((back == SHORTS) | (i < j))
-    return np.int64(kept)
+    return np.int64(kept)  # type: ignore[return-value]
 
 
 @jit_routine

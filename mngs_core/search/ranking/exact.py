@@ -73,7 +73,8 @@ class Scorer:
         self.shift = 0.0
         """How much of the weight lies on other views than in the index, from 0 to 1."""
         # The search parameters were tuned for one image, under the index's own weights.
-        self._effort, self._points = 1.0, None
+        self._effort = 1.0
+        self._points: np.ndarray | None = None
         usual, weights = data.fusion.weights, query.weights
         if query.text or weights.tobytes() != usual.tobytes():
             self.shift = float(np.abs(weights - usual).sum(axis=1).max(initial=0)) / 2
