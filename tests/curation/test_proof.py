@@ -173,11 +173,20 @@ def test_a_better_webp_is_not_redundant_beside_a_coarse_jpeg():
 
 @pytest.mark.parametrize("number", range(4))
 def test_a_new_white_balance_is_a_loss_in_a_reduced_webp(number):
-    half = scaled(photo(number), 0.5)
+    half = scaled(Image.open(io.BytesIO(encoded(photo(number)))), 0.5)
     warmer = Image.fromarray(np.add(half, [4, 0, -4]).clip(0, 255).astype(np.uint8))
     plain, edited = (encoded(one, "WEBP", 80) for one in (half, warmer))
     assert losses(encoded(photo(number)), plain)[1] is None
     assert losses(encoded(photo(number)), edited)[1]
+
+
+@pytest.mark.parametrize("number", range(3))
+@pytest.mark.parametrize("quality", [50, 83])
+def test_a_reduced_webp_is_redundant_only_if_saving_again_repeats_it(number, quality):
+    original, half = encoded(photo(number), "PNG"), scaled(photo(number), 0.5)
+    assert losses(original, encoded(half, "WEBP", quality))[1] is None
+    half.paste(half.crop((40, 40, 46, 46)).point(lambda value: value ^ 8), (40, 40))
+    assert losses(original, encoded(half, "WEBP", quality))[1]
 
 
 def _shot(image, time="07:08:09", exposure=None):

@@ -96,7 +96,9 @@ def _plain_loss(derivation: Derivation) -> str | None:
     if copy.is_deep or copy.is_cmyk:
         return "it has more bits or bands than can be compared"
     if copy.area < original.area:
-        return None
+        # Reduction shrinks a change until the noise of a codec that is not simulated hides it.
+        is_unproved = copy.codec is Codec.OTHER and not derivation.is_repeatable
+        return "its reduction and compression could hide a small change" if is_unproved else None
     are_exact = original.codec in (Codec.LOSSLESS, Codec.PALETTE) and not original.is_deep
     if are_exact and copy.codec in (Codec.LOSSLESS, original.codec):
         is_flattened = original.alpha is not None and copy.alpha is None

@@ -3,7 +3,7 @@
 import io
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -49,6 +49,22 @@ class _Recipe(NamedTuple):
     """Of a JPEG that came between the original and the copy."""
 
 
+def _gives_as_webp(image: Image.Image, planes: np.ndarray) -> bool:
+    """Try the qualities at which WebP loses about as much of `image` as `planes` have lost."""
+    exact = to_planes(image).astype(np.float32)
+
+    @cache
+    def saved(quality: int) -> np.ndarray:
+        image.save(file := io.BytesIO(), "WEBP", quality=quality)
+        return to_planes(Image.open(file))
+
+    def closeness(some: np.ndarray) -> float:
+        return -float(np.mean((some - exact) ** 2))
+
+    at = bisect(range(101), closeness(planes), key=lambda quality: closeness(saved(quality)))
+    return any(np.array_equal(saved(q), planes) for q in range(max(at - 3, 0), min(at + 2, 101)))
+
+
 class Derivation:
     """The hypothesis that `copy` was made from `original` by resizing and saving it.
 
@@ -78,6 +94,17 @@ class Derivation:
             and self._has_same_alpha()
             and not self._is_tinted()
         )
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether resizing the original and saving it as WebP gives exactly the copy's pixels."""
+        if self.copy.frame.format != "WEBP":
+            return False
+        recipe, whole = self._fit[1], (0, 0, *self.copy.size)
+        # The codec's noise hides which of the usual filters was used.
+        resamplers = dict.fromkeys((recipe.resampler, *_RESAMPLERS[:3]))
+        images = (self._resized(recipe.image, one, whole) for one in resamplers)
+        return any(_gives_as_webp(image, self.copy.planes) for image in images)
 
     @property
     def has_local_change(self) -> bool:
