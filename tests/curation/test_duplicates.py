@@ -202,8 +202,9 @@ def test_documents_with_one_layout_are_not_copies(tmp_path):
     pages["2 again.jpg"] = scaled(page(2), 0.8), {"quality": 60}
     index = indexed(tmp_path, pages)
     assert copies(index) == {"2.png": {"2 again.jpg": "variant"}}
-    # Thumbnails cannot show the words.
+    # Without the sources and what was learned from them, thumbnails cannot show the words.
     shutil.rmtree(tmp_path / "photos")
+    shutil.rmtree(tmp_path / "index" / "derived")
     assert copies(index) == {}
 
 

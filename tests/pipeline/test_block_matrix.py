@@ -25,9 +25,9 @@ def test_stored_blocks_equal_the_dense_formulas(small_index, tmp_path, monkeypat
         identity = np.eye(120, dtype=np.float32)
         S, W = (
             block_matrix.SymmetricMatrix(executor, run.workspace, blocks, 120) @ identity
-            for blocks in (run.backend.similarity, run.backend.graph)
+            for blocks in (run.backend.blocks, run.backend.graph)
         )
-    assert len(run.backend.similarity) == 10  # one triangle of 4 x 4
+    assert len(run.backend.blocks) == 10  # one triangle of 4 x 4
 
     features = np.vstack([sample_features(run.storage, block) for block in run.model.fit_set])
     bounds = np.cumsum([view.width for view in run.baseline.views])[:-1]

@@ -154,8 +154,8 @@ SOFTER, SHARPER = 0.96, 1.06
 CLEAR_EXCESS = 2.0
 """Multiple of the allowed residual from which a block has changed, rather than being unproved."""
 LOCAL_SHARE, UNTOUCHED_EXCESS = 0.25, 0.2
-"""A local change spans at most this share of the area, or leaves the median block within this
-multiple of its allowed residual. A blur or a loss of colours does neither."""
+"""A local change spans at most this share of the area, or leaves a quarter of blocks within this
+multiple of their allowed residual. A blur or a loss of colours does neither."""
 
 # Edits and marks, in source images
 

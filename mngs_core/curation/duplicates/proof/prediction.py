@@ -115,15 +115,15 @@ class Derivation:
         if self.misfit >= t.HOPELESS_MISFIT or (is_made_grey and self.misfit < t.EXACT_MISFIT):
             return False
         detailed = self.excess[self._residuals.contrast > t.FLAT_CONTRAST]
-        if not len(detailed) or np.median(detailed) > 1:
+        if not len(detailed):
             return False
-        rows, columns = (np.flatnonzero((self.excess > 1).any(axis=axis)) for axis in (1, 0))
-        spanned = (np.ptp(rows) + 1) * (np.ptp(columns) + 1) / self.excess.size if len(rows) else 0
-        if spanned > t.LOCAL_SHARE and np.median(detailed) > t.UNTOUCHED_EXCESS:
-            return False
-        return bool(
-            self.excess.max() > t.CLEAR_EXCESS * max(1, t.CLEAR_EXCESS * np.median(detailed))
-        )
+        quartile, median = np.quantile(detailed, (0.25, 0.5))
+        if quartile > t.UNTOUCHED_EXCESS:
+            rows, columns = (np.flatnonzero((self.excess > 1).any(axis=axis)) for axis in (1, 0))
+            spanned = (np.ptp(rows) + 1) * (np.ptp(columns) + 1) if len(rows) else 0
+            if median > 1 or spanned > t.LOCAL_SHARE * self.excess.size:
+                return False
+        return bool(self.excess.max() > t.CLEAR_EXCESS * max(1, t.CLEAR_EXCESS * median))
 
     @cached_property
     def excess(self) -> np.ndarray:
