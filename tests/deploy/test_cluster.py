@@ -62,7 +62,7 @@ def test_workers_read_each_file_once_and_the_client_none(site, index, tmp_path):
         run = stage(run, executor)
         carried[stage.name] = site.to_scheduler.bytes - before
         if stage.name == "fuse":
-            blocks.extend(block.chunk_key("values") for block in run.backend.similarity)
+            blocks.extend(block.chunk_key("values") for block in run.backend.blocks)
         return run
 
     blocks = []

@@ -119,7 +119,7 @@ def test_a_full_disk_loses_nothing(grown, tmp_path, mngs):
         pytest.skip("mounting needs root")
     try:
         location = shutil.copytree(grown / "before", tmp_path / "index")
-        assert mount(f"remount,size={shutil.disk_usage(tmp_path).used + 1_700_000}")
+        assert mount(f"remount,size={shutil.disk_usage(tmp_path).used + 900_000}")
         full = mngs("index", "--index", location)
         assert (full.status, full.err.splitlines()[-1]) == (
             1,

@@ -24,6 +24,6 @@ def check_fit(run: Listed, population: int) -> None:
     needed = BACKENDS[run.settings.model].scratch_bytes(run.settings, count, run.baseline.width)
     if (free := run.storage.free_bytes()) is not None and needed > free:
         raise MngsError(
-            f"fitting on {count:,} images needs {needed / 1e9:,.2f} GB for its matrix, and "
-            f"{run.request.index} has {free / 1e9:,.2f} GB free: make room, or lower --fit-size"
+            f"fitting on {count:,} images needs {needed / 1e6:,.1f} MB for its matrix, and "
+            f"{run.request.index} has {free / 1e6:,.1f} MB free: make room, or lower --fit-size"
         )
