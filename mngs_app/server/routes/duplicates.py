@@ -8,17 +8,9 @@ from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from mngs_app.server.duplicate_schemas import Duplicates, Member, Verdicts
 from mngs_app.server.responses import Json, page_of
-from mngs_app.server.schemas import (
-    WAITING,
-    Duplicates,
-    Limit,
-    Member,
-    Number,
-    Offset,
-    Page,
-    Verdicts,
-)
+from mngs_app.server.schemas import WAITING, Limit, Number, Offset, Page
 from mngs_app.server.service import snapshot_of
 from mngs_app.server.snapshot import IndexSnapshot
 from mngs_core.curation.duplicates import Copy, Group, write_keep_list

@@ -6,22 +6,17 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 
-from mngs_app.server.responses import Json, page_of
-from mngs_app.server.review import OPEN, Entry, Item, Review
-from mngs_app.server.routes.marks import WRITES, written
-from mngs_app.server.schemas import (
-    WAITING,
+from mngs_app.server.duplicate_schemas import (
     CleaningPlan,
     ComparedFiles,
     GroupDecision,
-    Id,
-    Limit,
-    Number,
-    Offset,
     ReviewPage,
     Verdicts,
-    Written,
 )
+from mngs_app.server.responses import Json, page_of
+from mngs_app.server.review import OPEN, Entry, Item, Review
+from mngs_app.server.routes.marks import WRITES, written
+from mngs_app.server.schemas import WAITING, Id, Limit, Number, Offset, Written
 from mngs_app.server.service import snapshot_of
 from mngs_app.server.snapshot import IndexSnapshot
 from mngs_core.curation.browse import file_details, marked, properties_of
