@@ -171,23 +171,12 @@ class Clusters:
         order = np.argsort(clusters << 48 | self._collection.ids[rows, 0] >> 16)
         starts = np.flatnonzero(np.diff(clusters[order])) + 1
         samples = [some[: max(SAMPLE_SIZE, 3 * count)] for some in np.split(rows[order], starts)]
-        points = unit_rows(self._encoder.embed(self._codes(np.concatenate(samples))))
+        points = unit_rows(self._encoder.embed(self._collection.codes(np.concatenate(samples))))
         points_of = np.split(points, np.cumsum([len(some) for some in samples])[:-1])
         return {
             int(grouping[self._components[some[0]]]): some[pick_examples(own, count)].tolist()
             for some, own in zip(samples, points_of, strict=True)
         }
-
-    def _codes(self, rows: np.ndarray) -> np.ndarray:
-        """Return the codes of some rows, without a copy of all."""
-        found, first = [], 0
-        for part in self._collection.manifest.parts:
-            inside = np.flatnonzero((rows >= first) & (rows < first + part.rows))
-            codes = part.bundle.array(self._collection.storage, "codes")
-            found.append((inside, codes[rows[inside] - first].astype(np.float32)))
-            first += part.rows
-        positions, codes = (np.concatenate(some) for some in zip(*found, strict=True))
-        return codes[np.argsort(positions)]
 
 
 def pick_examples(points: np.ndarray, count: int) -> list[int]:

@@ -88,9 +88,17 @@ class Collection:
         schema, tables = property_schema(dict.fromkeys(names)), self.manifest.properties
         return read_properties(self.storage, tables, schema, SIGNATURES, id_column(self.ids))
 
-    def codes(self) -> np.ndarray:
-        stored = [part.bundle.array(self.storage, "codes") for part in self.manifest.parts]
-        return np.vstack(stored, dtype=np.float32)
+    def codes(self, rows: np.ndarray) -> np.ndarray:
+        """Return the model's codes of these contents, as float32 (n, rank)."""
+        parts = self.manifest.parts
+        starts = np.cumsum([0, *(part.rows for part in parts)])
+        codes = np.empty((len(rows), int(self.manifest.model.facts["rank"])), np.float32)
+        numbers = starts.searchsorted(rows, "right") - 1
+        for number in np.unique(numbers):
+            own = numbers == number
+            stored = parts[number].bundle.array(self.storage, "codes")
+            codes[own] = stored[rows[own] - starts[number]]
+        return codes
 
     def features(self, rows: np.ndarray) -> np.ndarray:
         return self._segments.features(self.places.take(rows))

@@ -139,7 +139,7 @@ def test_outliers_and_wrong_labels_are_the_planted_ones(mngs, tmp_path):
 
 def test_all_formats_hold_the_indexes_rows(mngs, small_index, tmp_path):
     index = Index.open(small_index.location)
-    codes = index.collection.codes()[index.collection.rows_of_files]
+    codes = index.collection.codes(index.collection.rows_of_files)
     for name in ("a.parquet", "a.npz", "a.npy", "a.csv"):
         words = "--index", index.location, "--vectors", "codes", "--json"
         assert mngs("export", tmp_path / name, *words).json["rows"] == 120

@@ -202,7 +202,7 @@ def test_a_query_is_coded_as_its_indexed_image_is(small_index, tmp_path, options
     build_index(small_index.photos, tmp_path / "index", clusters=4, **options)
     index = Index.open(tmp_path / "index")
     features = index.collection.features(np.arange(len(index))).astype(np.float32)
-    stored = index.collection.codes()
+    stored = index.collection.codes(np.arange(len(index.collection.ids)))
     error = np.linalg.norm(index.ranker.encoder.encode(features) - stored) / np.linalg.norm(stored)
     assert error < 5e-3
     assert adjusted_rand_score(kinds(index), index.cluster_labels()) > 0.5

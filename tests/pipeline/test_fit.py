@@ -22,7 +22,10 @@ def test_a_large_fit_codes_every_image_by_one_map(small_index, tmp_path, monkeyp
     fit_set = np.vstack([sample_features(storage, block) for block in model.fit_set])
     similarities = first_order.expand(heat, features) @ first_order.expand(heat, fit_set).T
     expected = similarities @ model.pieces["factors"].array(storage, "projection").T
-    for codes in index.collection.codes(), index.ranker.encoder.encode(features):
+    for codes in (
+        index.collection.codes(np.arange(len(index.collection.ids))),
+        index.ranker.encoder.encode(features),
+    ):
         np.testing.assert_allclose(codes, expected, atol=2e-3 * np.abs(expected).max())
     exact = Index.open(small_index.location)
     assert "code_map" not in exact.manifest.model.pieces

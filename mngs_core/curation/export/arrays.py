@@ -69,18 +69,9 @@ def view_columns(index: Searcher, name: str) -> slice:
 
 def read_vectors(index: Searcher, name: str, rows: np.ndarray) -> np.ndarray:
     """Return a view, the ``features`` or the ``codes`` of these contents, as float32 (n, width)."""
-    collection = index.collection
-    if name != "codes":
-        return collection.features(rows)[:, view_columns(index, name)].astype(np.float32)
-    parts = index.manifest.parts
-    starts = np.cumsum([0, *(part.rows for part in parts)])
-    codes = np.empty((len(rows), int(index.manifest.model.facts["rank"])), np.float32)
-    numbers = starts.searchsorted(rows, "right") - 1
-    for number in np.unique(numbers):
-        own = numbers == number
-        stored = parts[number].bundle.array(collection.storage, "codes")
-        codes[own] = stored[rows[own] - starts[number]]
-    return codes
+    if name == "codes":
+        return index.collection.codes(rows)
+    return index.collection.features(rows)[:, view_columns(index, name)].astype(np.float32)
 
 
 def similarity_block(
