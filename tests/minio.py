@@ -5,7 +5,6 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import threading
 import time
@@ -17,12 +16,7 @@ import botocore.session
 import pytest
 
 from mngs_core import s3
-
-
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from tests.servers import free_port
 
 
 class Minio:
@@ -30,7 +24,7 @@ class Minio:
 
     def __init__(self, folder, region="us-east-1"):
         self.folder, self.region = Path(folder), region
-        self.port = _free_port()
+        self.port = free_port()
         self.endpoint = f"http://127.0.0.1:{self.port}"
         self.access_key, self.secret_key = "test" + secrets.token_hex(4), secrets.token_hex(16)
         self._process = None

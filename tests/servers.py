@@ -1,17 +1,27 @@
 """Watching real servers from a test."""
 
 import contextlib
+import random
+import socket
 import time
 
 import httpx
 import psutil
 
 
-def eventually(look, timeout_s=300):
+def free_port():
+    """A port below those that the system hands out, so that it stays free until it is used."""
+    while True:
+        port = random.SystemRandom().randrange(20_000, 22_000)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def eventually(look, timeout_s=300, explain=lambda: "it did not happen in time"):
     """The first true value of `look()`."""
     deadline = time.monotonic() + timeout_s
     while not (found := look()):
-        assert time.monotonic() < deadline, "it did not happen in time"
+        assert time.monotonic() < deadline, explain()
         time.sleep(0.2)
     return found
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
 import threading
@@ -17,7 +16,7 @@ from mngs_core.store.outcomes import read_history
 from mngs_core.store.storage import open_storage
 from mngs_core.store.versions import newest_version
 from tests.photos import write_photos
-from tests.servers import PrefectApi, alive, eventually, family, listening_hosts
+from tests.servers import PrefectApi, alive, eventually, family, free_port, listening_hosts
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("own-server")]
 
@@ -50,7 +49,7 @@ def start(home, tmp_path):
             assert match or not ended, log.read_text()
             return match
 
-        process.said = lambda pattern: eventually(lambda: look(pattern))
+        process.said = lambda pattern: eventually(lambda: look(pattern), explain=log.read_text)
         process.log = log
         processes.append(process)
         return process
@@ -102,8 +101,7 @@ def test_a_killed_schedule_leaves_nothing_behind_resumes_and_is_heard(
         "datasets: {photos: {sources: photos, index: index, schedule: {cron: '0 0 29 2 *'}, "
         f"webhook: '{address}'}}}}"
     )
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    port = str(free_port())
     words = "schedule", "--now", "--port", "0", "--workers", "1", "--dashboard-port", port
     first = start(*words)
     first.said(f"Dask dashboard: http://127.0.0.1:{port}/")
