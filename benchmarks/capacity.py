@@ -21,7 +21,7 @@ import numpy as np
 import psutil
 from distributed import Client
 
-from benchmarks.measure import MNGS, folder_bytes, show_table, stored_bytes
+from benchmarks.measure import MNGS, folder_bytes, show_table, stored_bytes, watched_memory
 from mngs_app.output import format_bytes, format_seconds
 from mngs_core.executor import usable_cores
 from mngs_core.pipeline.execution.local_cluster import LocalWorkers
@@ -38,6 +38,7 @@ class Cost(NamedTuple):
     worker_s: float
     client_s: float
     client_bytes: float
+    all_bytes: float
     stored: float
     besides_thumbnails: float
 
@@ -48,6 +49,7 @@ class Cost(NamedTuple):
             "Dask tasks": f"{round(self.tasks, -1):,.0f}",
             "the client's time": format_seconds(self.client_s),
             "the client's peak memory": format_bytes(self.client_bytes),
+            "all processes' peak memory": format_bytes(self.all_bytes),
             "the scheduler's time": format_seconds(self.scheduler_s),
             "the workers' time, together": format_seconds(self.worker_s),
             "size of the index": format_bytes(self.stored),
@@ -68,7 +70,10 @@ def measure(index: Path, *words: object) -> Cost:
 
         before, scheduler = totals(), local.cluster.scheduler_address
         argv = [MNGS, "index", *map(str, words), "--index", index, "--scheduler", scheduler]
-        with subprocess.Popen([*argv, "--json"], stdout=subprocess.PIPE) as process:
+        with (
+            watched_memory(os.getpid(), 0.5) as sizes,
+            subprocess.Popen([*argv, "--json"], stdout=subprocess.PIPE) as process,
+        ):
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
         if status:
@@ -78,6 +83,7 @@ def measure(index: Path, *words: object) -> Cost:
             *(totals() - before).tolist(),
             usage.ru_utime + usage.ru_stime,
             1024 * usage.ru_maxrss,
+            max(sizes),
             folder_bytes(index),
             stored_bytes(index),
         )
@@ -96,9 +102,10 @@ def main() -> None:
         parser.error(f"{given.index} exists: a first build needs a new folder")
     logging.disable(logging.ERROR)  # the scheduler's
     words, costs = (given.shards, "--views", given.views), []
-    for size in (WARM_UP_IMAGES, *given.sizes):
+    warm_up = given.shards, "--views", "classic", "--limit", WARM_UP_IMAGES
+    for own in (warm_up, *((*words, "--limit", size) for size in given.sizes)):
         with tempfile.TemporaryDirectory(dir=given.index.parent) as folder:
-            costs.append(measure(Path(folder), *words, "--limit", size))
+            costs.append(measure(Path(folder), *own))
     costs = [*costs[1:], measure(given.index, *words)]
     heads = [f"{cost.images:,.0f} images" for cost in costs]
     if given.sizes:

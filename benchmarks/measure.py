@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,30 +38,38 @@ def timed[Result](run: Callable[[], Result], repeats: int = 1) -> tuple[float, R
     return min(times), result
 
 
-def run_measured(argv: Sequence[object], **options: Any) -> Measured:
-    peak, ended = 0, threading.Event()
+@contextlib.contextmanager
+def watched_memory(pid: int, every_s: float = 0.1) -> Iterator[list[int]]:
+    """Yield a list that collects the summed resident sizes of a process and its descendants."""
+    sizes, ended = [0], threading.Event()
 
-    def watch(pid: int) -> None:
-        nonlocal peak
-        while not ended.wait(0.1):
+    def watch() -> None:
+        while not ended.wait(every_s):
             with contextlib.suppress(psutil.Error):
                 root = psutil.Process(pid)
                 family = [root, *root.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
+                sizes.append(sum(member.memory_info().rss for member in family))
 
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield sizes
+    finally:
+        ended.set()
+
+
+def run_measured(argv: Sequence[object], **options: Any) -> Measured:
     with tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
         process = subprocess.Popen(
             list(map(str, argv)), stdout=subprocess.PIPE, stderr=errors, text=True, **options
         )
-        threading.Thread(target=watch, args=(process.pid,), daemon=True).start()
-        stdout = process.communicate()[0]
+        with watched_memory(process.pid) as sizes:
+            stdout = process.communicate()[0]
         seconds = time.perf_counter() - started
-        ended.set()
         if process.returncode:
             errors.seek(0)
             raise SystemExit(f"{argv} failed:\n{errors.read()[-2000:]}")
-    return Measured(seconds, peak, stdout)
+    return Measured(seconds, max(sizes), stdout)
 
 
 def mngs(*words: object) -> Measured:
