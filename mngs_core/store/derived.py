@@ -48,6 +48,13 @@ def write_derived(storage: Storage, manifest: Manifest, name: str, table: pa.Tab
         storage.delete([key])
 
 
+def discard_earlier(storage: Storage, manifest: Manifest, kind: str) -> None:
+    """Delete the tables of earlier versions whose names start with `kind`."""
+    pattern = re.compile(rf"{FOLDER}/(\d+)/{re.escape(kind)}")
+    matches = filter(None, map(pattern.match, storage.listing(FOLDER)))
+    storage.delete([match.string for match in matches if int(match[1]) < manifest.version])
+
+
 def is_orphan(key: str, versions: Container[int]) -> bool:
     """Return whether a key in `FOLDER` belongs to a version that is not among these."""
     number = key.split("/")[1]

@@ -95,6 +95,45 @@ def test_an_update_compares_only_what_changed_and_gives_the_fresh_answer(tmp_pat
     assert memo == pq.read_table(stored).sort_by("key")  # so it holds nothing of the lost image
 
 
+def test_a_stored_shortlist_finds_new_copies_both_ways_and_describes_only_those(
+    tmp_path, monkeypatch
+):
+    def search():
+        """Return the copies, and how many images were described."""
+        steps = []
+        index = Index.open(tmp_path / "index")
+        find_duplicates(index, executor=SerialExecutor(lambda *step: steps.append(step)))
+        return copies(index), max([0, *(total for name, _, total in steps if name == "describe")])
+
+    def blocks():
+        return sorted((tmp_path / "index/derived").rglob("shortlist-*"))
+
+    module = "mngs_core.curation.duplicates.stored_shortlist"
+    monkeypatch.setattr(f"{module}.STORED_FROM", 2)
+    monkeypatch.setattr(f"{module}._BLOCK_IMAGES", 8)
+    noise = np.random.default_rng(0).integers(0, 256, (20, 12, 16, 3), np.uint8)
+    small = [scaled(photo(number), 0.5) for number in range(4)]
+    small += [Image.fromarray(one).resize((160, 120)) for one in noise]
+    files = {f"{number}.jpg": small[number] for number in range(1, 24)}
+    files |= {"0 crop.jpg": cropped(small[0], 0.15), "2 half.jpg": scaled(small[2], 0.5)}
+    indexed(tmp_path, files | {"3 border.jpg": ImageOps.expand(small[3], 20, "white")})
+    expected = {"2.jpg": {"2 half.jpg": "variant"}, "3.jpg": {"3 border.jpg": "variant"}}
+    assert search() == (expected, 26)
+
+    indexed(tmp_path, {"0.jpg": small[0], "1 crop.jpg": cropped(small[1], 0.15)})
+    expected |= {"0.jpg": {"0 crop.jpg": "variant"}, "1.jpg": {"1 crop.jpg": "variant"}}
+    assert search() == (expected, 2)
+    assert {block.parent.name for block in blocks()} == {"00000002"}
+
+    blocks()[-1].write_bytes(b"damaged")
+    (tmp_path / "photos/2.jpg").unlink()
+    indexed(tmp_path, {"2 mirror.jpg": ImageOps.mirror(small[2])})
+    del expected["2.jpg"]
+    found, described = search()
+    assert found == expected | {"2 mirror.jpg": {"2 half.jpg": "variant"}}
+    assert 2 < described < 14
+
+
 def test_what_was_found_without_the_sources_is_not_remembered(tmp_path):
     index = indexed(tmp_path, {"a.png": photo(1), "b.jpg": scaled(photo(1), 0.6)})
     for old, new in (("photos", "away"), ("away", "photos")):

@@ -1,22 +1,22 @@
 """The few pairs of images that are worth comparing."""
 
-import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import IO, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from mngs_core.curation.duplicates import thresholds as t
+from mngs_core.curation.duplicates.crops import UNIT, CropFile, crops_of, describe_crops
 from mngs_core.curation.duplicates.image_set import COARSE_LEVEL, ImageSet
 from mngs_core.curation.duplicates.pyramid import COARSE_BYTES, GreyPyramid
-from mngs_core.curation.duplicates.signatures import MAPS, TRANSFORMS, maps_of, signatures
+from mngs_core.curation.duplicates.signatures import TRANSFORMS, signatures
+from mngs_core.curation.duplicates.stored_shortlist import StoredShortlist
 from mngs_core.executor import SerialExecutor, usable_cores
-from mngs_core.search.ann.ivf_flat import IVFFlat
+from mngs_core.search.ann.ivf_flat import EXACT_UP_TO, IVFFlat
 
 _JOB, _BLOCK = 2048, 2048
 _THREADS = 8
@@ -24,27 +24,6 @@ _NEAREST = 16
 # An image keeps the pairs of these ranks. The late ones lead out of a crowd of near-equals.
 _RANKS = np.array([0, 1, 2, 3, 5, 8, 12, 17])
 _ORDINARY_RANK = 11
-_UNIT = 400  # of a signature's values, when they are kept as bytes
-
-
-class Crops(NamedTuple):
-    """What is searched: each image inside its border and, if it has one, with it."""
-
-    owners: np.ndarray
-    to_image: np.ndarray
-    """(n, 2, 3): from normalised coordinates in a crop to those in its image."""
-    maps: np.ndarray
-
-    @classmethod
-    def of(cls, pyramids: Sequence[GreyPyramid]) -> Self:
-        rows = []
-        for number, pyramid in enumerate(pyramids):
-            rows.append((number, TRANSFORMS[0, :2], maps_of(pyramid.square())))
-            if pyramid.has_border:
-                whole = maps_of(pyramid.square(whole=True))
-                rows.append((number, np.linalg.inv(pyramid.to_whole)[:2], whole))
-        owners, to_image, maps = zip(*rows, strict=True)
-        return cls(np.array(owners, np.int32), np.array(to_image, np.float32), np.array(maps))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +37,12 @@ class CandidatePairs:
     _to_image: np.ndarray
 
     @classmethod
-    def of(cls, found: np.ndarray, owners: np.ndarray, to_image: np.ndarray) -> Self:
+    def of(cls, found: np.ndarray, crops: np.ndarray) -> Self:
         """List each pair once, from rows of two crops, a transform and a score in thousandths."""
-        found = found[np.argsort(-found[:, 3], kind="stable")]
-        pairs = owners[found[:, :2]]
+        found = found[np.lexsort((found[:, 2], _join(*found[:, :2].T), -found[:, 3]))]
+        pairs = crops["owner"][found[:, :2]]
         first = np.sort(np.unique(pair_keys(pairs), return_index=True)[1])
-        found = found[first]
+        found, to_image = found[first], crops["to_image"].copy()
         return cls(
             pairs[first], found[:, 3] / np.float32(1000), found[:, :2], found[:, 2], to_image
         )
@@ -76,123 +55,145 @@ class CandidatePairs:
 
 
 def find_candidates(
-    image_set: ImageSet, split: int | None, executor: SerialExecutor
+    image_set: ImageSet, executor: SerialExecutor, stored: StoredShortlist
 ) -> tuple[ImageSet, CandidatePairs]:
-    """Return the set with its `COARSE_LEVEL` column, and its candidate pairs.
+    """Return the set with its `COARSE_LEVEL` column, and its candidate pairs."""
+    with CropFile(len(image_set)) as crops:
+        is_known = stored.restore(crops)
+        image_set = _describe(image_set, np.flatnonzero(~is_known), crops, executor)
+        is_old = is_known[crops.summaries["owner"]]
+        old, new = np.flatnonzero(is_old), np.flatnonzero(~is_old)
+        search = _Search(crops, executor)
+        rows = [stored.pairs(crops, is_known), *search.among(new, np.arange(len(is_old)))]
+        found = _worthy([*rows, *search.among(old, new, is_update=True)], crops.summaries)
+        stored.write(crops, found)
+    return image_set, CandidatePairs.of(found, crops.summaries)
 
-    With `split`, only pairs of an image before that number and one from it on.
-    """
-    starts = range(0, len(image_set), _JOB)
-    spans = [np.arange(start, min(start + _JOB, len(image_set))) for start in starts]
-    jobs = ((image_set.take(span),) for span in spans)
-    pieces, levels = [], []
-    # The maps are ten times the size of what must stay in memory.
-    with tempfile.TemporaryFile() as spilled:
-        described = executor.imap("describe", _describe, jobs, [*map(len, spans)], "images")
-        for start, (crops, own) in zip(starts, described, strict=True):
-            levels.append(own)
-            spilled.write(crops.maps.data)
-            points = (signatures(crops.maps, 1)[:, 0] * _UNIT).round().clip(-127, 127)
-            pieces.append((crops.owners + start, crops.to_image, points.astype(np.int8)))
-        owners, to_image, points = map(np.concatenate, zip(*pieces, strict=True))
-        del pieces
-        everything, cut = range(len(owners)), int(owners.searchsorted(split or 0))
-        sides = (everything[:cut], everything[cut:])
-        searches = [(everything, everything)] if split is None else [sides, sides[::-1]]
-        ordinary = np.zeros(len(owners), np.int16)
-        executor.report("shortlist", 0, len(owners), "images")
-        found = np.concatenate(
-            [
-                rows
-                for queries, targets in searches
-                for rows in _search(spilled, queries, targets, points, owners, ordinary, executor)
-            ]
-        )
-    ends, scores, best = found[:, :2], found[:, 3], np.zeros(len(image_set), np.int32)
-    np.maximum.at(best, owners[ends], scores[:, None])
-    worthy = scores >= np.minimum(t.CLOSE_SCORE, ordinary[ends].mean(axis=1) + t.STANDING_OUT)
-    worthy |= scores == best[owners[ends]].min(axis=1)
-    contents = image_set.contents.append_column(COARSE_LEVEL, pa.concat_arrays(levels))
-    return replace(image_set, contents=contents), CandidatePairs.of(found[worthy], owners, to_image)
+
+def find_candidates_across(
+    image_set: ImageSet, split: int, executor: SerialExecutor
+) -> tuple[ImageSet, CandidatePairs]:
+    """Like `find_candidates`, for pairs of an image before `split` and one from it on."""
+    with CropFile(len(image_set)) as crops:
+        image_set = _describe(image_set, np.arange(len(image_set)), crops, executor)
+        owners, search = crops.summaries["owner"], _Search(crops, executor)
+        before, after = np.flatnonzero(owners < split), np.flatnonzero(owners >= split)
+        rows = [*search.among(before, after), *search.among(after, before)]
+    return image_set, CandidatePairs.of(_worthy(rows, crops.summaries), crops.summaries)
 
 
 def candidates_of_few(pyramids: Sequence[GreyPyramid]) -> CandidatePairs:
     """Return every candidate pair among a search's hits."""
-    crops = Crops.of(pyramids)
-    vectors = signatures(crops.maps)
+    crops = crops_of(pyramids)
+    vectors = signatures(crops["maps"])
     scores, transforms = np.empty((2, len(vectors), len(vectors)), np.int32)
     for number, own in enumerate(vectors):
         products = own @ vectors[:, 0].T
         scores[number], transforms[number] = 1000 * products.max(axis=0), products.argmax(axis=0)
     first, second = np.nonzero(
-        (scores > t.LEAST_SCORE_OF_HITS) & (crops.owners[:, None] != crops.owners)
+        (scores > t.LEAST_SCORE_OF_HITS) & (crops["owner"][:, None] != crops["owner"])
     )
     found = np.column_stack([first, second, transforms[first, second], scores[first, second]])
-    return CandidatePairs.of(found, crops.owners, crops.to_image)
+    return CandidatePairs.of(found, crops)
 
 
 def pair_keys(pairs: np.ndarray) -> np.ndarray:
     """Return one integer for each pair, whichever way round it is."""
-    return np.minimum(*pairs.T).astype(np.int64) << 32 | np.maximum(*pairs.T)
+    return _join(np.minimum(*pairs.T), np.maximum(*pairs.T))
 
 
-def _describe(image_set: ImageSet) -> tuple[Crops, pa.Array]:
-    pyramids = [*map(GreyPyramid.of, image_set.thumbnails())]
-    return Crops.of(pyramids), pa.array(
-        [pyramid.coarse_level for pyramid in pyramids], pa.binary(COARSE_BYTES)
-    )
+def _join(high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    return high.astype(np.int64) << 32 | low
 
 
-def _search(
-    spilled: IO[bytes],
-    queries: range,
-    targets: range,
-    points: np.ndarray,
-    owners: np.ndarray,
-    ordinary: np.ndarray,
-    executor: SerialExecutor,
-) -> Iterator[np.ndarray]:
-    """Yield rows for `CandidatePairs.of`: the best targets of each query, and the reverse.
-
-    A crop is found only by the windows of a wider image, whose own list may be full of closer
-    copies. A pair is packed into an integer that orders by score. Also records what score is
-    `ordinary` among each query's neighbours.
-    """
-    ivf = IVFFlat.of(points[targets.start : targets.stop])
-    reverse_neighbours = np.zeros((len(points), 2), np.int64)
-    for own, found, transforms, scores in _search_blocks(spilled, queries, ivf):
-        found += targets.start
-        scores[owners[found] == owners[own, None]] = 0
-        np.maximum.at(
-            reverse_neighbours,
-            (found, np.minimum(transforms, 1)),
-            _pack(scores, own[:, None], transforms),
-        )
-        # Of the transforms that found a target, only the best.
-        packed = np.sort(found << 18 | scores << 8 | transforms, axis=1)
-        packed[:, :-1][packed[:, :-1] >> 18 == packed[:, 1:] >> 18] = 0
-        packed = _pack(packed >> 8 & 1023, packed >> 18, packed & 255)
-        ranked = np.sort(packed, axis=1)[:, ::-1]
-        ordinary[own] = ranked[:, _ORDINARY_RANK] >> 40
-        yield _unpack(own, ranked[:, _RANKS])
-        executor.report("shortlist", int(own[-1]) + 1, len(points), "images")
-    yield _unpack(np.arange(len(points)), reverse_neighbours)[:, [1, 0, 2, 3]]
+def _describe(
+    image_set: ImageSet, numbers: np.ndarray, crops: CropFile, executor: SerialExecutor
+) -> ImageSet:
+    """Complete the crops with those of these images. Return the set with its `COARSE_LEVEL`."""
+    # In the order of storage, a job reads few segments, and each of them in one piece.
+    keys = [image_set.contents[name].to_numpy()[numbers] for name in ("thumbnail_start", "segment")]
+    numbers = numbers[np.lexsort(keys)]
+    spans = [numbers[start : start + _JOB] for start in range(0, len(numbers), _JOB)]
+    jobs = ((image_set.take(span), span) for span in spans)
+    for own in executor.imap("describe", describe_crops, jobs, [*map(len, spans)], "images"):
+        crops.append(own)
+    crops.sort()
+    buffers = [None, pa.py_buffer(crops.coarse_levels.view(np.uint8))]
+    levels = pa.Array.from_buffers(pa.binary(COARSE_BYTES), len(image_set), buffers)
+    return replace(image_set, contents=image_set.contents.append_column(COARSE_LEVEL, levels))
 
 
-def _search_blocks(
-    spilled: IO[bytes], queries: range, ivf: IVFFlat
-) -> Iterator[tuple[np.ndarray, ...]]:
-    """Yield each block of queries with its `_nearest`. BLAS cannot spread such small products."""
-    size = MAPS[0] * MAPS[1]
+def _worthy(rows: list[np.ndarray], crops: np.ndarray) -> np.ndarray:
+    """Keep the pairs that are close, that stand out, or that are an image's best; each once."""
+    found = np.concatenate(rows)
+    ends, scores, best = found[:, :2], found[:, 3], np.zeros(len(crops), np.int32)
+    owners, ordinary = crops["owner"][ends], crops["ordinary"][ends].mean(axis=1)
+    np.maximum.at(best, owners, scores[:, None])
+    worthy = scores >= np.minimum(t.CLOSE_SCORE, ordinary + t.STANDING_OUT)
+    found = found[worthy | (scores == best[owners].min(axis=1))]
+    found = found[np.lexsort((found[:, 2], found[:, 0], -found[:, 3]))]
+    return found[np.unique(pair_keys(found[:, :2]), return_index=True)[1]]
 
-    def search(start: int) -> tuple[np.ndarray, ...]:
-        own = np.arange(start, min(start + _BLOCK, queries.stop))
-        maps = np.frombuffer(os.pread(spilled.fileno(), len(own) * size, start * size), np.uint8)
-        return own, *_nearest(ivf, signatures(maps.reshape(-1, *MAPS)) * _UNIT)
 
-    spilled.flush()
-    with threadpool_limits(1), ThreadPoolExecutor(min(usable_cores(), _THREADS)) as pool:
-        yield from pool.map(search, queries[::_BLOCK])
+class _Search:
+    """Finds the nearest of some crops to others, and reports the progress through all of them."""
+
+    def __init__(self, crops: CropFile, executor: SerialExecutor) -> None:
+        self._crops, self._executor, self._done = crops, executor, 0
+        self._report(0)
+
+    def among(
+        self, queries: np.ndarray, targets: np.ndarray, *, is_update: bool = False
+    ) -> Iterator[np.ndarray]:
+        """Yield rows for `CandidatePairs.of`: the best targets of each query, and the reverse.
+
+        A crop is found only by the windows of a wider image, whose own list may be full of closer
+        copies. A pair is packed into an integer that orders by score. This also records what score
+        is ``ordinary`` among each query's neighbours. In an update, the targets are just the new
+        ones, and a query takes only those that beat that score.
+        """
+        if not (len(queries) and len(targets)):
+            self._report(len(queries))
+            return
+        summaries = self._crops.summaries
+        owners, ordinary = summaries["owner"].copy(), summaries["ordinary"]
+        ivf = IVFFlat.of(summaries["point"][targets], exact_up_to=0 if is_update else EXACT_UP_TO)
+        reverse_neighbours = np.zeros((len(owners), 2), np.int64)
+        for own, found, transforms, scores in self._blocks(queries, ivf):
+            found = targets[found]
+            scores[owners[found] == owners[own, None]] = 0
+            np.maximum.at(
+                reverse_neighbours,
+                (found, np.minimum(transforms, 1)),
+                _pack(scores, own[:, None], transforms),
+            )
+            if is_update:
+                scores[scores < ordinary[own, None]] = 0
+            # Of the transforms that found a target, only the best.
+            packed = np.sort(found << 18 | scores << 8 | transforms, axis=1)
+            packed[:, :-1][packed[:, :-1] >> 18 == packed[:, 1:] >> 18] = 0
+            packed = _pack(packed >> 8 & 1023, packed >> 18, packed & 255)
+            ranked = np.sort(packed, axis=1)[:, ::-1]
+            if not is_update:
+                ordinary[own] = ranked[:, _ORDINARY_RANK] >> 40
+            yield _unpack(own, ranked[:, _RANKS])
+            self._report(len(own))
+        yield _unpack(np.arange(len(owners)), reverse_neighbours)[:, [1, 0, 2, 3]]
+
+    def _blocks(self, queries: np.ndarray, ivf: IVFFlat) -> Iterator[tuple[np.ndarray, ...]]:
+        """Yield each block of queries with its `_nearest`. BLAS cannot spread such small work."""
+
+        def search(start: int) -> tuple[np.ndarray, ...]:
+            own = queries[start : start + _BLOCK]
+            return own, *_nearest(ivf, signatures(self._crops.read(own)["maps"]) * UNIT)
+
+        threads, starts = min(usable_cores(), _THREADS), range(0, len(queries), _BLOCK)
+        with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+            yield from pool.map(search, starts, buffersize=2 * threads)
+
+    def _report(self, count: int) -> None:
+        self._done += count
+        self._executor.report("shortlist", self._done, len(self._crops.summaries), "images")
 
 
 def _nearest(ivf: IVFFlat, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -206,7 +207,7 @@ def _nearest(ivf: IVFFlat, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray,
         np.vecdot(ivf.points[points], vectors[:, at])
         for points, at in zip(found.T, used, strict=True)
     ]
-    return found, used, (np.transpose(scores) * 1000 / _UNIT**2).clip(0, 1023).astype(np.int64)
+    return found, used, (np.transpose(scores) * 1000 / UNIT**2).clip(0, 1023).astype(np.int64)
 
 
 def _pack(scores: np.ndarray, crops: np.ndarray, transforms: np.ndarray) -> np.ndarray:

@@ -138,7 +138,7 @@ def _within(
         preference[rows], _tie_break(own, mask)[rows]
     )
     memo = Memo.read(own, kinds)
-    matches = match_within(image_set, kinds, executor, memo)
+    matches = match_within(own, image_set, kinds, executor, memo)
     if mask.all():
         memo.write(own, kinds)
     for keep, copy, kind, score, loss in matches:

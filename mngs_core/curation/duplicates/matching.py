@@ -7,13 +7,20 @@ from itertools import starmap
 import numpy as np
 
 from mngs_core.curation.duplicates import thresholds as t
-from mngs_core.curation.duplicates.candidates import CandidatePairs, find_candidates, pair_keys
+from mngs_core.curation.duplicates.candidates import (
+    CandidatePairs,
+    find_candidates,
+    find_candidates_across,
+    pair_keys,
+)
 from mngs_core.curation.duplicates.components import ranking_facts, settle, verifier_of
 from mngs_core.curation.duplicates.image_set import ImageSet
 from mngs_core.curation.duplicates.kinds import SIMILAR, Match
 from mngs_core.curation.duplicates.memo import Memo, key_of
+from mngs_core.curation.duplicates.stored_shortlist import StoredShortlist
 from mngs_core.curation.duplicates.verify import PairResult, source_comparer
 from mngs_core.executor import SerialExecutor
+from mngs_core.search.collection import Collection
 
 # An image gives up after this many comparisons have found nothing; a component after a few more.
 _TRIES, _MOST_FURTHER_TRIES = 3, 5
@@ -23,7 +30,11 @@ _JOB, _PIXELS_A_PAIR = 256, 1_000_000
 
 
 def match_within(
-    image_set: ImageSet, kinds: frozenset[str], executor: SerialExecutor, memo: Memo
+    collection: Collection,
+    image_set: ImageSet,
+    kinds: frozenset[str],
+    executor: SerialExecutor,
+    memo: Memo,
 ) -> list[Match]:
     """Return the matches. No image is both kept and a copy, and none is a copy twice."""
     if len(image_set) < 2:
@@ -32,7 +43,8 @@ def match_within(
     if text := memo.recall([key := key_of(inputs)])[0]:
         memo.keep_all()
     else:
-        image_set, listed = find_candidates(image_set, None, executor)
+        stored = StoredShortlist(collection, image_set)
+        image_set, listed = find_candidates(image_set, executor, stored)
         linked = _link(image_set, listed, kinds, executor, memo)
         text = json.dumps(sorted(_choose(image_set, inputs, *linked, kinds, executor, memo)))
         memo.add([key], [text], memo.is_complete)
@@ -41,12 +53,13 @@ def match_within(
 
 
 def link_components(
-    image_set: ImageSet, kinds: frozenset[str], executor: SerialExecutor
+    collection: Collection, image_set: ImageSet, kinds: frozenset[str], executor: SerialExecutor
 ) -> np.ndarray:
     """Return for each image the number of its connected component of verified pairs."""
     if len(image_set) < 2:
         return np.arange(len(image_set))
-    components = _link(*find_candidates(image_set, None, executor), kinds, executor, Memo())[2]
+    found = find_candidates(image_set, executor, StoredShortlist(collection, image_set))
+    components = _link(*found, kinds, executor, Memo())[2]
     source_comparer().close()
     return components
 
@@ -57,7 +70,8 @@ def match_across(
     """Yield for each image from `split` on the one before `split` that it is a copy of, if any."""
     if not 0 < split < len(image_set):
         return
-    (image_set, listed), matches = find_candidates(image_set, split, executor), dict[int, Match]()
+    image_set, listed = find_candidates_across(image_set, split, executor)
+    matches = dict[int, Match]()
     held, new = listed.pairs.min(axis=1), listed.pairs.max(axis=1)
     untried, settled = np.ones(len(new), bool), np.zeros(len(image_set), bool)
     for _ in range(2 * _TRIES):

@@ -84,7 +84,7 @@ def _related_groups(collection: Collection, executor: SerialExecutor) -> np.ndar
     rows = rows[np.lexsort(collection.ids[rows].T)]
     kinds = frozenset([VARIANT, SIMILAR, COMPANION])
     executor.expect(SECONDS_AN_IMAGE * len(rows))
-    components = link_components(ImageSet.of((collection, rows)), kinds, executor)
+    components = link_components(collection, ImageSet.of((collection, rows)), kinds, executor)
     _, firsts, numbers = np.unique(components, return_index=True, return_inverse=True)
     groups = np.arange(len(collection.live)) + len(rows)  # a content without a file is alone
     groups[rows] = firsts[numbers]

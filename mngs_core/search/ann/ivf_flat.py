@@ -23,9 +23,9 @@ class IVFFlat:
     members: list[np.ndarray]
 
     @classmethod
-    def of(cls, points: np.ndarray) -> Self:
+    def of(cls, points: np.ndarray, exact_up_to: int = EXACT_UP_TO) -> Self:
         """List points that come in no meaningful order, such as that of their images' ids."""
-        count = 1 if len(points) <= EXACT_UP_TO else round(math.sqrt(len(points)))
+        count = 1 if len(points) <= exact_up_to else round(math.sqrt(len(points)))
         centres = fit_centres(points, count, None)
         labels = nearest_centres(points, centres)
         # A long list of equal points is split: comparing it with itself would take quadratic time.
