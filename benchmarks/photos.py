@@ -1,6 +1,9 @@
 """Large collections made from real photos: seeded square crops with colour changes.
 
-python -m benchmarks.photos ORIGINALS... --out DIR --count 1000000 --tar
+    python -m benchmarks.photos ORIGINALS... --out DIR --count 1000000 --tar
+
+Most crops of a large collection are copies of one another. With `--mosaics`, only one image in a
+hundred is: it is the one before it, saved again.
 """
 
 import argparse
@@ -9,7 +12,7 @@ import io
 import itertools
 import random
 import tarfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -18,6 +21,7 @@ from PIL import Image
 
 SIDE = 256
 SHARD = 5000
+COPY_EVERY = 100
 
 
 def find_photos(folders: Sequence[Path]) -> list[Path]:
@@ -42,13 +46,33 @@ def make_collection(
     seed: int = 0,
     tar: bool = False,
     side: int = SIDE,
+    mosaics: bool = False,
 ) -> Path:
     """Write `count` distinct JPEGs, in folders or tar shards of `SHARD`. Whole shards are kept."""
     out.mkdir(parents=True, exist_ok=True)
     spans = [range(start, min(start + SHARD, count)) for start in range(0, count, SHARD)]
+    draw = functools.partial(mosaic if mosaics else variant, originals, seed=seed, side=side)
     with ProcessPoolExecutor() as pool:
-        list(pool.map(functools.partial(_write_shard, originals, out, seed, tar, side), spans))
+        list(pool.map(functools.partial(_write_shard, draw, out, tar), spans))
     return out
+
+
+def mosaic(originals: list[Path], number: int, seed: int = 0, side: int = SIDE) -> bytes:
+    is_copy = number % COPY_EVERY == COPY_EVERY - 1
+    rng, half = random.Random(f"{seed}-{number - is_copy}"), side // 2
+    picture, data = Image.new("RGB", (side, side)), io.BytesIO()
+    for corner in itertools.product((0, half), repeat=2):
+        tile = _tile(rng.choice(originals), half)
+        picture.paste(tile.transpose(rng.choice(list(Image.Transpose))), corner)
+    picture.save(data, "JPEG", quality=85)
+    if is_copy:
+        Image.open(data).save(data := io.BytesIO(), "JPEG", quality=50)
+    return data.getvalue()
+
+
+@functools.cache
+def _tile(path: Path, side: int) -> Image.Image:
+    return _open(path, 2 * side).resize((side, side))
 
 
 def variant(originals: list[Path], number: int, seed: int = 0, side: int = SIDE) -> bytes:
@@ -77,14 +101,12 @@ def _open(path: Path, side: int) -> Image.Image:
     return picture
 
 
-def _write_shard(
-    originals: list[Path], out: Path, seed: int, tar: bool, side: int, span: range
-) -> None:
+def _write_shard(draw: Callable[[int], bytes], out: Path, tar: bool, span: range) -> None:
     target = out / f"{span.start // SHARD:04}{'.tar' if tar else ''}"
     if target.exists():
         return
     draft = out / f"{target.name}.partial"
-    files = ((f"{number:07}.jpg", variant(originals, number, seed, side)) for number in span)
+    files = ((f"{number:07}.jpg", draw(number)) for number in span)
     if tar:
         with tarfile.open(draft, "w") as archive:
             for name, data in files:
@@ -106,6 +128,6 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--side", type=int, default=SIDE)
     parser.add_argument("--tar", action="store_true")
-    given = parser.parse_args()
-    photos = find_photos(given.originals)
-    make_collection(photos, given.out, given.count, seed=given.seed, tar=given.tar, side=given.side)
+    parser.add_argument("--mosaics", action="store_true")
+    options = vars(parser.parse_args())
+    make_collection(find_photos(options.pop("originals")), **options)

@@ -88,29 +88,30 @@ class IsolatedDecoder:
         self, function: Callable[[bytes], Result], blobs: Sequence[bytes], memory_bytes: int
     ) -> list[Result | MngsError]:
         results: list[Result | MngsError] = []
-        crashed_at = None
+        crashed_at, suspects_end = None, 0
         while len(results) < len(blobs):
-            child = self._ready_child()
+            child, start = self._ready_child(), len(results)
+            group = _next_group(blobs, start, 0 if start < suspects_end else BUFFER_BYTES)
             try:
-                group = _next_group(blobs, len(results))
                 child.send(memory_bytes)
                 child.send((function, group))
-                for _ in group:
-                    results.append(child.receive())
-                    if _may_need_memory(results[-1], "^not enough memory"):
+                for result in child.receive():
+                    results.append(result)
+                    if _may_need_memory(result, "^not enough memory"):
                         self.close()  # what it still holds would fail the next file
                         break
-            except TimeoutError:
+            except LOST as error:
                 self.close()
-                waited = f"{self.timeout_s:g} s{self._remedy}"
-                results.append(ImageError(f"decoding hung: stopped after {waited}"))
-            except LOST:
-                self.close()
+                if len(group) > 1:  # sent one by one, they show which is at fault
+                    suspects_end = start + len(group)
+                elif isinstance(error, TimeoutError):
+                    waited = f"{self.timeout_s:g} s{self._remedy}"
+                    results.append(ImageError(f"decoding hung: stopped after {waited}"))
                 # One death may be the fault of an earlier file, or of a shortage of memory.
-                if crashed_at == len(results):
+                elif crashed_at == start:
                     results.append(ImageError(f"decoding crashed twice ({child.describe_exit()})"))
                 else:
-                    crashed_at = len(results)
+                    crashed_at = start
             except BaseException:
                 self.close()  # an answer still on its way would be taken for another file's
                 raise
@@ -137,20 +138,20 @@ def _may_need_memory(result: object, pattern: str = "memory|damaged|crashed") ->
     return isinstance(result, ImageError) and bool(re.search(pattern, str(result)))
 
 
-def _next_group(blobs: Sequence[bytes], start: int) -> list[bytes]:
-    """Small files travel together, so that the child does not wait between them."""
+def _next_group(blobs: Sequence[bytes], start: int, most_bytes: int) -> list[bytes]:
+    """Small files travel together: waking the parent for each would cost a tenth of their time."""
     group: list[bytes] = []
     size = 0
     for at in range(start, len(blobs)):
         size += len(blobs[at])
-        if group and size > BUFFER_BYTES:
+        if group and size > most_bytes:
             break
         group.append(bytes(blobs[at]))
     return group
 
 
 def serve(parent: Channel) -> None:
-    """Decode what the parent sends. Answers go one by one, so a silence points at the next file."""
+    """Decode the groups of files that the parent sends."""
     import psutil
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -163,11 +164,14 @@ def serve(parent: Channel) -> None:
         with contextlib.suppress(ValueError):  # the user's own hard limit is lower
             resource.setrlimit(resource.RLIMIT_DATA, (limit, hard_limit))
         function, blobs = parent.receive()
-        for data in blobs:
-            try:
-                parent.send(function(data))
-            except MngsError as error:
-                parent.send(error)
+        parent.send([_outcome(function, data) for data in blobs])
+
+
+def _outcome(function: Callable[[bytes], object], data: bytes) -> object:
+    try:
+        return function(data)
+    except MngsError as error:
+        return error.with_traceback(None)  # whose frames would hold the pixels
 
 
 def _leave_children_to_parent() -> None:
