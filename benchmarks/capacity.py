@@ -2,9 +2,8 @@
 
     python -m benchmarks.capacity SHARDS --index DIR [--sizes 100000 ...] [--views classic]
 
-The first images of SHARDS are indexed at each of the sizes, and then all of them, into DIR. Times
-are processor times, so a busy machine changes them little. The projection extends the line through
-the last two runs, to at most ten times the largest.
+The first images of SHARDS are indexed at each of the sizes, and then all of them, into DIR. The
+shares are processor times. The serial time is elapsed time, so the machine must be idle.
 """
 
 import argparse
@@ -15,19 +14,18 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
-from distributed import Client
+from distributed import Client, get_task_stream
 
 from benchmarks.measure import MNGS, folder_bytes, show_table, stored_bytes, watched_memory
 from mngs_app.output import format_bytes, format_seconds
 from mngs_core.executor import usable_cores
 from mngs_core.pipeline.execution.local_cluster import LocalWorkers
 
-FARTHEST = 10
-CORES = (16, 128, 1024)
+CORES = (16, 128)
 WARM_UP_IMAGES = 3000
 
 
@@ -36,6 +34,8 @@ class Cost(NamedTuple):
     tasks: float
     scheduler_s: float
     worker_s: float
+    elapsed_s: float
+    serial_s: float
     client_s: float
     client_bytes: float
     all_bytes: float
@@ -43,9 +43,12 @@ class Cost(NamedTuple):
     besides_thumbnails: float
 
     def cells(self) -> dict[str, str]:
-        """The client's work counts as serial; the scheduler works beside the workers."""
-        elapsed = {n: self.client_s + max(self.worker_s / n, self.scheduler_s) for n in CORES}
+        """The projection spreads all but the serial time; the scheduler works beside that."""
+        spread = (self.elapsed_s - self.serial_s) * usable_cores()
+        elapsed = {n: self.serial_s + max(spread / n, self.scheduler_s) for n in CORES}
         return {
+            "elapsed": format_seconds(self.elapsed_s),
+            "serial: at most one task runs": format_seconds(self.serial_s),
             "Dask tasks": f"{round(self.tasks, -1):,.0f}",
             "the client's time": format_seconds(self.client_s),
             "the client's peak memory": format_bytes(self.client_bytes),
@@ -56,6 +59,15 @@ class Cost(NamedTuple):
             "bytes an image, thumbnails aside": f"{self.besides_thumbnails / self.images:,.0f}",
             **{f"projected on {n:,} cores": format_seconds(elapsed[n]) for n in CORES},
         }
+
+
+def parallel_seconds(tasks: list[dict[str, Any]]) -> float:
+    """How long two or more of a task stream's tasks ran together."""
+    spans = [one for task in tasks for one in task["startstops"] if one["action"] == "compute"]
+    times = np.array([[one["start"], one["stop"]] for one in spans]).ravel()
+    order = np.argsort(times)
+    running = np.cumsum(np.where(order % 2, -1, 1))
+    return float(np.diff(times[order])[running[:-1] > 1].sum())
 
 
 def measure(index: Path, *words: object) -> Cost:
@@ -70,17 +82,22 @@ def measure(index: Path, *words: object) -> Cost:
 
         before, scheduler = totals(), local.cluster.scheduler_address
         argv = [MNGS, "index", *map(str, words), "--index", index, "--scheduler", scheduler]
+        started = time.perf_counter()
         with (
+            get_task_stream(client) as stream,
             watched_memory(os.getpid(), 0.5) as sizes,
             subprocess.Popen([*argv, "--json"], stdout=subprocess.PIPE) as process,
         ):
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)
+            elapsed = time.perf_counter() - started
         if status:
             raise SystemExit(f"{argv} failed")
         cost = Cost(
             json.loads(output)["images"],
             *(totals() - before).tolist(),
+            elapsed,
+            elapsed - parallel_seconds(stream.data),
             usage.ru_utime + usage.ru_stime,
             1024 * usage.ru_maxrss,
             max(sizes),
@@ -108,11 +125,6 @@ def main() -> None:
             costs.append(measure(Path(folder), *own))
     costs = [*costs[1:], measure(given.index, *words)]
     heads = [f"{cost.images:,.0f} images" for cost in costs]
-    if given.sizes:
-        smaller, largest = np.array(costs[-2:])
-        further = (FARTHEST - 1) * largest[0] / (largest[0] - smaller[0])
-        costs.append(Cost(*(largest + further * (largest - smaller))))
-        heads.append(f"{costs[-1].images:,.0f}, projected")
     columns = [cost.cells() for cost in costs]
     show_table(("", *heads), [(name, *(one[name] for one in columns)) for name in columns[0]])
 

@@ -14,6 +14,7 @@ from mngs_core.pipeline.execution.executor import Executor
 from mngs_core.pipeline.extract.reuse import add_earlier, add_vectors, left_to_compute
 from mngs_core.pipeline.extract.task import SHARD_FILES, ExtractConfig, decoder, extract_files
 from mngs_core.pipeline.state import Scanned
+from mngs_core.settings import LIGHT_VIEWS
 from mngs_core.store.arrow_ops import rows_where, to_mask
 from mngs_core.store.files import source_name
 from mngs_core.views import is_learned
@@ -36,6 +37,7 @@ def read_pending(run: Scanned, executor: Executor, pending: pa.Table) -> int:
     # A pending file that has an id is read only for its properties.
     computed = left_to_compute(baseline.views, previous.views) if pending["id"].null_count else ()
     models = [view for view in computed if is_learned(view.name)]
+    n_resized = sum(view.name not in LIGHT_VIEWS for view in models)
     least = MIN_MODEL_SHARD_FILES if models else MIN_SHARD_FILES
     # A task waits for its first answer and its last write, which on S3 are worth sharing out.
     remote = any(map(s3.is_s3, (run.request.index, *(source.root for source in run.sources))))
@@ -46,7 +48,7 @@ def read_pending(run: Scanned, executor: Executor, pending: pa.Table) -> int:
     size = int(np.clip(len(pending) // (4 * executor.size), least, most))
     tasks = split_by_source(run, entries, size)
     seconds = len(pending) * SECONDS_PER_FILE + pc.sum(pending["size"]).as_py() * SECONDS_PER_BYTE
-    seconds += len(pending) * len(models) * SECONDS_PER_RESIZE
+    seconds += len(pending) * n_resized * SECONDS_PER_RESIZE
     # A model uses every core from here, or else its share of the workers' cores.
     threads = executor.size
     if executor.is_distributed(seconds if len(tasks) > 1 else 0):

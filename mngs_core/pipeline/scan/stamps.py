@@ -24,13 +24,11 @@ MAX_RENUMBERED_SHARE = 0.1
 
 def ignore_unstable_inodes(entries: pa.Table, earlier: pa.Table) -> pa.Table:
     """Give a source's entries their earlier stamps back, if many differ in the inode alone."""
-    # A member's stamp is its container's size and stamp.
-    is_member = earlier["container"].is_valid()
-    stamps = earlier["stamp"]
-    if pc.any(is_member).as_py():
-        stamps = pc.if_else(is_member, pc.replace_substring_regex(stamps, r"^\d+:", ""), stamps)
     rows = index_in(entries["path"], pc.coalesce(earlier["container"], earlier["path"]))
-    before = take_or_null(pa.table({"stamp": stamps}), rows)["stamp"]
+    found = take_or_null(earlier.select(("container", "stamp")), rows)
+    before, is_member = found["stamp"], found["container"].is_valid()
+    if pc.any(is_member).as_py():  # a member's stamp is its container's size and stamp
+        before = pc.if_else(is_member, pc.replace_substring_regex(before, r"^\d+:", ""), before)
     renumbered = to_mask(pc.not_equal(entries["stamp"], before))
     same = np.count_nonzero(rows >= 0) - np.count_nonzero(renumbered)
     times = (
