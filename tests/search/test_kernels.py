@@ -28,13 +28,28 @@ def stored():
     return packed, packed.ctypes.data + PACKING.size * np.arange(40), features, fusion
 
 
-def test_rows_of_every_packing_are_scored_in_place(stored):
+def scores(stored, hits):
     _, addresses, features, fusion = stored
     found, rows = np.zeros((2, 40, 5), np.float32), np.int32([range(40)] * 2)
     queries = features[:2, None], np.ones(1, np.float32), fusion.weights[None]
-    model = PACKING.table, fusion.bounds, fusion.mean, fusion.constants
-    assert kernels.score_rows(rows, addresses, *queries, *model, found)
-    assert found[..., 0] == pytest.approx(fusion.scores(features[:2], features), abs=1e-5)
+    model = PACKING.table, fusion.bounds, fusion.mean, fusion.constants, np.array([3, 2, 1, 0])
+    assert kernels.score_rows(rows, addresses, *queries, *model, hits, found)
+    return found
+
+
+def test_rows_of_every_packing_are_scored_in_place(stored):
+    *_, features, fusion = stored
+    expected = fusion.scores(features[:2], features)
+    assert scores(stored, 0)[..., 0] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("hits", [1, 2, 5])
+def test_only_rows_that_cannot_be_hits_are_abandoned(stored, hits):
+    whole, found = scores(stored, 0), scores(stored, hits)
+    finished = found[..., 0] > -1
+    assert not finished.all()
+    assert (found[finished] == whole[finished]).all()
+    assert np.take_along_axis(finished, np.argsort(-whole[..., 0])[:, :hits], axis=1).all()
 
 
 def test_distances_are_summed_over_the_views(stored):

@@ -23,8 +23,8 @@ MIN_SCANNED = 4096
 SCORED = np.array([32, 40, 48, 56, 64, 80, 96, 128, 192, 256, 384, 512, 1024])
 # Scoring one candidate takes as long as scanning this many int8 codes.
 SCANS_PER_SCORE = 150
-# And comparing a candidate's neighbours in the graph, as long as this many.
-SCANS_PER_EXPANSION = 100
+# And the steps through the graph, as long as this many for each candidate.
+SCANS_PER_EXPANSION = 20
 TIE = 1e-5
 
 
@@ -144,10 +144,13 @@ class _Validation:
         self, queries: np.ndarray, scanned: int, scored: np.ndarray, with_graph: bool = False
     ) -> np.ndarray:
         """The share of the queries' answers among the best `scored` of `scanned` codes."""
+        from mngs_core.search.ann.ivf import count_expanded
+
         ranks: list[int] = []
         count = min(int(scored[-1]), scanned)
         points, graph = self._points[queries], self._graph if with_graph else None
-        found = self._ivf.search(points, self._selection, scanned, count, None, graph, count)
+        expanded = count_expanded(count)
+        found = self._ivf.search(points, self._selection, scanned, count, None, graph, expanded)
         for query, rows in zip(queries, found, strict=True):
             matches = self._keys[rows[rows >= 0]] == self._wanted[query][:, None]
             ranks.extend(np.where(matches.any(axis=1), matches.argmax(axis=1), scored[-1]))

@@ -18,6 +18,11 @@ SCANNED_FOR_GRAPH = 4096
 _NO_GRAPH = np.zeros((0, 2), np.int64), np.zeros(0, np.int64)
 
 
+def count_expanded(candidates: int) -> int:
+    """Return how many of the best lead on through the graph. The others seldom find a hit."""
+    return max(16, candidates // 5)
+
+
 @dataclass(frozen=True, eq=False)
 class RowFilter:
     """The contents that a search may return. Make it once for many queries."""

@@ -26,6 +26,7 @@ from mngs_core.store.packing import STEP_BYTES
 
 # Less than the negative of any score.
 _OWN_LOSS = np.float32(-1.01)
+_ROUNDING = np.float32(1e-5)
 
 
 @jit_routine
@@ -97,19 +98,28 @@ def score_rows(
     bounds: np.ndarray,
     mean: np.ndarray,
     constants: np.ndarray,
+    order: np.ndarray,
+    hits: int,
     out: np.ndarray,
 ) -> bool:
     """Add to `out` the fused score of each query's rows, then their score in each view.
 
     `rows` is (n_queries, n_rows), with -1 for none, and indexes `addresses`. If the address of any
-    is 0, this does nothing and returns false.
+    is 0, this does nothing and returns false. The views are taken in `order`. With `hits`, for one
+    example, a row is left unfinished and scores -1 once it cannot be among so many best.
     """
     for query in range(len(rows)):
         for row in rows[query]:
             if row >= 0 and not addresses[row]:
                 return False
-    closeness = np.empty(weights.shape)
+    closeness, best = np.empty(weights.shape), np.empty(hits, np.float32)
+    whole_weight = np.float32(0)
+    for view in range(len(constants) if hits else 0):
+        whole_weight += weights[0, view]
     for query in range(len(rows)):
+        least = np.float32(-np.inf)
+        for i in range(hits):
+            best[i] = least
         for view in range(len(constants)):
             start, width = bounds[view], bounds[view + 1] - bounds[view]
             centre = pointer(address_of(mean) + 4 * start, np.float32)
@@ -121,7 +131,12 @@ def score_rows(
                 continue
             address = addresses[rows[query, i]]
             following = addresses[max(rows[query, min(i + 1, rows.shape[1] - 1)], 0)]
-            for view in range(len(constants)):
+            total, rest = out[query, i, 0], whole_weight + _ROUNDING
+            for view in order:
+                if total + rest < least:  # no view scores above 1
+                    total = np.float32(-1)
+                    break
+                rest -= weights[0, view] if hits else np.float32(0)
                 start, width, c = bounds[view], bounds[view + 1] - bounds[view], constants[view, 1]
                 first, bits, zero = packing[view, 0], packing[view, 1], packing[view, 2]
                 for line in range(first, first + width * bits // 8, CACHE_LINE_BYTES):
@@ -137,11 +152,26 @@ def score_rows(
                     centred = math.exp(to_query * exponent) - c * (own + other - c)
                     squares = (1 + c * (c - 2 * own)) * (1 + c * (c - 2 * other))
                     score = shares[n] * min(centred / math.sqrt(squares), 1.0)
-                    out[query, i, 0] += weights[n, view] * score
+                    total += np.float32(weights[n, view] * score)
                     out[query, i, 1 + view] += score
+            out[query, i, 0] = total
             for column in range(out.shape[2]):
                 out[query, i, column] = min(out[query, i, column], np.float32(1))
+            if hits and total > least:
+                least = _keep_greatest(pointer(address_of(best), np.float32), hits, total)
+    keep_alive(best)
     return True
+
+
+@jit_routine
+def _keep_greatest(rising: Any, count: int, value: float) -> Any:
+    """Put a value among the `count` at a pointer, in place of the least; return the new least."""
+    at = 0
+    while at + 1 < count and rising[at + 1] < value:
+        rising[at] = rising[at + 1]
+        at += 1
+    rising[at] = value
+    return rising[0]
 
 
 @jit_routine

@@ -56,7 +56,10 @@ class Ranker(SearchData):
 
     def _fused(self, scorer: Scorer, row_filter: RowFilter, count: int) -> Ranked:
         """Rank by eq. 30, centred: take candidates from the IVF index, and re-rank them."""
-        return scorer.best(scorer.score(scorer.candidates(row_filter, max(count, 10))), count)
+        candidates = scorer.candidates(row_filter, max(count, 10))
+        # Among all rows, the query's own does not come first, and might be abandoned.
+        hits = count if candidates.shape[1] < row_filter.count else 0
+        return scorer.best(scorer.score(candidates, hits), count)
 
     def _cluster(self, scorer: Scorer, row_filter: RowFilter, count: int) -> Ranked:
         """Rank the query's cluster first, then the next ones, as the paper's abstract does."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mngs_core.search.ann import kernels
-from mngs_core.search.ann.ivf import IVFIndex, RowFilter
+from mngs_core.search.ann.ivf import IVFIndex, RowFilter, count_expanded
 from mngs_core.search.ann.knn_graph import KnnGraph
 from mngs_core.search.ann.mapped_rows import FeatureRows
 from mngs_core.search.collection import Collection
@@ -20,6 +20,8 @@ SCANNED_PER_CANDIDATE = 16
 # The candidates that are needed beyond the hits grow as this power of their number.
 SPARE_GROWTH = 0.75
 SCORED_AT_ONCE = 512
+# For more hits, keeping the best scores in order would cost more than abandoning rows saves.
+MAX_HITS_TO_ABANDON = 100
 # PCA was fitted to images. A text lies far from all of them, and needs this much more effort.
 TEXT_EFFORT = 32
 # Lengthening the point of a text alone keeps its order, and outweighs the codes' length penalty.
@@ -53,7 +55,9 @@ class SearchData:
         self.effort = manifest.tuning.effort
         self.features = FeatureRows(collection)
         self.everything = self.ivf.select(collection.live)
-        self.model = self.features.packing, fusion.bounds, fusion.mean, fusion.constants
+        # The views that tell most for their length come first.
+        order = np.argsort(-fusion.weights / fusion.widths, kind="stable")
+        self.model = self.features.packing, fusion.bounds, fusion.mean, fusion.constants, order
         """The arguments of `kernels.score_rows` that follow the query."""
 
     @cached_property
@@ -116,13 +120,16 @@ class Scorer:
         scanned = max(round(self._effort * scanned), SCANNED_PER_CANDIDATE * candidates)
         if self._points is None:
             self._points = self._project()
-        return data.ivf.search(self._points, row_filter, scanned, count, own, graph, candidates)
+        return data.ivf.search(
+            self._points, row_filter, scanned, count, own, graph, count_expanded(candidates)
+        )
 
-    def score(self, rows: np.ndarray) -> Ranked:
-        """Compute the exact scores of some rows, in their order."""
+    def score(self, rows: np.ndarray, hits: int = 0) -> Ranked:
+        """Compute the exact scores of some rows, in their order; with `hits`, of the best alone."""
         (values, shares, weights, text), data = self.query, self.data
         table = np.zeros((*rows.shape, 1 + weights.shape[1]), np.float32)
-        others = shares, weights, *data.model
+        hits = hits if hits <= MAX_HITS_TO_ABANDON and self.query.single else 0
+        others = shares, weights, *data.model, hits
         if not text and kernels.score_rows(rows, data.features.addresses, values, *others, table):
             return Ranked(rows, table)
         for number, count in enumerate((rows >= 0).sum(axis=1).tolist()):
