@@ -3,7 +3,7 @@
 python -m benchmarks.duplicates negatives PHOTOS...
 python -m benchmarks.duplicates plain PHOTOS...
 python -m benchmarks.duplicates quality PHOTOS [--every 10]
-python -m benchmarks.duplicates speed COLLECTION MORE
+python -m benchmarks.duplicates speed INDEX MORE
 python -m benchmarks.duplicates versions INDEX... --baseline OTHER_MNGS
 """
 
@@ -210,26 +210,26 @@ def quality(given: argparse.Namespace, work: Path) -> None:
     show_table(("edits", *ours, "pHash recall", "pHash precision", "hardest"), map(row, EDITS))
 
 
-def speed(given: argparse.Namespace, work: Path) -> None:
-    """Index a collection and search it; then add a second one, and do both again."""
-    (first, more), index = given.photos, ("--index", work / "index")
-    search = "duplicates", *index, "--json"
+def speed(given: argparse.Namespace, _: Path) -> None:
+    """Search an index and audit it; then add a folder of images to it, and do both again."""
+    (location, more), columns = given.photos, ("step", "seconds", "peak MiB", "copies")
+    shutil.rmtree(location / "derived", ignore_errors=True)
+    search = "duplicates", "--json"
     steps = {
-        "`mngs index --views classic`": ("index", first, *index, "--views", "classic"),
         "`mngs duplicates`": search,
         "again": search,
-        "`mngs index` of more images": ("index", more, *index),
+        "`mngs audit`": ("audit",),
+        "`mngs index` of more images": ("index", more),
         "`mngs duplicates` after that": search,
-        "`mngs audit` after that": ("audit", *index),
+        "`mngs audit` after that": ("audit",),
     }
 
     def row(name: str) -> list[object]:
-        before, run = sum(os.times()[2:4]), mngs(*steps[name])
-        seconds = run.seconds, sum(os.times()[2:4]) - before
+        run = mngs(*steps[name], "--index", location)
         copies = f"{run.stdout.count(KIND):,}" if steps[name] is search else ""
-        return [name, *(f"{one:.1f}" for one in seconds), run.peak_bytes >> 20, copies]
+        return [name, f"{run.seconds:.1f}", run.peak_bytes >> 20, copies]
 
-    show_table(("step", "seconds", "CPU seconds", "peak MiB", "copies"), map(row, steps))
+    show_table(columns, map(row, steps))
 
 
 def versions(given: argparse.Namespace, _: Path) -> None:

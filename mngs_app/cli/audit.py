@@ -46,10 +46,8 @@ def run_audit(index: Index, arguments: Namespace, where: str | None = None) -> F
         index.matches(where)
     if not (arguments.no_duplicates or has_stored_matches(index)):
         from mngs_app.cli.progress import executing
-        from mngs_core.pipeline.duplicates import prepare_workers
 
         with executing(arguments, index.location) as executor:
-            prepare_workers(executor, index)
             stored_matches(index, executor)
     return index.audit(duplicates=not arguments.no_duplicates, labels=arguments.labels, where=where)
 

@@ -46,17 +46,10 @@ def _clean(arguments: Namespace) -> int:
 
 
 def _run(index: Index, arguments: Namespace) -> Cleaned:
-    from mngs_app.cli.progress import watching
+    from mngs_app.cli.progress import executing
     from mngs_core.curation.cleaning import clean
-    from mngs_core.pipeline.duplicates import prepare_workers
-    from mngs_core.pipeline.execution.executor import Executor
-    from mngs_core.pipeline.request import Request
 
-    asked = Request.checked(
-        index=index.location, workers=arguments.workers, scheduler=arguments.scheduler
-    )
-    with watching() as observer, Executor(asked.workers, asked.scheduler, observer) as executor:
-        prepare_workers(executor, index)
+    with executing(arguments, index.location) as executor:
         rules = rules_of(arguments)
         return clean(index, apply=arguments.apply, to=arguments.to, executor=executor, **rules)
 

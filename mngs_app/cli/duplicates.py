@@ -55,9 +55,9 @@ def rules_of(arguments: Namespace) -> dict[str, Any]:
 def _duplicates(arguments: Namespace) -> None:
     from mngs_app.cli.progress import executing
     from mngs_core.curation.atomic_write import check_output
-    from mngs_core.curation.duplicates import write_keep_list
+    from mngs_core.curation.duplicates import find_duplicates, write_keep_list
     from mngs_core.curation.tables import TABLES
-    from mngs_core.pipeline.duplicates import opened_or_indexed, spread_duplicates
+    from mngs_core.pipeline.duplicates import opened_or_indexed
 
     index, other = options.open_index(arguments), None
     if arguments.keep_list is not None:
@@ -66,9 +66,10 @@ def _duplicates(arguments: Namespace) -> None:
         with executing(arguments, index.location) as executor:
             if arguments.against is not None:
                 other = stack.enter_context(opened_or_indexed(_other_location(arguments), executor))
+                executor.check(other.location)
             kinds = {"similar": arguments.similar, "companions": arguments.companions}
-            groups = spread_duplicates(
-                index, executor, against=other, **kinds, **rules_of(arguments)
+            groups = find_duplicates(
+                index, against=other, executor=executor, **kinds, **rules_of(arguments)
             )
         # Before the groups are printed: a reader such as `head` may stop that at any line.
         if arguments.keep_list is not None:

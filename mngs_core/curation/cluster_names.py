@@ -4,8 +4,10 @@ A *term* is a label, the name of a folder, a keyword, or a word of a caption.
 """
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,7 +33,7 @@ Below it, a third of the guesses are a related thing."""
 MIN_TEXT_PROBABILITY = 0.6
 """The same for the text view, whose words are broader."""
 MAX_GUESSES = 200
-"""Only so many of the largest unnamed clusters get a guess, which takes about 25 ms each."""
+"""Only so many of the largest unnamed clusters get a guess, which takes up to 40 ms each."""
 
 # The kinds of term, each with its head start where several fit about as well.
 _KINDS = {"label": 0.15, "folder": 0.1, "keyword": 0.05, "caption": 0.0}
@@ -124,18 +126,20 @@ def count_terms(collection: Collection, components: np.ndarray, sizes: np.ndarra
 
 def guess_names(collection: Collection, groups: Sequence[Sequence[int]]) -> list[Name | None]:
     """Name each group of rows by the text view or else the small network, where it is confident."""
-    names: list[Name | None] = [None] * len(groups)
     if not groups:
-        return names
+        return []
     columns, classifier = _text_columns(collection), _has_classifier(collection)
-    for at, rows in enumerate(groups[:MAX_GUESSES]):
+
+    def guess(rows: Sequence[int]) -> Name | None:
         if len(rows) < MIN_FILES:
-            continue
+            return None
         text = _by_text(collection.features(np.array(rows))[:, columns]) if columns else None
         if not text and classifier:
             text = _by_classifier([collection.thumbnail(row) for row in rows])
-        names[at] = Name(text, "model", None) if text else None
-    return names
+        return Name(text, "model", None) if text else None
+
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
+        return [*pool.map(guess, groups[:MAX_GUESSES]), *[None] * len(groups[MAX_GUESSES:])]
 
 
 def _by_text(vectors: np.ndarray) -> str | None:
@@ -149,8 +153,12 @@ def _by_classifier(thumbnails: list[bytes]) -> str | None:
     from mngs_core.images.decode import decode
     from mngs_core.views.learned.classes import likely_classes
 
-    [(text, probability)] = likely_classes(np.stack([decode(one).pixels for one in thumbnails]), 1)
-    return text if probability >= MIN_PROBABILITY else None
+    # Most clusters get no name, and their first half of images already shows that.
+    for some in (thumbnails[: len(thumbnails) // 2], thumbnails):
+        [(text, probability)] = likely_classes(np.stack([decode(one).pixels for one in some]), 1)
+        if (1 - probability) * len(some) > (1 - MIN_PROBABILITY) * len(thumbnails):
+            return None
+    return text
 
 
 def _text_columns(collection: Collection) -> slice | None:

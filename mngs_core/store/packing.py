@@ -82,12 +82,15 @@ class Packing(Record):
             rows[:, data] = codes
         return rows
 
-    def unpack(self, rows: np.ndarray) -> np.ndarray:
-        """Return the float16 features of packed rows."""
+    def unpack(self, rows: np.ndarray, wanted: slice = slice(None)) -> np.ndarray:
+        """Return the float16 features of packed rows, or just the `wanted` columns."""
         if self.is_plain:
-            return rows.view(FEATURE_TYPE)
+            return rows.view(FEATURE_TYPE)[:, wanted]
         halves = np.empty((len(rows), self.width), np.uint16)
+        first, stop, _ = wanted.indices(self.width)
         for columns, data, code in self._views():
+            if columns.stop <= first or stop <= columns.start:
+                continue
             if code == HALF:
                 halves[:, columns] = rows[:, data].view(np.uint16)
                 continue
@@ -99,7 +102,7 @@ class Packing(Record):
             else:  # three times as fast as NumPy's conversion, which would have to round
                 values *= steps * _SINGLE_TO_HALF
                 np.right_shift(values.view(np.uint32), 13, out=halves[:, columns], casting="unsafe")
-        return halves.view(FEATURE_TYPE)
+        return halves.view(FEATURE_TYPE)[:, wanted]
 
     def round(self, features: np.ndarray) -> np.ndarray:
         """Return the features as they would be read back."""

@@ -5,7 +5,7 @@
     write_keep_list(index, groups, path) -> int
 
 Stored thumbnails decide what is listed, so the sources may be offline. A copy is dropped only
-after both files were read again. `mngs_core.pipeline.duplicates` spreads the work over workers.
+after both files were read again.
 """
 
 from mngs_core.curation.duplicates.collapse import collapse

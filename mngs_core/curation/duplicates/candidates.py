@@ -19,6 +19,8 @@ from mngs_core.executor import SerialExecutor, usable_cores
 from mngs_core.search.ann.ivf_flat import EXACT_UP_TO, IVFFlat
 
 _JOB, _BLOCK = 2048, 2048
+# What a new image costs one core in the whole search, if one in ten has a copy to be compared with.
+_SECONDS_AN_IMAGE, _SECONDS_A_PIXEL = 0.0006, 5e-9
 _THREADS = 8
 _NEAREST = 16
 # An image keeps the pairs of these ranks. The late ones lead out of a crowd of near-equals.
@@ -110,6 +112,8 @@ def _describe(
     image_set: ImageSet, numbers: np.ndarray, crops: CropFile, executor: SerialExecutor
 ) -> ImageSet:
     """Complete the crops with those of these images. Return the set with its `COARSE_LEVEL`."""
+    width, height = (image_set.contents[name].to_numpy()[numbers] for name in ("width", "height"))
+    executor.expect(_SECONDS_AN_IMAGE * len(numbers) + _SECONDS_A_PIXEL * width @ height)
     # In the order of storage, a job reads few segments, and each of them in one piece.
     keys = [image_set.contents[name].to_numpy()[numbers] for name in ("thumbnail_start", "segment")]
     numbers = numbers[np.lexsort(keys)]

@@ -26,8 +26,6 @@ MAX_SPLITS = 100
 # Shares are typed with few digits, as in three times 0.33.
 SUM_TOLERANCE = 0.011
 NONE = -1
-# Roughly what finding an image's relatives costs one core.
-SECONDS_AN_IMAGE = 0.0006
 
 _SHARE = re.compile(r"\s*([^=,;]*[^=,;\s])\s*=\s*([0-9]*\.?[0-9]+)\s*(%?)\s*")
 
@@ -83,7 +81,6 @@ def _related_groups(collection: Collection, executor: SerialExecutor) -> np.ndar
     rows = np.flatnonzero(collection.live)
     rows = rows[np.lexsort(collection.ids[rows].T)]
     kinds = frozenset([VARIANT, SIMILAR, COMPANION])
-    executor.expect(SECONDS_AN_IMAGE * len(rows))
     components = link_components(collection, ImageSet.of((collection, rows)), kinds, executor)
     _, firsts, numbers = np.unique(components, return_index=True, return_inverse=True)
     groups = np.arange(len(collection.live)) + len(rows)  # a content without a file is alone

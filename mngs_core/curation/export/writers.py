@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 import numpy as np
@@ -17,10 +18,16 @@ from mngs_core.search.searcher import Searcher
 def write_parquet(file: IO[bytes], blocks: Iterator[pa.Table]) -> None:
     first = next(blocks)
     words = [field.name for field in first.schema if field.type == pa.string()]
-    with pq.ParquetWriter(file, first.schema, use_dictionary=words) as writer:
-        writer.write_table(first)
+    # Encoding a block takes about as long as making the next one.
+    with (
+        pq.ParquetWriter(file, first.schema, use_dictionary=words) as writer,
+        ThreadPoolExecutor(1) as aside,
+    ):
+        writing = aside.submit(writer.write_table, first)
         for block in blocks:
-            writer.write_table(block)
+            writing.result()
+            writing = aside.submit(writer.write_table, block)
+        writing.result()
 
 
 def write_csv(file: IO[bytes], blocks: Iterator[pa.Table]) -> None:
