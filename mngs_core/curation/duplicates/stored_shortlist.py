@@ -39,7 +39,7 @@ class StoredShortlist:
         self._keys = (words[:, 0] ^ words[:, 2]) & ~1
         self._order = np.argsort(self._keys)
         self._sorted = self._keys[self._order]
-        self._pairs = [np.empty((0, 4), np.int64)]
+        self._pairs: list[np.ndarray] = [np.empty((0, 4), np.int64)]
 
     def restore(self, crops: CropFile) -> np.ndarray:
         """Append the stored crops that still hold, and return whether each image has its own.
