@@ -27,6 +27,7 @@ _TRIES, _MOST_FURTHER_TRIES = 3, 5
 _ROUNDS = 24
 # A job holds this many pairs of small images. Each so many pixels of a source count as one more.
 _JOB, _PIXELS_A_PAIR = 256, 1_000_000
+_SECONDS_A_PAIR = 0.001
 
 
 def match_within(
@@ -166,6 +167,7 @@ def _verify(
     chosen = chosen[np.argsort(pairs[np.arange(len(pairs)), busier], kind="stable")]
     cuts = np.unique(_job_numbers(image_set, listed.pairs[chosen]), return_index=True)[1]
     batches = np.split(chosen, cuts)[1:]
+    executor.expect(_SECONDS_A_PAIR * _JOB * len(batches))
     jobs = ((*_part(image_set, listed.pairs[own]), listed.guesses(own), kinds) for own in batches)
     found = executor.imap(
         "verify", _compare, jobs, [*map(len, batches)], "pairs", done=done, total=total
@@ -195,6 +197,7 @@ def _choose(
         numbers = _job_numbers(image_set, pairs[np.concatenate([links[one] for one in waiting])])
         cuts = np.unique(numbers[np.cumsum(sizes) - sizes], return_index=True)[1]
         batches = np.split(waiting, cuts)[1:]
+        executor.expect(_SECONDS_A_PAIR * _JOB * len(batches))
         owned = (np.concatenate([links[one] for one in batch]) for batch in batches)
         jobs = (
             (*_part(image_set, pairs[own]), [results[at] for at in own], kinds) for own in owned
