@@ -133,7 +133,7 @@ def guess_names(collection: Collection, groups: Sequence[Sequence[int]]) -> list
     def guess(rows: Sequence[int]) -> Name | None:
         if len(rows) < MIN_FILES:
             return None
-        text = _by_text(collection.features(np.array(rows))[:, columns]) if columns else None
+        text = _by_text(collection.features(np.array(rows), columns)) if columns else None
         if not text and classifier:
             text = _by_classifier([collection.thumbnail(row) for row in rows])
         return Name(text, "model", None) if text else None

@@ -100,8 +100,8 @@ class Collection:
             codes[own] = stored[rows[own] - starts[number]]
         return codes
 
-    def features(self, rows: np.ndarray) -> np.ndarray:
-        return self._segments.features(self.places.take(rows))
+    def features(self, rows: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
+        return self._segments.features(self.places.take(rows), columns)
 
     def packed(self, rows: np.ndarray) -> np.ndarray:
         """Return the features as `manifest.packing` stores them."""

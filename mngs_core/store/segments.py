@@ -108,8 +108,8 @@ class SegmentReader:
         self._features = [segment.bundle.chunk_key("features") for segment in segments]
         self._thumbnails = thumbnail_keys(segments)
 
-    def features(self, places: np.ndarray) -> np.ndarray:
-        return self._packing.unpack(self.packed(places))
+    def features(self, places: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
+        return self._packing.unpack(self.packed(places), columns)
 
     def packed(self, places: np.ndarray) -> np.ndarray:
         """Return the rows as they are stored, uint8 (n, size)."""

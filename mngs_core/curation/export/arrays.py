@@ -71,8 +71,7 @@ def read_vectors(index: Searcher, name: str, rows: np.ndarray) -> np.ndarray:
     """Return a view, the ``features`` or the ``codes`` of these contents, as float32 (n, width)."""
     if name == "codes":
         return index.collection.codes(rows)
-    packed, columns = index.collection.packed(rows), view_columns(index, name)
-    return index.manifest.packing.unpack(packed, columns).astype(np.float32)
+    return index.collection.features(rows, view_columns(index, name)).astype(np.float32)
 
 
 def similarity_block(

@@ -114,8 +114,9 @@ def _distil_sample(run: Extracted, executor: Executor, earlier: Bundle | None) -
             f"{np.count_nonzero(~answered):,} of the {len(ids):,} files that the large model has "
             "to see are out of reach, or changed during the run; nothing was changed"
         )
-    features = SegmentReader(run.storage, segments, packing).features(places[answered])
-    inputs = np.ascontiguousarray(features[:, student_columns(run.baseline.views)])
+    reader = SegmentReader(run.storage, segments, packing)
+    columns = student_columns(run.baseline.views)
+    inputs = np.ascontiguousarray(reader.features(places[answered], columns))
     targets = np.vstack([vectors for _, vectors in answers])[rows[answered]]
     job = (ids[answered], inputs, targets)
     return executor.map_checkpointed("extract", run.workspace, _fit, [job], unit=None)[0]
@@ -139,8 +140,8 @@ def _stored_answers(run: Extracted, earlier: Bundle | None, sample: pa.Array) ->
             known = read_parts(storage, base.parts, PLACE_COLUMNS)
             known = known.filter(index_in(known["id"], sample) >= 0)
             reader = SegmentReader(storage, base.segments, base.packing)
-            features = reader.features(places_of(known))
-            answers.append((id_array(known["id"]), features[:, columns_of(base.views)[TEACHER]]))
+            vectors = reader.features(places_of(known), columns_of(base.views)[TEACHER])
+            answers.append((id_array(known["id"]), vectors))
     return answers
 
 

@@ -82,7 +82,7 @@ def _still_holds(storage: Storage, base: Manifest, view: View, vectors: Vectors)
     same = np.empty(len(rows), bool)
     for start in range(0, len(rows), _COMPARED_AT_ONCE):
         some = slice(start, start + _COMPARED_AT_ONCE)
-        stored = reader.features(places[some])[:, columns_of(base.views)[view]]
+        stored = reader.features(places[some], columns_of(base.views)[view])
         same[some] = (stored == vectors.values[rows[some]]).all(axis=1)
     ids = files["id"]
     return len(rows) > 0 and len(ids.filter(pa.array(same)).unique()) == len(ids.unique())

@@ -137,7 +137,7 @@ class Scorer:
                 span = slice(start, min(start + SCORED_AT_ONCE, count))
                 some, out = rows[number, span], table[number : number + 1, span]
                 if text:
-                    vectors = data.collection.features(some)[:, data.fusion.columns[text.view]]
+                    vectors = data.collection.features(some, data.fusion.columns[text.view])
                     cosines = np.vecdot(vectors, text.vector)
                     out[..., [0, 1 + text.view]] = (text.factor * cosines + text.offset)[:, None]
                 addresses, _held = data.features.locate(some)
